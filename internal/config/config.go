@@ -1,0 +1,56 @@
+// Package config turns the environment and the config file into one validated
+// Config.
+package config
+
+import (
+	"crypto/x509"
+	"time"
+
+	"pvebox/internal/model"
+)
+
+// Config is all that pvebox was told.
+type Config struct {
+	NetBox   NetBox
+	Clusters []Cluster
+}
+
+// NetBox says how to reach NetBox.
+type NetBox struct {
+	// URL has any base path, but no "/api" and no final slash.
+	URL   string
+	Token model.Secret
+	// RootCAs is nil for the system's.
+	RootCAs  *x509.CertPool
+	Insecure bool
+	// Timeout limits each request.
+	Timeout time.Duration
+}
+
+// Cluster is one Proxmox cluster or standalone node.
+type Cluster struct {
+	// Label tells the cluster apart in flags, logs and metrics before it has
+	// answered: its configured name, or else the host of its first URL.
+	Label    string
+	Proxmox  Proxmox
+	Settings model.Settings
+	// Schedule is a cron line or an "@every" interval.
+	Schedule string
+}
+
+// Proxmox says how to reach a cluster.
+type Proxmox struct {
+	// URLs are tried in order. Each is a scheme, host and port.
+	URLs []string
+	// Token is "user@realm!id=secret". Without one, Username and Password log in.
+	Token    model.Secret
+	Username string
+	Password model.Secret
+	// RootCAs is nil for the system's.
+	RootCAs *x509.CertPool
+	// Fingerprints pin certificates by their SHA-256, in place of RootCAs.
+	Fingerprints [][32]byte
+	Insecure     bool
+	// Timeout limits each request.
+	Timeout time.Duration
+}
