@@ -38,12 +38,35 @@ type Settings struct {
 	TouchCloudInit bool
 	// Secrets are what "secret:NAME" refers to.
 	Secrets Secrets
+	// SecretsDir is where the secret of a new API token is saved.
+	SecretsDir string
+	// Images maps a definition's image to a template.
+	Images Images
+	// ISOStorage takes the ISOs that carry cloud-init packages. Empty means the
+	// first storage of the node that holds ISOs.
+	ISOStorage string
+	// FullPassInterval is how long the daemon trusts what it remembers of NetBox.
+	FullPassInterval time.Duration
+	// AgentInterval is how often the daemon asks an unchanged guest for its addresses.
+	AgentInterval time.Duration
+}
+
+// Images maps an image to a template's name or VMID.
+type Images map[string]string
+
+// Skippable lists what Settings.Skip may name: first kinds, then fields.
+var Skippable = []string{
+	"templates", "node_networks", "interfaces", "disks", "addresses", "vlans", "prefixes", "cloud_init",
+	"name", "status", "device", "vcpus", "memory", "start_on_boot", "tags", "comments", "pool", "platform",
+	"primary_ip", "mac", "mtu", "enabled", "bridge", "storage",
 }
 
 // DefaultSettings returns what applies where the config is silent.
 func DefaultSettings() Settings {
 	return Settings{
-		ContextKey: "proxmox",
+		ContextKey:       "proxmox",
+		FullPassInterval: 15 * time.Minute,
+		AgentInterval:    time.Minute,
 		Push: Push{
 			Allow:        []Permit{PermitConfigure, PermitPower, PermitCreate},
 			OnDrift:      Revert,
@@ -177,10 +200,18 @@ const (
 	PermitReboot    Permit = "reboot"
 	PermitMigrate   Permit = "migrate"
 	PermitDestroy   Permit = "destroy"
+
+	PermitNodeNetwork Permit = "node-network"
+	PermitNode        Permit = "node"
+	PermitStorage     Permit = "storage"
+	PermitAccess      Permit = "access"
 )
 
 // Permits lists every word of push.allow.
-var Permits = []Permit{PermitConfigure, PermitPower, PermitCreate, PermitReboot, PermitMigrate, PermitDestroy}
+var Permits = []Permit{
+	PermitConfigure, PermitPower, PermitCreate, PermitReboot, PermitMigrate, PermitDestroy,
+	PermitNodeNetwork, PermitNode, PermitStorage, PermitAccess,
+}
 
 // Policy says what follows a change made in Proxmox to a managed object.
 type Policy string
