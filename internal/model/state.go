@@ -1,0 +1,206 @@
+package model
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+)
+
+// StateVersion is the format of State that this build reads and writes.
+const StateVersion = 1
+
+// State is the custom field pvebox_state: all that pvebox remembers of a row.
+// It is always written in the same request as the values it describes.
+type State struct {
+	Version int `json:"v"`
+	// Row is the id of the row that the state was written to, which exposes a
+	// copy. It is 0 until the row's second write.
+	Row int `json:"row,omitempty"`
+	// Cluster is the cluster's name when pvebox first saw it.
+	Cluster string `json:"cluster,omitempty"`
+	// Key is a VMID, a node's name, a slot such as "net0", or the label of a cluster.
+	Key string `json:"key,omitempty"`
+	// Parent is the id of the row that holds this one.
+	Parent int `json:"parent,omitempty"`
+	// Created is true only if pvebox made the row. No other row is ever deleted.
+	Created bool     `json:"created,omitempty"`
+	Base    Baseline `json:"base,omitempty"`
+	// Gone is when the object was proven to have left Proxmox.
+	Gone time.Time `json:"gone,omitzero"`
+
+	// Birthmark is a VM's SMBIOS UUID, or a container's MACs.
+	Birthmark []string `json:"birthmark,omitempty"`
+	// Managed is true once a pass has merged the row and its parts as tagged.
+	Managed bool `json:"managed,omitempty"`
+	// Strays are parts that had nothing behind them before the row was tagged.
+	Strays []string `json:"strays,omitempty"`
+	// Slots remembers which new part went to which slot, until the part has a state.
+	Slots Slots `json:"slots,omitempty"`
+	// Source is what pvebox built the guest from.
+	Source  string   `json:"source,omitempty"`
+	Build   *Build   `json:"build,omitempty"`
+	Task    *Task    `json:"task,omitempty"`
+	Restart *Restart `json:"restart,omitempty"`
+	Failure *Failure `json:"failure,omitempty"`
+	// Undo lists options that a failed write may have left pending.
+	Undo []string `json:"undo,omitempty"`
+	// Named is true once pvebox has restarted the guest, and so keeps its DNS name.
+	Named bool `json:"named,omitempty"`
+	// Doomed is when the guest was first seen stopped and marked for destruction.
+	Doomed time.Time `json:"doomed,omitzero"`
+	// Destroyed is true if the guest is gone because pvebox destroyed it.
+	Destroyed bool `json:"destroyed,omitempty"`
+	// Noted has a hash of each open matter that is already in the journal, and
+	// Notes counts the entries, so that equal matters at different times differ.
+	Noted []string `json:"noted,omitempty"`
+	Notes int      `json:"notes,omitempty"`
+
+	// OwnMAC is true if pvebox made the interface's primary MAC row.
+	OwnMAC bool `json:"own_mac,omitempty"`
+
+	// Address and Origin say which address pvebox assigned to Parent, and why.
+	Address string `json:"address,omitempty"`
+	Origin  Origin `json:"origin,omitempty"`
+	// DNSName is the name that pvebox wrote on the address.
+	DNSName string `json:"dns_name,omitempty"`
+}
+
+// Slots maps a slot to the id of a part's row.
+type Slots map[string]int
+
+// Origin is how pvebox came by an address.
+type Origin string
+
+// The origins. Only an allocated address is ever pushed.
+const (
+	Configured Origin = "config"
+	Reported   Origin = "live"
+	Allocated  Origin = "allocated"
+)
+
+// Build is a guest that pvebox is creating.
+type Build struct {
+	// Nonce is in the new guest's description, and proves whose it is.
+	Nonce string `json:"nonce"`
+	// Proven is true once the guest has been seen with the nonce.
+	Proven bool `json:"proven,omitempty"`
+	// Chosen is true if pvebox picked the VMID, and so may pick another.
+	Chosen bool `json:"chosen,omitempty"`
+	// Node is where the guest is to end up.
+	Node string `json:"node"`
+	// Fetched is an image that was downloaded only to be imported.
+	Fetched string `json:"fetched,omitempty"`
+}
+
+// Task is a request to Proxmox that is recorded before it is sent, so that a
+// later pass can find out what became of it.
+type Task struct {
+	Kind string `json:"kind"`
+	// Intent is a hash of what was asked for.
+	Intent string    `json:"intent"`
+	At     time.Time `json:"at"`
+	Node   string    `json:"node"`
+	// Target is what the task should bring about, such as the new node.
+	Target string `json:"target,omitempty"`
+	// Options are those it sets that had nothing pending before.
+	Options []string `json:"options,omitempty"`
+	// Before has the guest's newest tasks at the time: any later one may be this.
+	Before []string `json:"before,omitempty"`
+	// UPID is empty until Proxmox's reply has been recorded.
+	UPID string `json:"upid,omitempty"`
+}
+
+// Restart is what pvebox changed on a running guest that may need one.
+type Restart struct {
+	// Options were sent by pvebox, so are its own if Proxmox lists them as pending.
+	Options []string `json:"options,omitempty"`
+	// Running has, for changes that Proxmox never lists, the value that still runs.
+	Running Baseline `json:"running,omitempty"`
+	// PID and Node name the process that runs with the old values.
+	PID  int    `json:"pid"`
+	Node string `json:"node"`
+}
+
+// Failure is a push that Proxmox refused.
+type Failure struct {
+	Intent string    `json:"intent"`
+	Reason string    `json:"reason"`
+	Count  int       `json:"count"`
+	Retry  time.Time `json:"retry"`
+}
+
+// The ways in which a stored state is of no use.
+var (
+	ErrDamagedState = errors.New("pvebox_state is damaged")
+	ErrNewerState   = errors.New("pvebox_state was written by a newer pvebox")
+)
+
+// ParseState reads the state stored on a row. It returns nil and no error if
+// there is none.
+func ParseState(data []byte, row int) (*State, error) {
+	if len(data) == 0 || string(data) == "null" {
+		return nil, nil
+	}
+	var s State
+	err := json.Unmarshal(data, &s)
+	switch {
+	case s.Version > StateVersion:
+		return nil, ErrNewerState
+	case err != nil, s.Version < 1, s.Row != 0 && s.Row != row:
+		return nil, ErrDamagedState
+	}
+	return &s, nil
+}
+
+// Clone returns a deep copy, and a blank state for nil.
+func (s *State) Clone() *State {
+	if s == nil {
+		return &State{Version: StateVersion}
+	}
+	c := *s
+	c.Base, c.Slots = maps.Clone(s.Base), maps.Clone(s.Slots)
+	c.Birthmark, c.Strays = slices.Clone(s.Birthmark), slices.Clone(s.Strays)
+	c.Undo, c.Noted = slices.Clone(s.Undo), slices.Clone(s.Noted)
+	c.Build, c.Failure = copyOf(s.Build), copyOf(s.Failure)
+	if c.Task = copyOf(s.Task); c.Task != nil {
+		c.Task.Options, c.Task.Before = slices.Clone(c.Task.Options), slices.Clone(c.Task.Before)
+	}
+	if c.Restart = copyOf(s.Restart); c.Restart != nil {
+		c.Restart.Options, c.Restart.Running = slices.Clone(c.Restart.Options), maps.Clone(c.Restart.Running)
+	}
+	return &c
+}
+
+func copyOf[T Build | Failure | Task | Restart](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	c := *p
+	return &c
+}
+
+// Equal reports whether two states would be stored alike. Row does not count:
+// it is never worth a write of its own.
+func (s *State) Equal(other *State) bool {
+	if s == nil || other == nil {
+		return s == other
+	}
+	if !maps.Equal(s.Base, other.Base) {
+		return false
+	}
+	a, b := *s, *other
+	a.Row, b.Row, a.Base, b.Base = 0, 0, nil, nil
+	return bytes.Equal(a.JSON(), b.JSON())
+}
+
+// JSON is the stored form.
+func (s *State) JSON() []byte {
+	data, _ := json.Marshal(s) // No field can fail to marshal.
+	return data
+}
+
+// WasCreated reports whether there is a state, and it says that pvebox made the row.
+func (s *State) WasCreated() bool { return s != nil && s.Created }

@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"time"
+
+	"pvebox/internal/model"
+)
+
+// The statuses of a NetBox virtual machine that mean something to pvebox.
+const (
+	Planned         = "planned"
+	Staged          = "staged"
+	Active          = "active"
+	Offline         = "offline"
+	Paused          = "paused"
+	Decommissioning = "decommissioning"
+)
+
+// IsPower reports whether a status describes power. pvebox moves a row only
+// among those; any other is a person's.
+func IsPower(status string) bool { return status == Active || status == Offline || status == Paused }
+
+// Retirement is what decides the end of a managed guest that is decommissioning.
+type Retirement struct {
+	Stopped, Marked, Protected, Allowed bool
+	// Since is when the guest was first seen stopped and marked, or zero.
+	Since time.Time
+	Wait  time.Duration
+}
+
+// Fate is the next thing that happens to a decommissioning guest.
+type Fate int
+
+// The fates.
+const (
+	ShutDown Fate = iota
+	// Rest is to stay stopped, for want of the tag.
+	Rest
+	Forbidden
+	Protected
+	Wait
+	Destroy
+)
+
+// Retire returns a guest's fate, and the time from which its wait is counted.
+// The wait starts again whenever the guest runs or loses its mark.
+func Retire(r Retirement, now time.Time) (Fate, time.Time) {
+	switch {
+	case !r.Stopped:
+		return ShutDown, time.Time{}
+	case !r.Marked:
+		return Rest, time.Time{}
+	case r.Since.IsZero():
+		r.Since = now
+	}
+	switch {
+	case !r.Allowed:
+		return Forbidden, r.Since
+	case r.Protected:
+		return Protected, r.Since
+	case now.Before(r.Since.Add(r.Wait)):
+		return Wait, r.Since
+	}
+	return Destroy, r.Since
+}
+
+// Fail records one more failure of an intent. The first is tried again by the
+// next pass; after that the wait doubles from a minute to an hour.
+func Fail(last *model.Failure, intent, reason string, now time.Time) *model.Failure {
+	f := &model.Failure{Intent: intent, Reason: reason, Count: 1, Retry: now}
+	if last != nil && last.Intent == intent && last.Count > 0 {
+		f.Count = min(last.Count, 1000) + 1
+		f.Retry = now.Add(min(time.Minute<<min(f.Count-2, 6), time.Hour))
+	}
+	return f
+}
+
+// BacksOff reports whether an intent has failed too recently to be sent again.
+func BacksOff(last *model.Failure, intent string, now time.Time) bool {
+	return last != nil && last.Intent == intent && now.Before(last.Retry)
+}
