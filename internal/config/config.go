@@ -1,5 +1,8 @@
 // Package config turns the environment and the config file into one validated
 // Config.
+//
+// It accepts input as people write it, and reports every problem at once, each
+// with its file, line and key. No message holds a credential. Start at [Load].
 package config
 
 import (
@@ -13,6 +16,20 @@ import (
 type Config struct {
 	NetBox   NetBox
 	Clusters []Cluster
+	Daemon   Daemon
+	// Warnings are about input that is valid but may not do what was meant.
+	Warnings []string
+}
+
+// Daemon sets up the HTTP side of "pvebox sync".
+type Daemon struct {
+	// Listen is a host and port.
+	Listen string
+	// AllowedHosts are the lower-case names by which the page and the API may
+	// be reached, besides localhost and IP addresses.
+	AllowedHosts  []string
+	APIToken      model.Secret
+	WebhookSecret model.Secret
 }
 
 // NetBox says how to reach NetBox.
@@ -34,7 +51,7 @@ type Cluster struct {
 	Label    string
 	Proxmox  Proxmox
 	Settings model.Settings
-	// Schedule is a cron line or an "@every" interval.
+	// Schedule is a cron line or an "@every" interval that [ParseSchedule] accepts.
 	Schedule string
 }
 

@@ -1,0 +1,92 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Problem is one thing wrong with the config.
+type Problem struct {
+	// File and Line are empty for a variable.
+	File string
+	Line int
+	// Key is a path such as "clusters[0].push.allow", or a variable's name.
+	Key     string
+	Message string
+}
+
+func (p Problem) String() string {
+	var parts []string
+	switch {
+	case p.Line > 0:
+		parts = append(parts, fmt.Sprintf("%s:%d", p.File, p.Line))
+	case p.File != "":
+		parts = append(parts, p.File)
+	}
+	if p.Key != "" {
+		parts = append(parts, p.Key)
+	}
+	return strings.Join(append(parts, p.Message), ": ")
+}
+
+// Error lists every problem that was found, one to a line.
+type Error struct{ Problems []Problem }
+
+func (e *Error) Error() string {
+	lines := make([]string, len(e.Problems))
+	for i, p := range e.Problems {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// credential matches the shapes of both sides' tokens, and a URL's password.
+var credential = regexp.MustCompile(`(?i)nbt_|[a-z0-9]{40}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-|!.*[=:]|//.*@`)
+
+// quote shows a value in a message, unless it may be a token in the wrong place.
+func quote(value string) string {
+	if credential.MatchString(value) {
+		return "this value (not shown, as it looks like a credential)"
+	}
+	if runes := []rune(value); len(runes) > 100 {
+		value = string(runes[:100]) + "..."
+	}
+	return strconv.Quote(value)
+}
+
+// Suggest says what to write in place of a word that is not among the choices:
+// the nearest choice if one is near, else all of them.
+func Suggest(word string, choices []string) string {
+	word = strings.ToLower(word)
+	best, limit := "", min(len(word)/3+2, 5)
+	for _, choice := range choices {
+		if d := distance(word, strings.ToLower(choice)); d < limit {
+			best, limit = choice, d
+		}
+	}
+	if best != "" {
+		return fmt.Sprintf("did you mean %q?", best)
+	}
+	return "use one of: " + strings.Join(choices, ", ")
+}
+
+// distance counts the single-byte edits between two words.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
