@@ -1,0 +1,200 @@
+// Package proxmox is the client for the Proxmox VE API.
+//
+// Reading gives a [Snapshot] that also says what could not be read: start at
+// [Client.Survey] and [Client.Fill]. A write is sent at most once; [Uncertain],
+// [Transient], [Stale] and [Moved] tell what its failure means. The package
+// knows Proxmox's formats, such as [Props], but not what any option is for.
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"pvebox/internal/model"
+	"pvebox/internal/transport"
+)
+
+const (
+	// pveproxy and pvedaemon have three blocking workers each, which people
+	// using the web interface need too.
+	maxInFlight  = 4
+	maxProtected = 2
+	// idleTimeout is well below the 5 s after which pveproxy hangs up.
+	idleTimeout = 3 * time.Second
+)
+
+// Options says how to reach a cluster.
+type Options struct {
+	// URLs are tried in order. Each is a scheme, host and port.
+	URLs []string
+	// Token is "user@realm!id=secret". Without one, Username and Password log in.
+	Token    model.Secret
+	Username string
+	Password model.Secret
+
+	RootCAs      *x509.CertPool
+	Fingerprints [][32]byte
+	Insecure     bool
+	// Timeout limits each request.
+	Timeout time.Duration
+	Observe func(model.Call)
+	// Now is the clock for tickets and for the pace of agents; nil is the system's.
+	Now func() time.Time
+}
+
+// Client talks to one cluster. It is safe for concurrent use, and meant to
+// outlive a pass: it remembers its ticket, the URL that works, and silent agents.
+type Client struct {
+	options Options
+	http    *http.Client
+	// entry is the index of the URL to try first.
+	entry atomic.Int64
+
+	inFlight *semaphore.Weighted
+	session  session
+	agents   agentMemory
+
+	mu        sync.Mutex
+	protected map[string]*semaphore.Weighted // by node
+	repooled  map[int]bool                   // VMIDs whose pool this client has set
+	expiry    knownExpiry
+}
+
+// New returns a client. It sends nothing yet.
+func New(o Options) *Client {
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	o.Timeout = cmp.Or(o.Timeout, transport.DefaultTimeout)
+	return &Client{
+		options: o,
+		http: transport.NewClient(transport.Options{
+			Side: model.Proxmox, RootCAs: o.RootCAs, Fingerprints: o.Fingerprints, Insecure: o.Insecure,
+			Timeout: o.Timeout, IdleTimeout: idleTimeout, Observe: o.Observe,
+		}),
+		inFlight:  semaphore.NewWeighted(maxInFlight),
+		session:   session{turn: semaphore.NewWeighted(1)},
+		agents:    agentMemory{guests: map[int]agentRecord{}},
+		protected: map[string]*semaphore.Weighted{},
+		repooled:  map[int]bool{},
+	}
+}
+
+// Close drops idle connections. The client stays usable.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Params are a request's parameters. Booleans are "1" and "0".
+type Params map[string]string
+
+// Path joins segments into an API path, escaping each.
+func Path(segments ...string) string {
+	var b strings.Builder
+	for _, segment := range segments {
+		b.WriteString("/" + url.PathEscape(segment))
+	}
+	return b.String()
+}
+
+var volumePath = regexp.MustCompile(`^(/nodes/[^/]+/storage/[^/]+/content)/[^/]+$`)
+
+// checkPath refuses a path that a bad name would lead to another endpoint.
+// Proxmox unescapes before it routes, and skips empty segments: deleting the
+// interface "" would discard a node's staged network.
+func checkPath(path string) error {
+	plain, err := url.PathUnescape(path)
+	bad := err != nil || !strings.HasPrefix(path, "/") ||
+		strings.Contains(volumePath.ReplaceAllString(path, "$1"), "%2F")
+	for segment := range strings.SplitSeq(strings.TrimPrefix(plain, "/"), "/") {
+		bad = bad || segment == "" || segment == "." || segment == ".."
+	}
+	if bad {
+		return fmt.Errorf("%q is not a path of the Proxmox API: a name in it is empty, only dots, or holds a slash", path)
+	}
+	return nil
+}
+
+// Send makes one request and returns the reply's data. The path is below
+// /api2/json; build it with [Path].
+func (c *Client) Send(ctx context.Context, method, path string, params Params) (json.RawMessage, error) {
+	return c.do(ctx, request{method: method, path: path, params: params})
+}
+
+// Get reads an object.
+func (c *Client) Get(ctx context.Context, path string, params Params) (Config, error) {
+	return get[Config](ctx, c, path, params)
+}
+
+// GetList reads a list of objects, in no particular order.
+func (c *Client) GetList(ctx context.Context, path string, params Params) ([]Config, error) {
+	return get[[]Config](ctx, c, path, params)
+}
+
+func get[T any](ctx context.Context, c *Client, path string, params Params) (T, error) {
+	return fetch[T](ctx, c, request{method: http.MethodGet, path: path, params: params})
+}
+
+// fetch decodes a reply's data. Null is an error: it must not pass for an
+// empty list.
+func fetch[T any](ctx context.Context, c *Client, r request) (T, error) {
+	var none T
+	data, err := c.do(ctx, r)
+	if err != nil {
+		return none, err
+	}
+	var value *T
+	if err := json.Unmarshal(data, &value); err != nil {
+		return none, r.badReply("its data has the wrong shape")
+	}
+	if value == nil {
+		return none, r.badReply("it has no data")
+	}
+	return *value, nil
+}
+
+// protectedRead matches the GETs that pveproxy hands to pvedaemon, as it does
+// every write.
+var protectedRead = regexp.MustCompile(`^/(cluster/status|access/users|nodes/[^/]+/(qemu|lxc|storage(/.*)?|tasks/[^/]+/\w+|` +
+	`(qemu|lxc)/\d+/(status/current|agent/.*|interfaces|snapshot|feature|migrate)))$`)
+
+// admit waits until the request may go, and returns what to call after it.
+func (c *Client) admit(ctx context.Context, r request) (release func(), err error) {
+	if r.method == http.MethodGet && !protectedRead.MatchString(r.path) {
+		return func() { c.inFlight.Release(1) }, c.inFlight.Acquire(ctx, 1)
+	}
+	// The node's turn comes first, so that a queue for one busy node takes no
+	// slot from the others.
+	daemon := c.daemonOf(r.path)
+	if err := daemon.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	if err := c.inFlight.Acquire(ctx, 1); err != nil {
+		daemon.Release(1)
+		return nil, err
+	}
+	return func() { c.inFlight.Release(1); daemon.Release(1) }, nil
+}
+
+func (c *Client) daemonOf(path string) *semaphore.Weighted {
+	node := ""
+	if rest, ok := strings.CutPrefix(path, "/nodes/"); ok {
+		node, _, _ = strings.Cut(rest, "/")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.protected[node] == nil {
+		c.protected[node] = semaphore.NewWeighted(maxProtected)
+	}
+	return c.protected[node]
+}

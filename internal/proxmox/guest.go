@@ -1,0 +1,121 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Refresh reads one guest as it is now, into a copy: config, live status and
+// Detail, and with addresses also Live, however recently the agent was asked.
+// It follows a guest that has migrated.
+func (c *Client) Refresh(ctx context.Context, g *Guest, addresses bool) (*Guest, error) {
+	fresh := &Guest{VMID: g.VMID, Kind: g.Kind, Node: g.Node, Pool: g.Pool, HA: g.HA}
+	// Only the listing knows a guest's pool. It is large, so it is read only
+	// where the caller's copy may predate a change.
+	if c.wasRepooled(g.VMID) {
+		if _, err := c.locate(ctx, fresh); err != nil {
+			return nil, err
+		}
+	}
+	err := c.readDetail(ctx, fresh)
+	if Moved(err) {
+		found, listErr := c.locate(ctx, fresh)
+		if listErr != nil {
+			return nil, listErr // not Moved, which callers may take for gone
+		}
+		if found {
+			err = c.readDetail(ctx, fresh)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.agents.forget(g.VMID)
+	if addresses && reportsAddresses(fresh) {
+		_ = c.readLive(ctx, fresh) // Live stays unknown
+		// The caller may be waiting for an address, or may drop this copy, so the
+		// next pass asks again.
+		c.agents.forget(g.VMID)
+	}
+	return fresh, nil
+}
+
+// locate takes a guest's node and pool from a new listing.
+func (c *Client) locate(ctx context.Context, g *Guest) (found bool, err error) {
+	listing, err := c.List(ctx)
+	now := findGuest(listing, g.VMID)
+	if now == nil || now.Kind != g.Kind {
+		return false, err
+	}
+	g.Node, g.Pool = now.Node, now.Pool
+	return true, nil
+}
+
+func (c *Client) readDetail(ctx context.Context, g *Guest) error {
+	// The config goes first and alone: its digest is then no newer than the rest,
+	// so a write based on a torn reading is refused as stale.
+	if err := c.readConfig(ctx, g); err != nil {
+		return err
+	}
+	g.Name = cmp.Or(g.Config["name"], g.Config["hostname"])
+	var detail Detail
+	ref := g.Ref()
+	var group errgroup.Group
+	group.Go(func() (err error) { detail.PID, err = c.readStatus(ctx, g); return err })
+	group.Go(func() (err error) { detail.Pending, err = c.pending(ctx, ref); return err })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	detail.Uptime = g.Uptime
+	g.Detail = &detail
+	return nil
+}
+
+// readConfig sets a guest's config, and what the listing knows only with a lag.
+func (c *Client) readConfig(ctx context.Context, g *Guest) error {
+	path := g.Ref().path("config")
+	config, err := c.Get(ctx, path, nil)
+	if err != nil {
+		return err
+	}
+	// Without this, a stray "{}" would read as a guest that lost every disk.
+	if config["digest"] == "" {
+		return &ReplyError{http.MethodGet, path, "it has no digest"}
+	}
+	delete(config, "lxc") // raw keys are never mirrored, and may hold a container's environment
+	g.Config, g.Tags, g.Template, g.Lock = config, SplitTags(config["tags"]), config.Bool("template"), config["lock"]
+	return nil
+}
+
+// readStatus sets a guest's power state from its node, with no lag.
+func (c *Client) readStatus(ctx context.Context, g *Guest) (pid int, err error) {
+	status, err := c.Get(ctx, g.Ref().path("status", "current"), nil)
+	if err != nil {
+		return 0, err
+	}
+	g.Status, g.Uptime = powerOf(status["status"]), seconds(status, "uptime")
+	if g.Status == Running && status["qmpstatus"] != "" {
+		g.Status = powerOf(status["qmpstatus"])
+	}
+	if ha := status.object("ha"); ha != nil {
+		g.HA = ha.Bool("managed")
+	}
+	return int(status.Int("pid")), nil
+}
+
+func (c *Client) pending(ctx context.Context, ref Ref) ([]Pending, error) {
+	entries, err := c.GetList(ctx, ref.path("pending"), nil)
+	var pending []Pending
+	for _, e := range entries {
+		// Delete is 2 for a forced one.
+		if value, set := e["pending"]; set || e.Int("delete") > 0 {
+			pending = append(pending, Pending{Key: e["key"], Current: e["value"], Value: value, Delete: e.Int("delete") > 0})
+		}
+	}
+	slices.SortFunc(pending, func(a, b Pending) int { return cmp.Compare(a.Key, b.Key) })
+	return pending, err
+}

@@ -1,0 +1,84 @@
+package proxmox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Network reads a node's interfaces, by name. They include what is only staged;
+// staged is the diff of that, or empty. Bridges that the credential may not
+// audit are left out in silence.
+func (c *Client) Network(ctx context.Context, node string) (interfaces []NodeInterface, staged string, err error) {
+	entries, err := fetch[[]Config](ctx, c, request{method: http.MethodGet, path: Path("nodes", node, "network"), changes: &staged})
+	if err != nil {
+		return nil, "", err
+	}
+	for _, e := range entries {
+		interfaces = append(interfaces, NodeInterface{Name: e["iface"], Type: e["type"], Options: e})
+	}
+	slices.SortFunc(interfaces, func(a, b NodeInterface) int { return cmp.Compare(a.Name, b.Name) })
+	return interfaces, staged, nil
+}
+
+// vnets reads the running SDN config, which is what guests are attached to.
+func (c *Client) vnets(ctx context.Context) ([]VNet, error) {
+	running := Params{"running": "1"}
+	entries, err := c.GetList(ctx, "/cluster/sdn/vnets", running)
+	if statusOf(err) == http.StatusNotImplemented {
+		return nil, nil // SDN is a package of its own, which an upgraded host may lack
+	}
+	if err != nil || len(entries) == 0 {
+		return nil, err
+	}
+	zones, err := c.GetList(ctx, "/cluster/sdn/zones", running)
+	if err != nil {
+		return nil, err
+	}
+	vnets := make([]VNet, len(entries))
+	for i, e := range entries {
+		vnets[i] = VNet{Name: e["vnet"], Zone: e["zone"], Alias: e["alias"]}
+		zone := slices.IndexFunc(zones, func(z Config) bool { return z["zone"] == e["zone"] })
+		if zone < 0 {
+			return nil, fmt.Errorf("the zone %q of the vnet %q is not listed; check SDN.Audit on /sdn/zones", e["zone"], e["vnet"])
+		}
+		// In other zones the tag is a VXLAN's number.
+		if kind := zones[zone]["type"]; kind == "vlan" || kind == "qinq" {
+			vnets[i].VLAN = int(e.Int("tag"))
+		}
+	}
+	slices.SortFunc(vnets, func(a, b VNet) int { return cmp.Compare(a.Name, b.Name) })
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(maxInFlight)
+	for i := range vnets {
+		group.Go(func() (err error) { vnets[i].Subnets, err = c.subnets(ctx, vnets[i].Name); return err })
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return vnets, nil
+}
+
+func (c *Client) subnets(ctx context.Context, vnet string) ([]Subnet, error) {
+	entries, err := c.GetList(ctx, Path("cluster", "sdn", "vnets", vnet, "subnets"), Params{"running": "1"})
+	if err != nil {
+		return nil, err
+	}
+	var subnets []Subnet
+	for _, e := range entries {
+		prefix, err := netip.ParsePrefix(e["cidr"])
+		if err != nil {
+			return nil, fmt.Errorf("the vnet %q has a subnet %q, which is not a prefix", vnet, e["cidr"])
+		}
+		gateway, _ := netip.ParseAddr(e["gateway"])
+		subnets = append(subnets, Subnet{Prefix: prefix.Masked(), Gateway: gateway})
+	}
+	slices.SortFunc(subnets, func(a, b Subnet) int { return a.Prefix.Compare(b.Prefix) })
+	return subnets, nil
+}

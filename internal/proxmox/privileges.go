@@ -1,0 +1,66 @@
+package proxmox
+
+import (
+	"context"
+	"path"
+	"strings"
+)
+
+// Privileges maps an ACL path to the privileges held there, and each of those
+// to whether it propagates.
+type Privileges map[string]map[string]bool
+
+// Has reports whether a privilege is held on a path, directly or from above.
+// Proxmox leaves out a path where nothing is held, so a NoAccess on one object
+// does not show: true is no proof that a list is complete.
+func (p Privileges) Has(aclPath, privilege string) bool {
+	at := path.Clean("/" + aclPath)
+	if held, listed := p[at]; listed {
+		_, ok := held[privilege]
+		return ok
+	}
+	for at != "/" {
+		at = path.Dir(at)
+		// A listed path replaces what is above it, but a grant that does not
+		// propagate has no say below.
+		if propagates, ok := p[at][privilege]; propagates || !ok && p[at] != nil {
+			return propagates
+		}
+	}
+	return false
+}
+
+// seesGuests reports whether any guest could be listed.
+func (p Privileges) seesGuests() bool {
+	for at, held := range p {
+		if _, ok := held["VM.Audit"]; ok && (at == "/" || strings.HasPrefix(at, "/vms") || strings.HasPrefix(at, "/pool")) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasBelow reports whether one of the privileges reaches the objects under a path.
+func (p Privileges) hasBelow(aclPath string, privileges ...string) bool {
+	for _, privilege := range privileges {
+		if p.Has(aclPath+"/*", privilege) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Client) privileges(ctx context.Context) (Privileges, error) {
+	reply, err := get[map[string]Config](ctx, c, "/access/permissions", nil)
+	if err != nil {
+		return nil, err
+	}
+	all := make(Privileges, len(reply))
+	for at, held := range reply {
+		all[at] = make(map[string]bool, len(held))
+		for privilege := range held {
+			all[at][privilege] = held.Bool(privilege)
+		}
+	}
+	return all, nil
+}

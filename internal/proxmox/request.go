@@ -1,0 +1,188 @@
+package proxmox
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	pve "github.com/luthermonson/go-proxmox"
+
+	"pvebox/internal/model"
+	"pvebox/internal/transport"
+)
+
+type request struct {
+	method, path string
+	params       Params
+	limits       transport.Limits
+	// file makes the request a multipart upload.
+	file *upload
+	// changes, if set, receives the reply's key of that name, which stands
+	// beside the data.
+	changes *string
+}
+
+type upload struct {
+	name string
+	body io.Reader
+	size int64
+}
+
+func (r request) badReply(why string) error {
+	return &ReplyError{Method: r.method, Path: r.path, Reason: why}
+}
+
+// repeatable reports whether sending the request twice is the same as once.
+func (r request) repeatable() bool { return r.method == http.MethodGet || r.path == ticketPath }
+
+// do sends a request with credentials.
+func (c *Client) do(ctx context.Context, r request) (json.RawMessage, error) {
+	if err := checkPath(r.path); err != nil {
+		return nil, err
+	}
+	who, err := c.credentials(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	data, err := c.failOver(ctx, r, who)
+	// A 401 comes before anything is done, so even a write can go again, unless
+	// its body was a stream.
+	if statusOf(err) == http.StatusUnauthorized && who.ticket != "" {
+		fresh, loginErr := c.credentials(ctx, who.ticket)
+		if loginErr != nil {
+			return nil, loginErr
+		}
+		if r.file == nil {
+			return c.failOver(ctx, r, fresh)
+		}
+	}
+	return data, err
+}
+
+// failOver tries each URL in turn, from the one that last worked. A write
+// moves on only if it surely never left.
+func (c *Client) failOver(ctx context.Context, r request, who credentials) (json.RawMessage, error) {
+	urls := c.options.URLs
+	if len(urls) == 0 {
+		return nil, errors.New("there is no URL for Proxmox; set PVEBOX_PROXMOX_URL")
+	}
+	release, err := c.admit(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+
+	var earlier []string
+	for at := c.entry.Load(); ; at = c.after(at) {
+		data, err := c.exchange(ctx, urls[at], r, who)
+		if ctx.Err() == nil && entryFailed(r, err) {
+			c.entry.CompareAndSwap(at, c.after(at))
+			if len(earlier)+1 < len(urls) && (r.repeatable() || transport.Unsent(err)) {
+				earlier = append(earlier, err.Error())
+				continue
+			}
+			if len(earlier) > 0 {
+				// Only the last error is wrapped: it alone says whether a write left.
+				err = fmt.Errorf("%w (tried before: %s)", err, strings.Join(earlier, " | "))
+			}
+		}
+		return data, err
+	}
+}
+
+func (c *Client) after(entry int64) int64 { return (entry + 1) % int64(len(c.options.URLs)) }
+
+// entryFailed reports whether an error is the fault of the URL, so that another
+// may do better. A node behind it that is down (595) is not.
+func entryFailed(r request, err error) bool {
+	if failure, ok := errors.AsType[*transport.Error](err); ok {
+		_, tooLarge := errors.AsType[*transport.TooLargeError](err)
+		slowAgent := r.limits.Once && failure.Timeout() && !transport.Unsent(err)
+		return !tooLarge && !slowAgent
+	}
+	status := statusOf(err)
+	return status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+}
+
+// exchange sends a request to one URL. The library's client is made anew each
+// time, so it holds no session and has no retry, failover or logger of its own.
+func (c *Client) exchange(ctx context.Context, base string, r request, who credentials) (json.RawMessage, error) {
+	ctx = transport.WithLimits(ctx, r.limits)
+	client := *c.http
+	if r.changes != nil {
+		client.Transport = changesTap{client.Transport, r.changes}
+	}
+	api := pve.NewClient(strings.TrimRight(base, "/")+"/api2/json",
+		pve.WithHTTPClient(&client), pve.WithUserAgent("pvebox"),
+		pve.WithRequestInterceptor(func(req *http.Request) error {
+			*req = *req.WithContext(ctx) // the library's upload takes no context
+			who.sign(req)
+			return nil
+		}))
+
+	data := json.RawMessage("null")
+	err := r.sendWith(ctx, api, &data)
+	if refusal, ok := pve.AsAPIError(err); ok {
+		return nil, c.refused(r, who, refusal)
+	}
+	_, notJSON := errors.AsType[*json.SyntaxError](err)
+	_, notObject := errors.AsType[*json.UnmarshalTypeError](err)
+	if notJSON || notObject {
+		return nil, r.badReply("it is not the API's JSON")
+	}
+	if err != nil {
+		return nil, transport.Explain(model.Proxmox, err)
+	}
+	return data, nil
+}
+
+func (r request) sendWith(ctx context.Context, api *pve.Client, data *json.RawMessage) error {
+	switch {
+	case r.file != nil:
+		return api.UploadReader(r.path, r.params, r.file.name, r.file.body, r.file.size, data)
+	case len(r.params) == 0:
+		return api.Req(ctx, r.method, r.path, nil, data)
+	case r.method == http.MethodGet || r.method == http.MethodDelete:
+		query := url.Values{}
+		for key, value := range r.params {
+			query.Set(key, value)
+		}
+		return api.Req(ctx, r.method, r.path+"?"+query.Encode(), nil, data)
+	}
+	body, err := json.Marshal(r.params)
+	if err != nil {
+		return err
+	}
+	return api.Req(ctx, r.method, r.path, body, data)
+}
+
+// changesTap reads the key "changes" from a reply, as the library returns only
+// "data".
+type changesTap struct {
+	next    http.RoundTripper
+	changes *string
+}
+
+func (t changesTap) RoundTrip(req *http.Request) (*http.Response, error) {
+	res, err := t.next.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(res.Body)
+	res.Body.Close()
+	if err != nil {
+		return nil, err
+	}
+	res.Body = io.NopCloser(bytes.NewReader(body))
+	var envelope Config
+	if json.Unmarshal(body, &envelope) == nil {
+		*t.changes = envelope["changes"]
+	}
+	return res, nil
+}
