@@ -32,7 +32,7 @@ func reportsAddresses(g *Guest) bool {
 }
 
 // readLive asks a running guest for its interfaces. On any failure they stay
-// unknown; the error is for callers that can tell a fatal one.
+// unknown, and LiveUnread is set if a person can mend the cause.
 func (c *Client) readLive(ctx context.Context, g *Guest) error {
 	r := request{method: http.MethodGet, path: g.Ref().path("agent", "network-get-interfaces"),
 		limits: transport.Limits{Timeout: min(agentTimeout, c.options.Timeout), MaxReply: maxAgentReply, Once: true}}
@@ -44,14 +44,11 @@ func (c *Client) readLive(ctx context.Context, g *Guest) error {
 	switch {
 	case err == nil:
 		g.Live = parseLive(data, nicMACs(g))
-		c.agents.answered(g, c.options.Now())
 	case isDenied && g.Kind == model.KindQEMU && denied.Privilege != "":
 		privilege, _, _ := strings.Cut(denied.Privilege, "|")
 		g.LiveUnread = agentDenial(denied.Identity, privilege)
 	case isDenied:
 		g.LiveUnread = "cannot read its addresses: " + denied.Error()
-	case ctx.Err() == nil && guestsFault(err):
-		c.agents.silent(g, c.options.Now())
 	}
 	return err
 }

@@ -94,7 +94,7 @@ func (c *Client) token() string {
 	return strings.TrimPrefix(strings.TrimSpace(c.options.Token.Reveal()), "PVEAPIToken=")
 }
 
-var tokenPattern = regexp.MustCompile(`^([^\s=]+@[^\s=@!]+![^\s=!]+)=(\S+)$`)
+var tokenPattern = regexp.MustCompile(`^([^\s=]+@[^\s=@!]+![\w.-]+)=(\S+)$`)
 
 // splitToken gives a token's ID and secret. Both are empty for a malformed
 // token, as any part of that could be the secret.

@@ -29,7 +29,8 @@ type Want struct {
 	// Addresses are those that running guests report.
 	Addresses bool
 	// AgentInterval is how long an unchanged guest that answered is left in peace.
-	// Meanwhile its Live is nil.
+	// Meanwhile its Live is nil. With 0 every guest is asked, silent ones aside,
+	// and no answer is remembered: use it for a pass that only plans.
 	AgentInterval time.Duration
 }
 
@@ -56,7 +57,16 @@ func (c *Client) Fill(ctx context.Context, s *Snapshot, want Want) error {
 		eachByNode(guests, func(g *Guest) { f.addresses(ctx, g) })
 	}
 	networks.Wait()
-	return context.Cause(ctx)
+	err := context.Cause(ctx)
+	if err != nil {
+		// The caller drops this snapshot, and with it the answers.
+		for _, g := range guests {
+			if g.Live != nil {
+				c.agents.forget(g.VMID)
+			}
+		}
+	}
+	return err
 }
 
 // eachByNode gives every node a queue of its own, so a slow one delays only its
@@ -228,8 +238,27 @@ func (f *filler) addresses(ctx context.Context, g *Guest) {
 		g.LiveUnread = agentDenial(s.Identity, privilege)
 		return
 	}
-	f.abortIfFatal(c.readLive(ctx, g))
-	if g.LiveUnread != "" && g.Kind == model.KindQEMU {
+	f.ask(ctx, g)
+}
+
+// ask reads a guest's addresses, and notes when to do so again.
+func (f *filler) ask(ctx context.Context, g *Guest) {
+	c := f.client
+	err := c.readLive(ctx, g)
+	f.abortIfFatal(err)
+	switch {
+	case err == nil && f.want.AgentInterval > 0:
+		c.agents.answered(g, c.options.Now())
+	case err == nil:
+		c.agents.forget(g.VMID)
+	case g.LiveUnread != "" && g.Kind == model.KindQEMU:
 		f.agentDenied.Store(true)
+	case guestsFault(err):
+		c.agents.silent(g, c.options.Now())
+	}
+	if unanswered(err) {
+		// A guest can hang its own agent, so only a question that the node answers
+		// by itself counts against the node.
+		_ = f.on(g.Node, func() error { _, err := c.Get(ctx, g.Ref().path("config"), nil); return err })
 	}
 }

@@ -36,10 +36,7 @@ func (c *Client) Refresh(ctx context.Context, g *Guest, addresses bool) (*Guest,
 	}
 	c.agents.forget(g.VMID)
 	if addresses && reportsAddresses(fresh) {
-		_ = c.readLive(ctx, fresh) // Live stays unknown
-		// The caller may be waiting for an address, or may drop this copy, so the
-		// next pass asks again.
-		c.agents.forget(g.VMID)
+		_ = c.readLive(ctx, fresh) // on a failure Live stays unknown
 	}
 	return fresh, nil
 }

@@ -59,7 +59,7 @@ func ParseNIC(text string) Props {
 	p := ParseProps(text, "model")
 	p.nic = true
 	i := slices.IndexFunc(p.parts, func(x part) bool { return slices.Contains(nicModels, x.key) })
-	if i >= 0 && !p.Has("model") && !p.Has("macaddr") {
+	if i >= 0 && !p.Has("macaddr") && !p.Has("model") {
 		p.parts = slices.Replace(p.parts, i, i+1, part{"model", p.parts[i].key}, part{"macaddr", p.parts[i].value})
 	}
 	return p
@@ -127,7 +127,7 @@ func (p Props) String() string {
 	first, mac := p.index(p.defaultKey), -1
 	if first >= 0 {
 		lead := p.parts[first]
-		if p.nic && slices.Contains(nicModels, lead.value) && p.Get("macaddr") != "" {
+		if p.canBeShort() {
 			mac = p.index("macaddr")
 			lead = part{lead.value, p.parts[mac].value}
 		} else if p.canBeBare(lead) {
@@ -146,8 +146,18 @@ func (p Props) String() string {
 // canBeBare reports whether the default key's part reads back the same without
 // its name.
 func (p Props) canBeBare(lead part) bool {
-	repeated := slices.ContainsFunc(p.parts[p.index(lead.key)+1:], func(x part) bool { return x.key == lead.key })
-	return !repeated && lead.value != "" && lead.value == strings.TrimSpace(lead.value) && !strings.Contains(lead.value, "=")
+	return p.once(lead.key) && lead.value != "" && lead.value == strings.TrimSpace(lead.value) && !strings.Contains(lead.value, "=")
+}
+
+// canBeShort reports whether a NIC reads back the same as "model=MAC".
+func (p Props) canBeShort() bool {
+	return p.nic && p.once("model") && p.once("macaddr") && slices.Contains(nicModels, p.Get("model")) && p.Get("macaddr") != ""
+}
+
+// once reports whether exactly one part has the key.
+func (p Props) once(key string) bool {
+	i := p.index(key)
+	return i >= 0 && !slices.ContainsFunc(p.parts[i+1:], func(x part) bool { return x.key == key })
 }
 
 // Sorted writes a form for comparing: every key named, in alphabetical order,
