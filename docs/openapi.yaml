@@ -1,0 +1,267 @@
+openapi: 3.1.0
+info:
+  title: pvebox
+  version: "1"
+  description: The HTTP side of `pvebox sync`. See http-api.md for access rules and examples.
+servers:
+  - url: http://127.0.0.1:9841
+security:
+  - bearer: []
+  - basic: []
+  - {}
+
+paths:
+  /api/v1/status:
+    get:
+      operationId: getStatus
+      summary: What the daemon knows of each cluster. It sends no request to either side.
+      responses:
+        "200":
+          description: The status.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Refused"}
+
+  /api/v1/plan:
+    get:
+      operationId: getPlan
+      summary: Read both sides now, and show what a pass would do.
+      parameters:
+        - {name: cluster, in: query, description: "Default: all.", schema: {type: string}}
+      responses:
+        "200":
+          description: One report for each cluster. A cluster that could not be planned has `error` set.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}
+        "404": {$ref: "#/components/responses/NoCluster"}
+        "429":
+          description: Another plan is being made.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        default: {$ref: "#/components/responses/Refused"}
+
+  /api/v1/sync:
+    post:
+      operationId: sync
+      summary: Ask for a pass, or accept a held plan.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                cluster: {type: string, description: "Default: all."}
+                accept: {type: string, description: The hash of a held plan.}
+      responses:
+        "202":
+          description: A pass starts now, or after the one that is running.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [queued]
+                properties:
+                  queued: {type: array, items: {type: string}}
+        "404": {$ref: "#/components/responses/NoCluster"}
+        "409":
+          description: No held plan has that hash.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        default: {$ref: "#/components/responses/Refused"}
+
+  /webhook:
+    post:
+      operationId: webhook
+      summary: Wake a pass. Only the id of the NetBox request is read from the body.
+      security: []
+      parameters:
+        - name: X-Hook-Signature
+          in: header
+          required: true
+          description: The HMAC-SHA512 of the body, in hex.
+          schema: {type: string}
+      requestBody:
+        content: {application/json: {schema: {type: object}}}
+      responses:
+        "202": {description: Accepted.}
+        default:
+          description: A wrong signature (403), no secret set (404), a body over 4 MiB (413) or too many requests (429).
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the process is up.
+      security: []
+      responses:
+        "200": {description: It is., content: {text/plain: {schema: {type: string}}}}
+
+  /readyz:
+    get:
+      operationId: ready
+      summary: Whether the latest pass of at least one cluster ran to its end.
+      security: []
+      responses:
+        "200": {description: It did., content: {text/plain: {schema: {type: string}}}}
+        "503": {description: It did not., content: {text/plain: {schema: {type: string}}}}
+
+  /metrics:
+    get:
+      operationId: metrics
+      summary: The series in metrics.md.
+      security: []
+      responses:
+        "200": {description: Prometheus's text format., content: {text/plain: {schema: {type: string}}}}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer, description: PVEBOX_API_TOKEN.}
+    basic: {type: http, scheme: basic, description: "Any user name, with PVEBOX_API_TOKEN as the password."}
+
+  responses:
+    NoCluster:
+      description: There is no such cluster.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Refused:
+      description: >-
+        A bad body (400), a missing token (401), a request from another site or no token set
+        beyond loopback (403), a body over 1 MiB (413) or an unknown Host (421).
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string}
+    Side: {type: string, enum: [proxmox, netbox]}
+    SyncStatus: {type: string, enum: [mirrored, synced, pending-reboot, waiting, drifted, blocked, conflict, failed]}
+
+    Status:
+      type: object
+      required: [version, started, clusters]
+      properties:
+        version: {type: string}
+        started: {type: string, format: date-time}
+        config_error: {type: string, description: Why the latest reload was refused.}
+        clusters: {type: array, items: {$ref: "#/components/schemas/ClusterStatus"}}
+    ClusterStatus:
+      type: object
+      description: Objects, holds, unread and guard come from the latest pass that ran to its end.
+      required: [name, schedule, dry_run, running, queued, objects, holds, unread, recent_changes]
+      properties:
+        name: {type: string}
+        schedule: {type: string}
+        dry_run: {type: boolean}
+        running: {type: boolean}
+        queued: {type: boolean}
+        progress: {type: string}
+        last_pass: {$ref: "#/components/schemas/PassStatus"}
+        last_success: {type: string, format: date-time}
+        next_pass: {type: string, format: date-time}
+        objects: {type: array, items: {$ref: "#/components/schemas/Count"}}
+        holds: {type: array, items: {$ref: "#/components/schemas/Hold"}}
+        unread: {type: array, items: {$ref: "#/components/schemas/Unread"}}
+        guard: {$ref: "#/components/schemas/GuardHold"}
+        recent_changes: {type: array, maxItems: 100, description: Newest first., items: {$ref: "#/components/schemas/RecentChange"}}
+    PassStatus:
+      type: object
+      required: [started, seconds, result, changes]
+      properties:
+        started: {type: string, format: date-time}
+        seconds: {type: number}
+        result: {type: string, enum: [ok, partial, failed]}
+        changes: {type: integer}
+        error: {type: string}
+    RecentChange:
+      allOf: [{$ref: "#/components/schemas/Change"}]
+      required: [at]
+      properties:
+        at: {type: string, format: date-time}
+
+    Plan:
+      type: object
+      required: [clusters]
+      properties:
+        clusters: {type: array, items: {$ref: "#/components/schemas/Report"}}
+    Report:
+      type: object
+      required: [cluster, dry_run, started, seconds, changes, holds, unread, adoption, objects, unsettled]
+      properties:
+        cluster: {type: string}
+        dry_run: {type: boolean}
+        started: {type: string, format: date-time}
+        seconds: {type: number}
+        error: {type: string, description: Why the pass stopped early.}
+        changes: {type: [array, "null"], items: {$ref: "#/components/schemas/Change"}}
+        holds: {type: [array, "null"], items: {$ref: "#/components/schemas/Hold"}}
+        unread: {type: [array, "null"], items: {$ref: "#/components/schemas/Unread"}}
+        guard: {$ref: "#/components/schemas/GuardHold"}
+        adoption: {$ref: "#/components/schemas/Adoption"}
+        objects: {type: [array, "null"], items: {$ref: "#/components/schemas/Count"}}
+        unsettled: {type: boolean, description: Something is under way that a later pass will carry on.}
+        token_expiry: {type: array, items: {$ref: "#/components/schemas/Expiry"}}
+    Object:
+      type: object
+      required: [key, name]
+      properties:
+        key: {type: string, examples: [qemu/101, node/pve1]}
+        name: {type: string}
+        url: {type: string, description: The object's page in NetBox.}
+    Change:
+      allOf: [{$ref: "#/components/schemas/Object"}]
+      required: [target, action]
+      properties:
+        target: {$ref: "#/components/schemas/Side"}
+        action: {type: string, enum: [create, update, delete, adopt, orphan, start, stop, restart, migrate, destroy, download]}
+        part: {type: string, examples: [interface net0]}
+        fields: {type: array, items: {$ref: "#/components/schemas/FieldChange"}}
+        note: {type: string}
+    FieldChange:
+      type: object
+      required: [name, old, new]
+      properties:
+        name: {type: string}
+        old: {type: string}
+        new: {type: string}
+        class: {type: string, enum: [in-place, in-place-reboot, grow-only, migrate, manual, immutable]}
+        restart: {type: boolean}
+        reason: {type: string}
+    Hold:
+      description: One with the status mirrored or synced is only a remark.
+      allOf: [{$ref: "#/components/schemas/Object"}]
+      required: [status, reason]
+      properties:
+        status: {$ref: "#/components/schemas/SyncStatus"}
+        field: {type: string}
+        reason: {type: string}
+    Unread:
+      type: object
+      required: [what, reason]
+      properties:
+        what: {type: string}
+        reason: {type: string}
+    GuardHold:
+      type: object
+      required: [hash, reasons, changes]
+      properties:
+        hash: {type: string}
+        reasons: {type: array, items: {type: string}}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+    Adoption:
+      type: object
+      properties:
+        rows: {type: integer}
+        names: {type: integer}
+        statuses: {type: integer}
+        primary_ips: {type: integer}
+    Count:
+      type: object
+      required: [kind, status, count]
+      properties:
+        kind: {type: string}
+        status: {$ref: "#/components/schemas/SyncStatus"}
+        count: {type: integer}
+    Expiry:
+      type: object
+      required: [side, at]
+      properties:
+        side: {$ref: "#/components/schemas/Side"}
+        at: {type: string, format: date-time}

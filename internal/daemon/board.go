@@ -1,0 +1,186 @@
+package daemon
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"pvebox/internal/model"
+)
+
+// maxRecent is how many changes are remembered for each cluster.
+const maxRecent = 100
+
+// Status is the reply of GET /api/v1/status.
+type Status struct {
+	Version string    `json:"version"`
+	Started time.Time `json:"started"`
+	// ConfigError is why the latest reload was refused.
+	ConfigError string          `json:"config_error,omitempty"`
+	Clusters    []ClusterStatus `json:"clusters"`
+}
+
+// ClusterStatus is what the daemon knows of one cluster.
+type ClusterStatus struct {
+	Name     string `json:"name"`
+	Schedule string `json:"schedule"`
+	DryRun   bool   `json:"dry_run"`
+	// Running is true during a pass, and Queued while one has been asked for.
+	Running  bool   `json:"running"`
+	Queued   bool   `json:"queued"`
+	Progress string `json:"progress,omitempty"`
+
+	LastPass    *PassStatus `json:"last_pass,omitempty"`
+	LastSuccess time.Time   `json:"last_success,omitzero"`
+	NextPass    time.Time   `json:"next_pass,omitzero"`
+
+	// These come from the latest pass that ran to its end.
+	Objects []model.Count    `json:"objects"`
+	Holds   []model.Hold     `json:"holds"`
+	Unread  []model.Unread   `json:"unread"`
+	Guard   *model.GuardHold `json:"guard,omitempty"`
+
+	// Recent has the changes made since the start, newest first.
+	Recent []RecentChange `json:"recent_changes"`
+}
+
+// PassStatus sums up a pass.
+type PassStatus struct {
+	Started time.Time    `json:"started"`
+	Seconds float64      `json:"seconds"`
+	Result  model.Result `json:"result"`
+	Changes int          `json:"changes"`
+	Error   string       `json:"error,omitempty"`
+}
+
+// RecentChange is a change, and the end of the pass that made it.
+type RecentChange struct {
+	At time.Time `json:"at"`
+	model.Change
+}
+
+// board is where a cluster's worker and the HTTP side meet. It outlives reloads.
+type board struct {
+	// asked holds one token, so any number of requests make one more pass.
+	asked chan struct{}
+
+	mu      sync.Mutex
+	pending Request
+	// The slices in status are replaced, never edited, so copies may be handed out.
+	status ClusterStatus
+}
+
+func newBoard() *board {
+	return &board{asked: make(chan struct{}, 1), status: ClusterStatus{
+		Queued: true, Objects: []model.Count{}, Holds: []model.Hold{}, Unread: []model.Unread{}, Recent: []RecentChange{},
+	}}
+}
+
+// ask queues a pass that starts after this moment.
+func (b *board) ask(req Request) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.status.Queued = true
+	b.pending.Woken = b.pending.Woken || req.Woken
+	b.pending.Accept = slices.Compact(append(b.pending.Accept, req.Accept...))
+	select {
+	case b.asked <- struct{}{}:
+	default:
+	}
+}
+
+// begin marks a pass as running, and returns all that was asked of it.
+func (b *board) begin() Request {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	select {
+	case <-b.asked:
+	default:
+	}
+	req := b.pending
+	b.pending, b.status.Queued, b.status.Running, b.status.NextPass = Request{}, false, true, time.Time{}
+	return req
+}
+
+func (b *board) progress(step string, done, total int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if total > 0 {
+		step = fmt.Sprintf("%s %d/%d", step, done, total)
+	}
+	if b.status.Running {
+		b.status.Progress = step
+	}
+}
+
+func (b *board) rest(until time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.status.Running, b.status.Progress, b.status.NextPass = false, "", until
+}
+
+func ended(r *model.Report) time.Time {
+	return r.Started.Add(time.Duration(r.Seconds * float64(time.Second)))
+}
+
+// remember adds a pass's changes to the recent ones.
+func (b *board) remember(r *model.Report) {
+	if r.DryRun {
+		return
+	}
+	var recent []RecentChange
+	for _, c := range r.Changes[:min(len(r.Changes), maxRecent)] {
+		recent = append(recent, RecentChange{ended(r), c})
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(recent) > 0 {
+		recent = append(recent, b.status.Recent...)
+		b.status.Recent = recent[:min(len(recent), maxRecent)]
+	}
+}
+
+// record stores a finished pass, and reports whether it ended unlike the one before.
+func (b *board) record(r *model.Report) (news bool) {
+	b.remember(r)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := &b.status
+	news = s.LastPass == nil || s.LastPass.Result != r.Result() ||
+		len(s.Holds) != len(r.Holds) || len(s.Unread) != len(r.Unread) || hashOf(s.Guard) != hashOf(r.Guard)
+	s.LastPass = &PassStatus{Started: r.Started, Seconds: r.Seconds, Result: r.Result(), Changes: len(r.Changes), Error: r.Error}
+	if r.Result() != model.ResultFailed {
+		s.LastSuccess, s.Guard = ended(r), r.Guard
+		s.Objects = append([]model.Count{}, r.Objects...)
+		s.Holds = append([]model.Hold{}, r.Holds...)
+		s.Unread = append([]model.Unread{}, r.Unread...)
+	}
+	return news
+}
+
+func hashOf(guard *model.GuardHold) string {
+	if guard == nil {
+		return ""
+	}
+	return guard.Hash
+}
+
+func (w *worker) status() ClusterStatus {
+	w.board.mu.Lock()
+	defer w.board.mu.Unlock()
+	s := w.board.status
+	s.Name, s.Schedule, s.DryRun = w.Label, w.Schedule, w.Settings.DryRun
+	return s
+}
+
+func (d *daemon) status() Status {
+	s := Status{Version: d.Version, Started: d.started}
+	if text := d.configError.Load(); text != nil {
+		s.ConfigError = *text
+	}
+	for _, w := range d.current.Load().workers {
+		s.Clusters = append(s.Clusters, w.status())
+	}
+	return s
+}

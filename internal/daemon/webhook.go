@@ -1,0 +1,143 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha512"
+	"encoding/hex"
+	"encoding/json"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"pvebox/internal/metrics"
+)
+
+const (
+	// burstDelay lets related edits gather, and lets the reply to one of
+	// pvebox's own writes catch up with the event that the write fired.
+	burstDelay = time.Second
+	// An event holds its object three times, with the rendered config context.
+	maxWebhookBody = 4 << 20
+	// NetBox's workers send far fewer than this.
+	webhooksPerSecond, webhookBurst = 200, 1000
+	maxBurstIDs                     = 10_000
+)
+
+// inbox merges webhooks into wake-ups.
+type inbox struct {
+	limit   *rate.Limiter
+	warn    rate.Sometimes
+	arrived chan struct{}
+
+	mu sync.Mutex
+	// ids has the NetBox requests behind the events. "" stands for any unknown one.
+	ids map[string]bool
+}
+
+func newInbox() *inbox {
+	return &inbox{
+		limit: rate.NewLimiter(webhooksPerSecond, webhookBurst), warn: rate.Sometimes{Interval: time.Minute},
+		arrived: make(chan struct{}, 1), ids: map[string]bool{},
+	}
+}
+
+func (in *inbox) add(id string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if len(in.ids) >= maxBurstIDs || len(id) > 64 {
+		id = ""
+	}
+	in.ids[id] = true
+	select {
+	case in.arrived <- struct{}{}:
+	default:
+	}
+}
+
+func (in *inbox) take() map[string]bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	ids := in.ids
+	in.ids = map[string]bool{}
+	return ids
+}
+
+// run wakes at most once in burstDelay, and never for pvebox's own writes.
+func (in *inbox) run(ctx context.Context, own func(id string) bool, wake func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-in.arrived:
+		}
+		ids := in.take()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(burstDelay):
+		}
+		for id := range ids {
+			if id == "" || !own(id) {
+				// The pass will also see whatever arrived during the delay.
+				in.take()
+				wake()
+				break
+			}
+		}
+	}
+}
+
+// event is all that is read of a webhook's body: which request caused it.
+type event struct {
+	// NetBox 4.6 has both; older versions the first, newer ones the second.
+	RequestID string `json:"request_id"`
+	Request   struct {
+		ID string `json:"id"`
+	} `json:"request"`
+}
+
+func (d *daemon) serveWebhook(w http.ResponseWriter, r *http.Request) {
+	secret := d.current.Load().config.Daemon.WebhookSecret
+	if !secret.IsSet() {
+		fail(w, http.StatusNotFound, "webhooks are off; set PVEBOX_WEBHOOK_SECRET")
+		return
+	}
+	refuse := func(result metrics.WebhookResult, status int, message string) {
+		d.series.Webhook(result)
+		d.webhooks.warn.Do(func() { d.Logger.Warn("webhook refused", "reason", message, "from", r.RemoteAddr) })
+		fail(w, status, message)
+	}
+	if !d.webhooks.limit.Allow() {
+		w.Header().Set("Retry-After", "1")
+		refuse(metrics.WebhookRateLimited, http.StatusTooManyRequests, "too many webhooks; the schedule will catch up")
+		return
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxWebhookBody))
+	if err != nil {
+		refuse(metrics.WebhookBadBody, http.StatusRequestEntityTooLarge, "the body is cut short, or larger than 4 MiB")
+		return
+	}
+	if !signed(body, r.Header.Get("X-Hook-Signature"), secret.Reveal()) {
+		refuse(metrics.WebhookBadSignature, http.StatusForbidden,
+			`the signature is missing or wrong; "pvebox webhook install" gives NetBox the daemon's secret`)
+		return
+	}
+	// A signed body of another shape, as from a custom template, still wakes a pass.
+	var e event
+	_ = json.Unmarshal(body, &e)
+	d.webhooks.add(cmp.Or(e.Request.ID, e.RequestID))
+	d.series.Webhook(metrics.WebhookAccepted)
+	w.WriteHeader(http.StatusAccepted)
+}
+
+func signed(body []byte, signature, secret string) bool {
+	mac := hmac.New(sha512.New, []byte(secret))
+	mac.Write(body)
+	given, err := hex.DecodeString(signature)
+	return err == nil && hmac.Equal(given, mac.Sum(nil))
+}
