@@ -32,7 +32,11 @@ func (p part) String() string {
 // defaultKey, which may be empty. It never fails: what Proxmox stored has to be
 // mirrored, valid or not.
 func ParseProps(text, defaultKey string) Props {
-	p := Props{defaultKey: defaultKey}
+	return split(text).withDefault(defaultKey)
+}
+
+func split(text string) Props {
+	var p Props
 	for field := range strings.SplitSeq(text, ",") {
 		field = strings.TrimSpace(field)
 		if key, value, ok := strings.Cut(field, "="); ok && key != "" {
@@ -41,6 +45,12 @@ func ParseProps(text, defaultKey string) Props {
 			p.parts = append(p.parts, part{"", field})
 		}
 	}
+	return p
+}
+
+// withDefault gives the first bare part its key. It is for a Props still being read.
+func (p Props) withDefault(defaultKey string) Props {
+	p.defaultKey = defaultKey
 	bare := slices.IndexFunc(p.parts, func(x part) bool { return x.key == "" && !strings.Contains(x.value, "=") })
 	if bare >= 0 && !p.Has(defaultKey) {
 		p.parts[bare].key = defaultKey
@@ -56,13 +66,17 @@ var nicModels = []string{
 // ParseNIC reads a VM's netN. The short form "virtio=MAC" appears as the keys
 // "model" and "macaddr", and String writes it back short, as Proxmox does.
 func ParseNIC(text string) Props {
-	p := ParseProps(text, "model")
+	p := split(text)
 	p.nic = true
-	i := slices.IndexFunc(p.parts, func(x part) bool { return slices.Contains(nicModels, x.key) })
-	if i >= 0 && !p.Has("macaddr") && !p.Has("model") {
+	if i := p.shortModel(); i >= 0 && !p.Has("model") && !p.Has("macaddr") {
 		p.parts = slices.Replace(p.parts, i, i+1, part{"model", p.parts[i].key}, part{"macaddr", p.parts[i].value})
 	}
-	return p
+	return p.withDefault("model")
+}
+
+// shortModel finds a NIC's part of the form "virtio=MAC", or returns -1.
+func (p Props) shortModel() int {
+	return slices.IndexFunc(p.parts, func(x part) bool { return p.nic && slices.Contains(nicModels, x.key) })
 }
 
 func (p Props) index(key string) int {
@@ -146,7 +160,8 @@ func (p Props) String() string {
 // canBeBare reports whether the default key's part reads back the same without
 // its name.
 func (p Props) canBeBare(lead part) bool {
-	return p.once(lead.key) && lead.value != "" && lead.value == strings.TrimSpace(lead.value) && !strings.Contains(lead.value, "=")
+	return p.once(lead.key) && p.shortModel() < 0 &&
+		lead.value != "" && lead.value == strings.TrimSpace(lead.value) && !strings.Contains(lead.value, "=")
 }
 
 // canBeShort reports whether a NIC reads back the same as "model=MAC".

@@ -100,6 +100,7 @@ func FuzzProps(f *testing.F) {
 	f.Add("file=a,file=b,c,=,file=", "=")
 	f.Add("model=virtio,macaddr=a,macaddr=b,e1000=c", "1")
 	f.Add("file= a", " ")
+	f.Add("model=virtio,e1000=c", "1")
 	f.Fuzz(func(t *testing.T, text, value string) {
 		for _, parse := range []func(string) Props{ParseNIC, func(s string) Props { return ParseProps(s, "file") }} {
 			p := parse(text)
