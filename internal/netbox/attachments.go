@@ -1,0 +1,121 @@
+package netbox
+
+import (
+	"context"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Attachments says, for each of some rows, what people have put on it that would
+// be lost with it. A row that is not in the result holds nothing of the kind.
+func (c *Client) Attachments(ctx context.Context, m *Model, ids []int) (map[int]string, error) {
+	found := map[int]string{}
+	checks := []func(context.Context, *Model, []string, map[int]string) error{c.ownValues}
+	if m == VMs || m == Addresses {
+		checks = append(checks, c.journalled, c.served, c.contacted)
+	}
+	for _, check := range checks {
+		if err := check(ctx, m, IDs(ids...), found); err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// personal are the fields, on any model, that pvebox does not fill or read in a pass.
+type personal struct {
+	Ref
+	Description string          `json:"description"`
+	Comments    string          `json:"comments"`
+	Label       string          `json:"label"`
+	Serial      string          `json:"serial"`
+	Tags        TagList         `json:"tags"`
+	Context     json.RawMessage `json:"local_context_data"`
+	Tenant      Link            `json:"tenant"`
+	Owner       Link            `json:"owner"`
+	Template    Link            `json:"config_template"`
+	Cable       Link            `json:"cable"`
+	NATInside   Link            `json:"nat_inside"`
+	NATOutside  []Link          `json:"nat_outside"`
+	L2VPN       Link            `json:"l2vpn_termination"`
+	FHRPGroups  int             `json:"count_fhrp_groups"`
+}
+
+func (c *Client) ownValues(ctx context.Context, m *Model, ids []string, found map[int]string) error {
+	filter := url.Values{}
+	if m == VMs {
+		// These are mirrored on a virtual machine, so its baseline tells whose they are.
+		filter["omit"] = []string{"comments", "tags", "tenant"}
+	}
+	rows, err := ListBy[personal](ctx, c, m, filter, "id", ids)
+	for _, r := range rows {
+		switch {
+		case r.Cable.ID != 0:
+			found[r.ID] = "a cable"
+		case r.Description != "", r.Comments != "", r.Label != "", r.Serial != "":
+			found[r.ID] = "a description, comment, label or serial number"
+		case slices.ContainsFunc(r.Tags, func(t Named) bool { return !IsOwnTag(t.Slug) }):
+			found[r.ID] = "a tag"
+		case len(r.Context) > len("null"):
+			found[r.ID] = "a local config context"
+		case r.Tenant.ID+r.Owner.ID+r.Template.ID != 0:
+			found[r.ID] = "a tenant, owner or template"
+		case r.NATInside.ID+len(r.NATOutside)+r.L2VPN.ID+r.FHRPGroups != 0:
+			found[r.ID] = "a link to NAT, a VPN or an FHRP group"
+		}
+	}
+	return err
+}
+
+func (c *Client) journalled(ctx context.Context, m *Model, ids []string, found map[int]string) error {
+	entries, err := ListBy[entry](ctx, c, Journal, url.Values{"assigned_object_type": {m.Type}}, "assigned_object_id", ids)
+	for _, e := range entries {
+		if e.Type == m.Type && !strings.Contains(e.Comments, markerPrefix) {
+			found[e.Object] = "a journal entry"
+		}
+	}
+	return err
+}
+
+func (c *Client) served(ctx context.Context, m *Model, ids []string, found map[int]string) error {
+	key := "virtual_machine_id"
+	if m == Addresses {
+		key = "ip_address_id"
+	}
+	services, err := ListBy[struct {
+		Ref
+		VM        Link   `json:"virtual_machine"` // up to NetBox 4.2
+		Type      string `json:"parent_object_type"`
+		Parent    int    `json:"parent_object_id"`
+		Addresses []Link `json:"ipaddresses"`
+	}](ctx, c, Services, nil, key, ids)
+	for _, s := range services {
+		switch {
+		case m == Addresses:
+			for _, address := range s.Addresses {
+				found[address.ID] = "a service"
+			}
+		case s.Type == m.Type:
+			found[s.Parent] = "a service"
+		default:
+			found[s.VM.ID] = "a service"
+		}
+	}
+	return err
+}
+
+func (c *Client) contacted(ctx context.Context, m *Model, ids []string, found map[int]string) error {
+	contacts, err := ListBy[struct {
+		Ref
+		Type   string `json:"object_type"`
+		Object int    `json:"object_id"`
+	}](ctx, c, Contacts, url.Values{"object_type": {m.Type}}, "object_id", ids)
+	for _, contact := range contacts {
+		if contact.Type == m.Type {
+			found[contact.Object] = "a contact"
+		}
+	}
+	return err
+}

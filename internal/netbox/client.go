@@ -1,0 +1,177 @@
+// Package netbox reads NetBox in pages and writes it in batches.
+//
+// Reads decode into the lean types of rows.go. Writes are described as [Op]
+// values, which may refer to rows that do not exist yet, and are carried out in
+// dependency order by [Client.Apply]. The package decides nothing.
+package netbox
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"pvebox/internal/model"
+	"pvebox/internal/transport"
+)
+
+// inFlight bounds the requests that all clusters together have open.
+const inFlight = 6
+
+// Options says how to reach NetBox.
+type Options struct {
+	// URL has any base path, but no "/api" and no final slash.
+	URL      string
+	Token    model.Secret
+	RootCAs  *x509.CertPool
+	Insecure bool
+	Timeout  time.Duration
+	Observe  func(model.Call)
+}
+
+// Client talks to one NetBox. It is safe for concurrent use.
+type Client struct {
+	url   string
+	token model.Secret
+	http  *http.Client
+	*common
+}
+
+// common is what the clients of one process share.
+type common struct {
+	slots   *semaphore.Weighted
+	own     recent
+	granted sync.Map // of permissions that a preflight has found
+}
+
+// New returns a client. It sends nothing yet.
+func New(o Options) *Client {
+	return (&Client{common: &common{slots: semaphore.NewWeighted(inFlight)}}).With(o)
+}
+
+// With returns a client that shares this one's limits and memory, so that each
+// cluster can count its own requests.
+func (c *Client) With(o Options) *Client {
+	return &Client{url: o.URL, token: o.Token, common: c.common, http: transport.NewClient(transport.Options{
+		Side: model.NetBox, RootCAs: o.RootCAs, Insecure: o.Insecure, Timeout: o.Timeout, Observe: o.Observe,
+		// Gunicorn closes an idle connection after 2 seconds.
+		IdleTimeout: time.Second,
+	})}
+}
+
+// URL is NetBox's address, without a final slash.
+func (c *Client) URL() string { return c.url }
+
+// OwnRequest reports whether a request id belongs to a recent write of this process.
+func (c *Client) OwnRequest(id string) bool { return c.own.has(id) }
+
+// Request is one call to the API.
+type Request struct {
+	Method string
+	// Model is what a refusal is blamed on. Path, if set, replaces its list path.
+	Model   *Model
+	Path    string
+	Query   url.Values
+	Body    json.RawMessage
+	IfMatch string
+}
+
+func (r Request) path() string {
+	if r.Path != "" {
+		return r.Path
+	}
+	return r.Model.Path
+}
+
+// Do sends a request and returns the reply's body. Any status but 2xx is an [*Error].
+func (c *Client) Do(ctx context.Context, r Request) (json.RawMessage, error) {
+	req, err := c.build(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.slots.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.slots.Release(1)
+
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, transport.Explain(model.NetBox, err)
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if r.Method != http.MethodGet && r.Method != http.MethodOptions {
+		c.own.add(resp.Header.Get("X-Request-ID"))
+	}
+	body, err := io.ReadAll(resp.Body)
+	switch {
+	case err != nil:
+		return nil, transport.Explain(model.NetBox, err)
+	case resp.StatusCode/100 != 2:
+		return nil, &Error{Status: resp.StatusCode, request: r, server: c.url, body: c.withoutToken(body)}
+	case resp.StatusCode != http.StatusNoContent && !json.Valid(body):
+		return nil, fmt.Errorf("%s/api/%s did not answer in JSON, so it is not NetBox's API; check PVEBOX_NETBOX_URL, and any login proxy in front of it", c.url, r.path())
+	}
+	return body, nil
+}
+
+func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {
+	target := c.url + "/api/" + r.path()
+	if len(r.Query) > 0 {
+		target += "?" + r.Query.Encode()
+	}
+	req, err := http.NewRequestWithContext(ctx, r.Method, target, bytes.NewReader(r.Body))
+	if err != nil {
+		return nil, fmt.Errorf("the NetBox URL cannot be used: %w", err)
+	}
+	req.Header.Set("Authorization", "Token "+c.token.Reveal())
+	req.Header.Set("Accept", "application/json")
+	req.Header.Set("Accept-Language", "en")
+	req.Header.Set("User-Agent", "pvebox")
+	if r.Body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if r.IfMatch != "" {
+		req.Header.Set("If-Match", r.IfMatch)
+	}
+	return req, nil
+}
+
+// withoutToken guards against a proxy or debug page that echoes the request.
+func (c *Client) withoutToken(body []byte) []byte {
+	token := c.token.Reveal()
+	secret := token[strings.LastIndexByte(token, '.')+1:]
+	if len(secret) < 8 {
+		return body
+	}
+	return bytes.ReplaceAll(body, []byte(secret), []byte("[hidden]"))
+}
+
+// recent remembers the last few thousand request ids.
+type recent struct {
+	mu       sync.Mutex
+	new, old map[string]bool
+}
+
+func (r *recent) add(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.new == nil || len(r.new) >= 2048 {
+		r.new, r.old = map[string]bool{}, r.new
+	}
+	r.new[id] = true
+}
+
+func (r *recent) has(id string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return id != "" && (r.new[id] || r.old[id])
+}

@@ -1,0 +1,228 @@
+package netbox
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"pvebox/internal/model"
+)
+
+// Inventory is one cluster's rows, each with its parts, in order of id.
+type Inventory struct {
+	VMs     []*VM
+	Devices []*Device
+}
+
+// What a list leaves out: fields of the other kind of port, and costly ones.
+var (
+	omitOnVMPort     = []string{"device", "type", "lag", "bridge", "parent"}
+	omitOnDevicePort = []string{"virtual_machine", "mode", "untagged_vlan", "tagged_vlans", "primary_mac_address", "mac_addresses"}
+	omitOnAddress    = []string{"name", "assigned_object"}
+)
+
+// ReadInventory reads all that is in a cluster.
+func (c *Client) ReadInventory(ctx context.Context, cat *Catalog, cluster int) (*Inventory, error) {
+	inv := &Inventory{}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		inv.VMs, err = again(func() ([]*VM, error) { return c.readClusterVMs(ctx, cat, cluster) })
+		return err
+	})
+	group.Go(func() (err error) {
+		inv.Devices, err = c.ReadDevices(ctx, cluster)
+		return err
+	})
+	return inv, group.Wait()
+}
+
+// again repeats a read that named a row which was deleted meanwhile: NetBox
+// answers 400 to a filter on an id that it does not have.
+func again[T any](read func() (T, error)) (T, error) {
+	for range 2 {
+		if rows, err := read(); StatusOf(err) != http.StatusBadRequest {
+			return rows, err
+		}
+	}
+	return read()
+}
+
+func (c *Client) readClusterVMs(ctx context.Context, cat *Catalog, cluster int) ([]*VM, error) {
+	var vms []*VM
+	var total int
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(into(groupCtx, c, &vms, VMs, url.Values{"cluster_id": IDs(cluster)}))
+	group.Go(func() (err error) {
+		total, err = c.Count(groupCtx, VMs, nil)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	vms = slices.DeleteFunc(vms, func(vm *VM) bool { return vm.Cluster.ID != cluster })
+	// Disks and addresses have no filter by cluster. Where the cluster is most of
+	// NetBox, reading all of them is cheaper than naming their holders.
+	return vms, c.fillVMs(ctx, cat, vms, reach{cluster: cluster, whole: len(vms)*3 >= total*2})
+}
+
+// ReadVMs reads some virtual machines with their parts, in whatever cluster they are.
+func (c *Client) ReadVMs(ctx context.Context, cat *Catalog, ids []int) ([]*VM, error) {
+	return again(func() ([]*VM, error) {
+		vms, err := ListBy[VM](ctx, c, VMs, nil, "id", IDs(ids...))
+		if err != nil {
+			return nil, err
+		}
+		return vms, c.fillVMs(ctx, cat, vms, reach{})
+	})
+}
+
+// reach says how widely the parts of some virtual machines may be asked for.
+type reach struct {
+	// cluster is set if they are all of one cluster's.
+	cluster int
+	whole   bool
+}
+
+func (c *Client) fillVMs(ctx context.Context, cat *Catalog, vms []*VM, r reach) error {
+	if len(vms) == 0 {
+		return nil
+	}
+	byID := make(map[int]*VM, len(vms))
+	for _, vm := range vms {
+		byID[vm.ID] = vm
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.fillVMPorts(ctx, vms, byID, r) })
+	group.Go(func() error { return fillContexts(ctx, c, VMs, vms, r.cluster) })
+	group.Go(func() error {
+		disks, err := listParts[Disk](ctx, c, Disks, nil, "virtual_machine_id", idsOf(vms), r.whole)
+		for _, disk := range disks {
+			if vm := byID[disk.VM.ID]; vm != nil {
+				vm.Disks = append(vm.Disks, disk)
+			}
+		}
+		return err
+	})
+	if cat.Proxbox {
+		group.Go(func() error { return c.fillCloudInits(ctx, vms, byID) })
+	}
+	return group.Wait()
+}
+
+func listParts[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, filter url.Values, key string, ids []string, whole bool) ([]*T, error) {
+	if whole {
+		return List[T, P](ctx, c, m, filter)
+	}
+	return ListBy[T, P](ctx, c, m, filter, key, ids)
+}
+
+func (c *Client) fillVMPorts(ctx context.Context, vms []*VM, byID map[int]*VM, r reach) error {
+	filter := url.Values{"omit": omitOnVMPort}
+	if r.cluster != 0 {
+		filter["cluster_id"] = IDs(r.cluster)
+	}
+	ports, err := listParts[Port](ctx, c, VMPorts, filter, "virtual_machine_id", idsOf(vms), r.cluster != 0)
+	if err != nil {
+		return err
+	}
+	ports = slices.DeleteFunc(ports, func(p *Port) bool { return byID[p.VM.ID] == nil })
+	for _, port := range ports {
+		byID[port.VM.ID].Ports = append(byID[port.VM.ID].Ports, port)
+	}
+	return c.fillAddresses(ctx, VMPorts, "vminterface_id", ports, r.whole)
+}
+
+func (c *Client) fillAddresses(ctx context.Context, m *Model, key string, ports []*Port, whole bool) error {
+	filter := url.Values{"omit": omitOnAddress, "assigned_object_type": {m.Type}}
+	addresses, err := listParts[Address](ctx, c, Addresses, filter, key, idsOf(ports), whole && len(ports) > 0)
+	byID := make(map[int]*Port, len(ports))
+	for _, port := range ports {
+		byID[port.ID] = port
+	}
+	for _, address := range addresses {
+		if port := byID[address.PortID]; port != nil && address.PortType == m.Type {
+			port.Addresses = append(port.Addresses, address)
+		}
+	}
+	return err
+}
+
+// fillCloudInits joins the plugin's rows, whose filter takes only one machine.
+func (c *Client) fillCloudInits(ctx context.Context, vms []*VM, byID map[int]*VM) error {
+	filter := url.Values{"omit": {"name"}}
+	if len(vms) == 1 {
+		filter["virtual_machine"] = IDs(vms[0].ID)
+	}
+	rows, err := List[CloudInit](ctx, c, CloudInits, filter)
+	for _, row := range rows {
+		if vm := byID[row.VM.ID]; vm != nil {
+			vm.CloudInit = row
+		}
+	}
+	return err
+}
+
+// fillContexts reads config contexts, which are costly, for managed rows alone.
+func fillContexts[H interface{ host() *Host }](ctx context.Context, c *Client, m *Model, rows []H, cluster int) error {
+	managed := map[int]*Host{}
+	var ids []int
+	for _, row := range rows {
+		if h := row.host(); h.Managed() {
+			managed[h.ID], ids = h, append(ids, h.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	filter := url.Values{"tag": {model.TagManaged}}
+	if cluster != 0 {
+		filter["cluster_id"] = IDs(cluster)
+	}
+	contexts, err := listParts[struct {
+		Ref
+		Context Context `json:"config_context"`
+	}](ctx, c, m, filter, "id", IDs(ids...), cluster != 0)
+	for _, row := range contexts {
+		// A row edited between the two reads keeps no context, and waits for the next pass.
+		if h := managed[row.ID]; h != nil && h.Stamp == row.Stamp {
+			if h.Context = row.Context; h.Context == nil {
+				h.Context = Context{}
+			}
+		}
+	}
+	return err
+}
+
+// ReadDevices reads a cluster's devices with their interfaces and addresses.
+func (c *Client) ReadDevices(ctx context.Context, cluster int) ([]*Device, error) {
+	return again(func() ([]*Device, error) {
+		devices, err := List[Device](ctx, c, Devices, url.Values{"cluster_id": IDs(cluster)})
+		if err != nil {
+			return nil, err
+		}
+		devices = slices.DeleteFunc(devices, func(d *Device) bool { return d.Cluster.ID != cluster })
+		return devices, c.FillDevices(ctx, devices)
+	})
+}
+
+// FillDevices reads the interfaces, addresses and contexts of some devices.
+func (c *Client) FillDevices(ctx context.Context, devices []*Device) error {
+	ports, err := ListBy[Port](ctx, c, DevicePorts, url.Values{"omit": omitOnDevicePort}, "device_id", idsOf(devices))
+	if err != nil {
+		return err
+	}
+	for _, device := range devices {
+		for _, port := range ports {
+			if port.Device.ID == device.ID {
+				device.Ports = append(device.Ports, port)
+			}
+		}
+	}
+	if err := c.fillAddresses(ctx, DevicePorts, "interface_id", ports, false); err != nil {
+		return err
+	}
+	return fillContexts(ctx, c, Devices, devices, 0)
+}

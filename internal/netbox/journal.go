@@ -1,0 +1,66 @@
+package netbox
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+
+	gonetbox "github.com/netbox-community/go-netbox/v4"
+)
+
+// markerPrefix starts the last line of each of pvebox's journal entries.
+const markerPrefix = "pvebox entry "
+
+// Tone is the kind of a journal entry.
+type Tone = gonetbox.JournalEntryKindValue
+
+// The tones.
+const (
+	ToneInfo    = gonetbox.JOURNALENTRYKINDVALUE_INFO
+	ToneWarning = gonetbox.JOURNALENTRYKINDVALUE_WARNING
+	ToneDanger  = gonetbox.JOURNALENTRYKINDVALUE_DANGER
+)
+
+// NewEntry returns the op that writes a journal entry on a row, unless one with
+// the same id is there. The text is Markdown.
+func NewEntry(m *Model, row *Ref, tone Tone, text, id string) *Op {
+	op := NewRow(StageJournal, Journal, id)
+	op.Marker, op.Parent = markerPrefix+id, row
+	op.Body = bodyOf(gonetbox.WritableJournalEntryRequest{
+		AssignedObjectType: m.Type, Kind: &tone, Comments: text + "\n\n*" + op.Marker + "*",
+	})
+	op.Body.Set("assigned_object_id", To(row))
+	return op
+}
+
+type entry struct {
+	Ref
+	Type     string `json:"assigned_object_type"`
+	Object   int    `json:"assigned_object_id"`
+	Comments string `json:"comments"`
+}
+
+// skipWritten finds the entries of a pass that was stopped before it could
+// record them on their rows. Those are among the newest, so one page is enough.
+func (c *Client) skipWritten(ctx context.Context, batch []*Op) error {
+	ids := make([]int, len(batch))
+	for i, op := range batch {
+		ids[i] = op.Parent.ID
+	}
+	p, err := readPage[entry](ctx, c, Journal, url.Values{
+		"assigned_object_id": IDs(ids...), "ordering": {"-id"}, "limit": {IDs(20 * len(batch))[0]},
+		"fields": {"id,assigned_object_id,comments"},
+	})
+	for _, op := range batch {
+		if slices.ContainsFunc(p.Results, func(e *entry) bool {
+			return e != nil && e.Object == op.Parent.ID && strings.Contains(e.Comments, op.Marker)
+		}) {
+			op.Result, op.Reason = Done, AlreadyWritten
+		}
+	}
+	return err
+}
+
+// AlreadyWritten is the Reason of an op that is Done without having been sent.
+const AlreadyWritten = "already written"

@@ -1,0 +1,266 @@
+package netbox
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"pvebox/internal/model"
+)
+
+// Verb is what an op does.
+type Verb string
+
+// The verbs.
+const (
+	Create Verb = "create"
+	Patch  Verb = "update"
+	Delete Verb = "delete"
+	// Allocate creates the next free address of the prefix in From.
+	Allocate Verb = "allocate"
+)
+
+// Stage orders ops. Within a stage, an op follows those it depends on.
+type Stage int
+
+// The stages. A row's own patch comes last, so that its state and status never
+// claim more than its parts and its journal hold.
+const (
+	StageSchema Stage = iota
+	StageShared
+	StageHosts
+	// StagePark frees a name that another row is about to take.
+	StagePark
+	StageVMs
+	StageParts
+	// StageRelease clears a primary IP, which can be neither moved nor unassigned.
+	StageRelease
+	StageAddresses
+	StageDeletes
+	StageJournal
+	StageRows
+)
+
+// Op is one write to one row.
+type Op struct {
+	Stage Stage
+	Verb  Verb
+	Model *Model
+	Row   *Ref
+	Body  Body
+	// After lists ops that must have succeeded first.
+	After []*Op
+	// Parent is the row whose counters the write updates. Two batches in flight
+	// never share one, or they could deadlock.
+	Parent *Ref
+	From   *Ref
+	// Marker, on a journal entry, is the text that shows it was already written.
+	Marker string
+
+	Result Result
+	// Reason is NetBox's, if it refused.
+	Reason string
+}
+
+// Result is what became of an op.
+type Result int
+
+// The results.
+const (
+	// NotSent is also the result of an op that depended on one that failed.
+	NotSent Result = iota
+	Done
+	// Stale means that the row changed or went since it was read.
+	Stale
+	Refused
+)
+
+// NewRow returns the op that creates a row. Its Row may be used in other ops at once.
+func NewRow(stage Stage, m *Model, name string) *Op {
+	op := &Op{Stage: stage, Verb: Create, Model: m}
+	op.Row = &Ref{Name: name, Creation: op}
+	return op
+}
+
+// Needs lists the ops that must succeed before this one is sent.
+func (op *Op) Needs() []*Op {
+	needs := slices.Clone(op.After)
+	for _, ref := range append(op.Body.refs(), op.Row, op.From) {
+		if ref != nil && ref.Creation != nil && ref.Creation != op {
+			needs = append(needs, ref.Creation)
+		}
+	}
+	return needs
+}
+
+// Fingerprint is equal for ops that would send the same request.
+func (op *Op) Fingerprint() string {
+	return model.Hash(op.Model.Type, string(op.Verb), op.Row.describe(), op.From.describe(), op.Body.describe())
+}
+
+func (r *Ref) describe() string {
+	switch {
+	case r == nil:
+		return ""
+	case r.ID == 0:
+		return "new " + r.Name
+	}
+	return strconv.Itoa(r.ID)
+}
+
+// Attr is the value of a field in a write.
+type Attr struct {
+	raw  json.RawMessage
+	refs []*Ref
+	list bool
+}
+
+// Null clears a field.
+var Null = Attr{raw: json.RawMessage("null")}
+
+// Raw is a value that is already JSON.
+func Raw(value json.RawMessage) Attr { return Attr{raw: value} }
+
+// Text is a text.
+func Text(text string) Attr {
+	raw, _ := json.Marshal(text) // A string always marshals.
+	return Raw(raw)
+}
+
+// TextOrNull is a text, and null for the empty one.
+func TextOrNull(text string) Attr {
+	if text == "" {
+		return Null
+	}
+	return Text(text)
+}
+
+// Literal is a number or boolean in its canonical text, and null for the empty text.
+func Literal(text string) Attr {
+	if text == "" {
+		return Null
+	}
+	return Raw(json.RawMessage(text))
+}
+
+// To is a relation, and null for nil.
+func To(ref *Ref) Attr {
+	if ref == nil {
+		return Null
+	}
+	return Attr{refs: []*Ref{ref}}
+}
+
+// ToAll is a relation to many rows.
+func ToAll(refs []*Ref) Attr { return Attr{refs: refs, list: true} }
+
+// MarshalJSON implements json.Marshaler. All rows referred to must exist by now.
+func (a Attr) MarshalJSON() ([]byte, error) {
+	if a.raw != nil {
+		return a.raw, nil
+	}
+	ids := make([]int, len(a.refs))
+	for i, ref := range a.refs {
+		ids[i] = ref.ID
+	}
+	if a.list {
+		return json.Marshal(ids)
+	}
+	return json.Marshal(ids[0])
+}
+
+// Attrs maps a field's name to its new value.
+type Attrs map[string]Attr
+
+// Body is the fields that a write sets. No other field is in the request.
+type Body struct {
+	Attrs, Custom Attrs
+	State         *model.State
+	// Holder, if set, becomes the state's Parent.
+	Holder *Ref
+}
+
+// Set sets a native field.
+func (b *Body) Set(name string, value Attr) {
+	if b.Attrs == nil {
+		b.Attrs = Attrs{}
+	}
+	b.Attrs[name] = value
+}
+
+// SetCustom sets a custom field.
+func (b *Body) SetCustom(name string, value Attr) {
+	if b.Custom == nil {
+		b.Custom = Attrs{}
+	}
+	b.Custom[name] = value
+}
+
+// Empty reports whether the body sets nothing.
+func (b *Body) Empty() bool { return len(b.Attrs)+len(b.Custom) == 0 && b.State == nil }
+
+func (b *Body) refs() []*Ref {
+	refs := []*Ref{b.Holder}
+	for _, name := range slices.Sorted(maps.Keys(b.Attrs)) {
+		refs = append(refs, b.Attrs[name].refs...)
+	}
+	return refs
+}
+
+func (b *Body) describe() string {
+	var parts []string
+	for _, attrs := range []Attrs{b.Attrs, b.Custom} {
+		for _, name := range slices.Sorted(maps.Keys(attrs)) {
+			parts = append(parts, name, string(attrs[name].raw))
+			for _, ref := range attrs[name].refs {
+				parts = append(parts, ref.describe())
+			}
+		}
+	}
+	if b.State != nil {
+		state := *b.State
+		state.Parent, state.Row = 0, 0
+		parts = append(parts, string(state.JSON()))
+	}
+	return model.Hash(parts...)
+}
+
+// item is the op's entry in a bulk request.
+func (op *Op) item() (Attrs, error) {
+	item, custom := Attrs{}, Attrs{}
+	maps.Copy(item, op.Body.Attrs)
+	maps.Copy(custom, op.Body.Custom)
+	if op.Verb == Patch || op.Verb == Delete {
+		item["id"] = To(op.Row)
+	}
+	if op.Body.State != nil {
+		state := *op.Body.State
+		state.Row = op.Row.ID
+		if op.Body.Holder != nil {
+			state.Parent = op.Body.Holder.ID
+		}
+		custom[FieldState] = Raw(state.JSON())
+	}
+	if len(custom) > 0 {
+		raw, err := json.Marshal(custom)
+		if err != nil {
+			return nil, fmt.Errorf("encode %s %s: %w", op.Model.Name, op.Row.Name, err)
+		}
+		item["custom_fields"] = Raw(raw)
+	}
+	return item, nil
+}
+
+// bodyOf turns one of go-netbox's write models into a body.
+func bodyOf(request json.Marshaler) Body {
+	var body Body
+	var fields map[string]json.RawMessage
+	raw, _ := request.MarshalJSON()  // The models hold only texts, numbers and lists.
+	_ = json.Unmarshal(raw, &fields) // And each is an object.
+	for name, value := range fields {
+		body.Set(name, Raw(value))
+	}
+	return body
+}

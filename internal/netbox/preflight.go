@@ -1,0 +1,68 @@
+package netbox
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Preflight finds a missing permission to add or change before anything is written.
+func (c *Client) Preflight(ctx context.Context, ops []*Op) error {
+	wanted := map[*Model][]string{}
+	var models []*Model
+	for _, op := range ops {
+		action := actions[methods[op.Verb]]
+		if _, known := c.granted.Load(op.Model.Permission(action)); known || op.Verb == Delete {
+			continue
+		}
+		if wanted[op.Model] == nil {
+			models = append(models, op.Model)
+		}
+		wanted[op.Model] = append(wanted[op.Model], action)
+	}
+	failures := make([]error, len(models))
+	var group errgroup.Group
+	for i, m := range models {
+		group.Go(func() error {
+			failures[i] = c.permits(ctx, m, wanted[m])
+			return nil
+		})
+	}
+	_ = group.Wait() // The failures are kept in order instead.
+	for _, err := range failures {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Client) permits(ctx context.Context, m *Model, wanted []string) error {
+	body, err := c.Do(ctx, Request{Method: http.MethodOptions, Model: m})
+	if status := StatusOf(err); status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented {
+		return nil // A proxy that drops OPTIONS: the writes will tell.
+	} else if err != nil {
+		return err
+	}
+	var reply struct {
+		Name    string
+		Actions struct{ POST, PUT json.RawMessage }
+	}
+	if err := json.Unmarshal(body, &reply); err != nil || reply.Name == "" {
+		return nil //nolint:nilerr // Not NetBox's own answer: the writes will tell.
+	}
+	has := map[string]bool{"add": reply.Actions.POST != nil, "change": reply.Actions.PUT != nil}
+	for action, ok := range has {
+		if ok {
+			c.granted.Store(m.Permission(action), true)
+		}
+	}
+	for _, action := range wanted {
+		if !has[action] {
+			return &DeniedError{Model: m, Action: action}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package netbox
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	gonetbox "github.com/netbox-community/go-netbox/v4"
+
+	"pvebox/internal/model"
+)
+
+// The custom fields of pvebox.
+const (
+	FieldVMID      = "pvebox_vmid"
+	FieldKind      = "pvebox_kind"
+	FieldPool      = "pvebox_pool"
+	FieldSync      = "pvebox_sync"
+	FieldMessage   = "pvebox_message"
+	FieldState     = "pvebox_state"
+	FieldBridge    = "pvebox_bridge"
+	FieldStorage   = "pvebox_storage"
+	FieldGateway   = "pvebox_gateway"
+	FieldResources = "pvebox_resources"
+
+	FieldCIUser      = "pvebox_ciuser"
+	FieldSSHKeys     = "pvebox_sshkeys"
+	FieldIPConfig    = "pvebox_ipconfig0"
+	FieldKeysCut     = "pvebox_sshkeys_truncated"
+	FieldCloudInitAt = "pvebox_cloudinit_synced"
+)
+
+// IsOwnField reports whether a custom field is pvebox's.
+func IsOwnField(name string) bool {
+	return slices.ContainsFunc(OwnFields, func(f OwnField) bool { return f.Name == name })
+}
+
+// IsOwnTag reports whether a tag is one that never crosses between the sides.
+func IsOwnTag(tag string) bool { return strings.HasPrefix(strings.ToLower(tag), model.TagOwn) }
+
+// OwnField describes a custom field that pvebox creates.
+type OwnField struct {
+	Name, Label, Description string
+	Type                     gonetbox.PatchedWritableCustomFieldRequestType
+	On                       []*Model
+	Group                    string
+	Choices                  []string
+	// Editable fields are for people to fill. Hidden ones are in no page or form.
+	Editable, Hidden bool
+}
+
+const (
+	text     = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_TEXT
+	longText = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_LONGTEXT
+	integer  = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_INTEGER
+	boolean  = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_BOOLEAN
+	dateTime = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_DATETIME
+	document = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_JSON
+	choice   = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_SELECT
+
+	proxmoxGroup   = "Proxmox"
+	cloudInitGroup = "Cloud-Init"
+)
+
+var (
+	onVMs     = []*Model{VMs}
+	onObjects = []*Model{VMs, Devices, Clusters}
+)
+
+// OwnFields lists them all, in the order in which NetBox shows them.
+var OwnFields = []OwnField{
+	{Name: FieldSync, Label: "Sync", Description: "How this row stands with Proxmox", Type: choice, On: onObjects, Group: proxmoxGroup, Choices: statusNames()},
+	{Name: FieldMessage, Label: "Sync message", Description: "Why, and what to do", Type: text, On: onObjects, Group: proxmoxGroup},
+	{Name: FieldVMID, Label: "VMID", Description: "Leave it empty on a new guest to get a free one", Type: integer, On: onVMs, Group: proxmoxGroup, Editable: true},
+	{Name: FieldKind, Label: "Kind", Description: "A VM, a container, or a template of either", Type: choice, On: onVMs, Group: proxmoxGroup, Editable: true,
+		Choices: []string{"qemu", "lxc", "qemu-template", "lxc-template"}},
+	{Name: FieldPool, Label: "Pool", Description: "The resource pool", Type: text, On: onVMs, Group: proxmoxGroup, Editable: true},
+	{Name: FieldBridge, Label: "Proxmox bridge", Description: "The bridge or vnet", Type: text, On: []*Model{VMPorts}, Group: proxmoxGroup, Editable: true},
+	{Name: FieldStorage, Label: "Storage", Description: "The storage that holds the volume", Type: text, On: []*Model{Disks}, Group: proxmoxGroup, Editable: true},
+	{Name: FieldGateway, Label: "Gateway", Description: "For addresses pushed from this prefix", Type: text, On: []*Model{Prefixes}, Group: proxmoxGroup, Editable: true},
+	{Name: FieldResources, Label: "Resources", Description: "Pools, storage, users, tokens and grants to push", Type: document, On: []*Model{Clusters}, Group: proxmoxGroup, Editable: true},
+	{Name: FieldCIUser, Label: "User", Type: text, On: onVMs, Group: cloudInitGroup},
+	{Name: FieldSSHKeys, Label: "SSH keys", Type: longText, On: onVMs, Group: cloudInitGroup},
+	{Name: FieldIPConfig, Label: "IP config (net0)", Type: text, On: onVMs, Group: cloudInitGroup},
+	{Name: FieldKeysCut, Label: "SSH keys truncated", Description: "Proxmox has more keys than are shown", Type: boolean, On: onVMs, Group: cloudInitGroup},
+	{Name: FieldCloudInitAt, Label: "Last synced", Type: dateTime, On: onVMs, Group: cloudInitGroup},
+	{Name: FieldState, Label: "pvebox state", Description: "What pvebox remembers of this row. Do not edit it.", Type: document, Hidden: true,
+		On: []*Model{Clusters, Devices, DevicePorts, VMs, VMPorts, Disks, MACs, Addresses, VLANs, Prefixes}},
+}
+
+func statusNames() []string {
+	names := make([]string, len(model.Statuses))
+	for i, status := range model.Statuses {
+		names[i] = string(status)
+	}
+	return names
+}
+
+// ObjectTypes names the models that the field is on.
+func (f OwnField) ObjectTypes() []string {
+	types := make([]string, len(f.On))
+	for i, m := range f.On {
+		types[i] = m.Type
+	}
+	return types
+}
+
+// Install returns the op that creates the field, or puts it on the models that
+// lack it. It is nil if the field is as it should be. A field with Choices still
+// needs its "choice_set" when it is created.
+func (f OwnField) Install(found *FieldDefinition) (*Op, error) {
+	if found == nil {
+		return f.create(), nil
+	}
+	if string(found.Type) != string(f.Type) && (f.Type != choice || string(found.Type) != string(text)) {
+		return nil, fmt.Errorf("the custom field %s is of type %s, but pvebox needs %s; rename or delete it in NetBox", f.Name, found.Type, f.Type)
+	}
+	types := slices.Concat(found.ObjectTypes, f.ObjectTypes())
+	slices.Sort(types)
+	if types = slices.Compact(types); len(types) == len(found.ObjectTypes) {
+		return nil, nil
+	}
+	op := &Op{Stage: StageSchema, Verb: Patch, Model: CustomFields, Row: &found.Ref}
+	op.Body.Set("object_types", Texts(types))
+	return op, nil
+}
+
+func (f OwnField) create() *Op {
+	place := slices.IndexFunc(OwnFields, func(other OwnField) bool { return other.Name == f.Name })
+	request := gonetbox.WritableCustomFieldRequest{
+		Name: f.Name, Label: &f.Label, Description: &f.Description, GroupName: &f.Group, Type: &f.Type,
+		ObjectTypes: f.ObjectTypes(), Weight: new(int32(100 + place)),
+		FilterLogic: gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTFILTERLOGIC_EXACT.Ptr(),
+		UiVisible:   gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIVISIBLE_IF_SET.Ptr(),
+		UiEditable:  gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIEDITABLE_YES.Ptr(),
+	}
+	if !f.Editable {
+		// Nobody searches for these, and each indexed value slows every write.
+		request.SearchWeight = new(int32(0))
+		request.UiEditable = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIEDITABLE_NO.Ptr()
+	}
+	if f.Hidden {
+		// A value that is in a form at all is saved again through it, and so changed.
+		request.UiVisible = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIVISIBLE_HIDDEN.Ptr()
+		request.UiEditable = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIEDITABLE_HIDDEN.Ptr()
+	}
+	op := NewRow(StageSchema, CustomFields, f.Name)
+	op.Body = bodyOf(request)
+	return op
+}
+
+// ChoiceSet returns the op that creates the field's choices, under the field's name.
+func (f OwnField) ChoiceSet() *Op {
+	pairs := make([][2]string, len(f.Choices))
+	for i, value := range f.Choices {
+		pairs[i] = [2]string{value, value}
+	}
+	raw, _ := json.Marshal(pairs) // Texts always marshal.
+	op := NewRow(StageSchema, ChoiceSets, f.Name)
+	op.Body.Set("name", Text(f.Name))
+	op.Body.Set("extra_choices", Raw(raw))
+	return op
+}
+
+// Texts is a list of texts.
+func Texts(texts []string) Attr {
+	raw, _ := json.Marshal(append([]string{}, texts...)) // Texts always marshal.
+	return Raw(raw)
+}
