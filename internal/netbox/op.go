@@ -264,3 +264,6 @@ func bodyOf(request json.Marshaler) Body {
 	}
 	return body
 }
+
+// String is the value as [Custom] would hold it.
+func (a Attr) String() string { return customText(a.raw) }

@@ -1,0 +1,54 @@
+// Package observe gathers what a pass knows of both sides.
+//
+// Most of it is read up front. The rest is behind a [Lookup]: planning asks, is
+// told to wait, and runs again once [Estate.Fetch] has read all that was asked
+// for in bulk. So planning does no I/O, and nothing is read that no plan needs.
+package observe
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
+)
+
+// Estate is one cluster as both sides show it.
+type Estate struct {
+	// Label is the cluster's name in the config, and Name the one in its rows' state.
+	Label, Name string
+	Settings    *model.Settings
+	// Now stands still for the whole pass.
+	Now time.Time
+	// NetBoxURL is for links.
+	NetBoxURL string
+	// Siblings are the labels of the other configured clusters.
+	Siblings []string
+
+	Proxmox *proxmox.Snapshot
+	Catalog *netbox.Catalog
+	// Cluster is nil until the cluster has a row.
+	Cluster   *netbox.Cluster
+	Inventory *netbox.Inventory
+
+	Rows *NetBoxFacts
+	Live *ProxmoxFacts
+}
+
+// Fetch reads all that planning has asked for, and reports whether there was any.
+func (e *Estate) Fetch(ctx context.Context) (bool, error) {
+	asked := false
+	group, ctx := errgroup.WithContext(ctx)
+	for _, lookups := range []set{e.Rows.set, e.Live.set} {
+		for _, l := range lookups {
+			if l.waiting() {
+				asked = true
+				group.Go(func() error { return l.fetchWanted(ctx) })
+			}
+		}
+	}
+	return asked, group.Wait()
+}

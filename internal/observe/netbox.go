@@ -1,0 +1,158 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"pvebox/internal/netbox"
+)
+
+// NetBoxFacts is what a pass reads from NetBox only on demand: rows outside the
+// cluster, found by value.
+type NetBoxFacts struct {
+	Named *Lookup[Listing, []*netbox.Named]
+	// Addresses are by host address, whatever their mask or VRF.
+	Addresses *Lookup[netip.Addr, []*netbox.Address]
+	Prefixes  *Lookup[netip.Prefix, []*netbox.Prefix]
+	VLANs     *Lookup[int, []*netbox.VLAN]
+	MACs      *Lookup[string, []*netbox.MAC]
+	// Devices are those whose name begins with a node's, in any letter case.
+	Devices *Lookup[string, []*netbox.Device]
+	// Attachments names what people have put on a row, or is empty.
+	Attachments *Lookup[RowID, string]
+	// ProxboxVMIDs are by the id of a virtual machine.
+	ProxboxVMIDs *Lookup[int, int]
+	// Emigrants are rows in other configured clusters whose guest has left them, by birthmark.
+	Emigrants *Lookup[string, *netbox.VM]
+
+	set set
+}
+
+// Listing is all rows of a model, or with Slug, that one.
+type Listing struct {
+	Model *netbox.Model
+	Slug  string
+}
+
+// RowID names a row.
+type RowID struct {
+	Model *netbox.Model
+	ID    int
+}
+
+// FindEmigrants reads what NetBoxFacts.Emigrants holds.
+type FindEmigrants func(ctx context.Context, birthmarks []string) (map[string]*netbox.VM, error)
+
+// NewNetBoxFacts returns empty tables.
+func NewNetBoxFacts(c *netbox.Client, emigrants FindEmigrants) *NetBoxFacts {
+	f := &NetBoxFacts{}
+	unnamed := url.Values{"omit": {"name"}}
+	f.Addresses = bulk(&f.set, byValue(c, netbox.Addresses, unnamed, "address", func(a *netbox.Address) netip.Addr { return a.Address.Addr() }))
+	f.Prefixes = bulk(&f.set, byValue(c, netbox.Prefixes, unnamed, "prefix", func(p *netbox.Prefix) netip.Prefix { return p.Prefix }))
+	f.VLANs = bulk(&f.set, byValue(c, netbox.VLANs, nil, "vid", func(v *netbox.VLAN) int { return v.VID }))
+	f.MACs = bulk(&f.set, byValue(c, netbox.MACs, unnamed, "mac_address", func(m *netbox.MAC) string { return m.MAC }))
+	f.Named = bulk(&f.set, reader{c}.named)
+	f.Devices = bulk(&f.set, reader{c}.devices)
+	f.Attachments = bulk(&f.set, reader{c}.attachments)
+	f.ProxboxVMIDs = bulk(&f.set, reader{c}.proxboxVMIDs)
+	f.Emigrants = bulk(&f.set, emigrants)
+	return f
+}
+
+// Outdate forgets everything.
+func (f *NetBoxFacts) Outdate() {
+	for _, l := range f.set {
+		l.reset()
+	}
+}
+
+// byValue reads the rows in which a field has any of some values, and groups them by it.
+func byValue[K comparable, T any, P netbox.Listed[T]](c *netbox.Client, m *netbox.Model, filter url.Values, field string, key func(*T) K,
+) func(context.Context, []K) (map[K][]*T, error) {
+	return func(ctx context.Context, keys []K) (map[K][]*T, error) {
+		values := make([]string, len(keys))
+		for i, k := range keys {
+			values[i] = fmt.Sprint(k)
+		}
+		rows, err := netbox.ListBy[T, P](ctx, c, m, filter, field, values)
+		found := map[K][]*T{}
+		for _, row := range rows {
+			found[key(row)] = append(found[key(row)], row)
+		}
+		return found, err
+	}
+}
+
+type reader struct{ c *netbox.Client }
+
+func (r reader) named(ctx context.Context, listings []Listing) (map[Listing][]*netbox.Named, error) {
+	found := map[Listing][]*netbox.Named{}
+	for _, l := range listings {
+		filter := url.Values{}
+		if l.Slug != "" {
+			filter.Set("slug", l.Slug)
+		}
+		rows, err := netbox.List[netbox.Named](ctx, r.c, l.Model, filter)
+		if err != nil {
+			return nil, err
+		}
+		found[l] = rows
+	}
+	return found, nil
+}
+
+func (r reader) devices(ctx context.Context, names []string) (map[string][]*netbox.Device, error) {
+	rows, err := netbox.ListBy[netbox.Device](ctx, r.c, netbox.Devices, nil, "name__isw", names)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string][]*netbox.Device{}
+	var free []*netbox.Device
+	for _, device := range rows {
+		for _, name := range names {
+			rest, ok := strings.CutPrefix(strings.ToLower(device.Name), strings.ToLower(name))
+			if !ok || rest != "" && rest[0] != '.' && rest[0] != ' ' {
+				continue
+			}
+			found[name] = append(found[name], device)
+			if device.Cluster.ID == 0 && !slices.Contains(free, device) {
+				free = append(free, device)
+			}
+		}
+	}
+	return found, r.c.FillDevices(ctx, free)
+}
+
+func (r reader) attachments(ctx context.Context, rows []RowID) (map[RowID]string, error) {
+	ids := map[*netbox.Model][]int{}
+	for _, row := range rows {
+		ids[row.Model] = append(ids[row.Model], row.ID)
+	}
+	found := map[RowID]string{}
+	for m, ids := range ids {
+		attached, err := r.c.Attachments(ctx, m, ids)
+		if err != nil && netbox.StatusOf(err) != http.StatusForbidden {
+			return nil, err
+		}
+		for _, id := range ids {
+			if found[RowID{m, id}] = attached[id]; err != nil {
+				found[RowID{m, id}] = "perhaps something that pvebox cannot see (" + err.Error() + ")"
+			}
+		}
+	}
+	return found, nil
+}
+
+func (r reader) proxboxVMIDs(ctx context.Context, _ []int) (map[int]int, error) {
+	vmids, err := r.c.ProxboxVMIDs(ctx)
+	if status := netbox.StatusOf(err); status == http.StatusForbidden || status == http.StatusNotFound {
+		// An older plugin, or no permission: MACs and names are left to match by.
+		return nil, nil
+	}
+	return vmids, err
+}

@@ -1,0 +1,119 @@
+package resource
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+)
+
+// matter is something that goes into the journal once, however many passes it lasts.
+type matter struct{ id, line string }
+
+func changeMatters(changes []model.Change) []matter {
+	var matters []matter
+	for _, c := range changes {
+		if c.Action != model.ActionUpdate || len(c.Fields) == 0 {
+			line := strings.TrimSpace(string(c.Action) + " " + code(strings.TrimSpace(c.Part+" "+c.Note)))
+			matters = append(matters, matter{model.Hash(string(c.Action), c.Part, c.Note)[:8], line})
+		}
+		for _, f := range c.Fields {
+			line := fmt.Sprintf("%s: %s → %s", code(f.Name), orNothing(f.Old), orNothing(f.New))
+			if f.Reason != "" {
+				line += " (" + f.Reason + ")"
+			}
+			matters = append(matters, matter{model.Hash(c.Part, f.Name, f.Old, f.New)[:8], line})
+		}
+	}
+	return matters
+}
+
+func holdMatters(holds []model.Hold) []matter {
+	var matters []matter
+	for _, h := range holds {
+		if h.Status.Healthy() || h.Status == model.Waiting || h.Status == model.PendingReboot {
+			continue
+		}
+		line := strings.TrimSpace(string(h.Status)+" "+code(h.Field)) + ": " + code(h.Reason)
+		id := model.Hash(string(h.Status), h.Field, h.Reason)
+		if h.Status == model.Failed {
+			// Proxmox's words for one failure can differ from try to try.
+			id = model.Hash(string(h.Status), h.Field)
+		}
+		matters = append(matters, matter{id[:8], line})
+	}
+	return matters
+}
+
+func orNothing(text string) string {
+	if text == "" {
+		return "nothing"
+	}
+	return code(text)
+}
+
+// code quotes a text so that Markdown shows it as it is.
+func code(text string) string {
+	if text == "" {
+		return ""
+	}
+	fence := "`"
+	for strings.Contains(text, fence) {
+		fence += "`"
+	}
+	text = strings.ReplaceAll(model.Clean(text), "\n", " ⏎ ")
+	if len(fence) > 1 {
+		text = " " + text + " "
+	}
+	return fence + text + fence
+}
+
+// entry returns the journal entry for those matters that a state has not noted,
+// and notes them. It is nil if there are none.
+func (o *Object) entry(state *model.State, matters []matter, tone netbox.Tone, heading string) *netbox.Op {
+	lines := []string{heading, ""}
+	ids := []string{strconv.Itoa(state.Notes)}
+	for _, m := range matters {
+		if !slices.Contains(state.Noted, m.id) {
+			lines, ids, state.Noted = append(lines, "- "+m.line), append(ids, m.id), append(state.Noted, m.id)
+		}
+	}
+	if len(ids) == 1 {
+		return nil
+	}
+	state.Notes++
+	return netbox.NewEntry(o.Row.Op.Model, o.Row.Ref(), tone, strings.Join(lines, "\n"), model.Hash(ids...))
+}
+
+// pushEntry puts a push on record before it is sent, so that a value it
+// overwrites is kept whatever happens next. A build has only its first entry.
+func (o *Object) pushEntry(push *Push) *netbox.Op {
+	if o.Building && !slices.ContainsFunc(push.Changes, func(c model.Change) bool { return c.Action == model.ActionCreate }) {
+		return nil
+	}
+	tone := netbox.ToneInfo
+	if slices.ContainsFunc(o.Wishes, func(w Wish) bool { return w.Revert }) {
+		tone = netbox.ToneWarning
+	}
+	return o.entry(push.state, changeMatters(slices.Concat(push.Changes, push.Later)), tone, "pvebox is pushing to Proxmox:")
+}
+
+// holdEntry puts new holds on record. What was noted is forgotten once nothing is open.
+func (o *Object) holdEntry(state *model.State) *netbox.Op {
+	matters := holdMatters(o.Holds)
+	if len(o.Wishes) == 0 && o.Push == nil && state.Task == nil && state.Failure == nil && state.Build == nil {
+		state.Noted = slices.DeleteFunc(state.Noted, func(id string) bool {
+			return !slices.ContainsFunc(matters, func(m matter) bool { return m.id == id })
+		})
+	}
+	// A wish that is edited again and again while it waits must not grow the state.
+	state.Noted = state.Noted[max(0, len(state.Noted)-256):]
+	tone := netbox.ToneWarning
+	if o.Status() == model.Failed {
+		tone = netbox.ToneDanger
+	}
+	return o.entry(state, matters, tone, "pvebox is holding:")
+}

@@ -1,0 +1,186 @@
+package resource
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
+)
+
+// Object is the plan for one cluster, node or guest.
+type Object struct {
+	model.Object
+	Pass *Pass
+	// Row is the object's own, or nil if it has none and gets none.
+	Row *Row
+	// Managed objects are merged three ways, and pushed.
+	Managed bool
+	// Building is true until pvebox has finished creating the object.
+	Building bool
+	// Drift has the object's own on_drift values, by field, with "default" for the rest.
+	Drift Policies
+	// Ignored objects are left out of the totals.
+	Ignored bool
+
+	Ops   []*netbox.Op
+	Holds []model.Hold
+	// Wishes are the fields that are to change in Proxmox, and Push is the next step there.
+	Wishes []Wish
+	Push   *Push
+	Risk   plan.Risk
+	// Stakes are the changes that a guard would hold.
+	Stakes   []model.Change
+	Adoption model.Adoption
+	// Unsettled means that another pass soon would carry something on.
+	Unsettled bool
+	Fields    []model.FieldExplained
+	// Seen, if not nil, collects what Proxmox holds in each field.
+	Seen model.Baseline
+}
+
+// Policies maps a field's name to what follows its drift.
+type Policies map[string]model.Policy
+
+// NewObject adds an object to the plan.
+func (p *Pass) NewObject(key model.Key, name string) *Object {
+	o := &Object{Object: model.Object{Key: key, Name: name}, Pass: p}
+	p.Objects = append(p.Objects, o)
+	return o
+}
+
+// Hold records something that was not done. The reason names the cause and the fix.
+func (o *Object) Hold(status model.Status, field, reason string) {
+	hold := model.Hold{Object: o.Object, Status: status, Field: field, Reason: model.Line(reason, 600)}
+	if !slices.Contains(o.Holds, hold) {
+		o.Holds = append(o.Holds, hold)
+	}
+}
+
+// Remark tells of something that needs no hold.
+func (o *Object) Remark(field, text string) { o.Hold(o.healthy(), field, text) }
+
+func (o *Object) healthy() model.Status {
+	if o.Managed {
+		return model.Synced
+	}
+	return model.Mirrored
+}
+
+// HoldError is an error that says which status it gives its object.
+type HoldError struct {
+	Status model.Status
+	Reason string
+}
+
+func (e *HoldError) Error() string { return e.Reason }
+
+// Holdf is an error for a field's Mirror or Push. Any other error means blocked.
+func Holdf[S ~string](status model.Status, format string, values ...S) error {
+	args := make([]any, len(values))
+	for i, value := range values {
+		args[i] = value
+	}
+	return &HoldError{Status: status, Reason: fmt.Sprintf(format, args...)}
+}
+
+// HoldFor records an error as a hold.
+func (o *Object) HoldFor(field string, err error) {
+	status := model.Blocked
+	if hold, ok := errors.AsType[*HoldError](err); ok {
+		status = hold.Status
+	}
+	if status.Healthy() {
+		status = o.healthy()
+	}
+	o.Hold(status, field, err.Error())
+}
+
+// Status is the worst of the holds.
+func (o *Object) Status() model.Status {
+	worst := o.healthy()
+	for _, hold := range o.Holds {
+		if slices.Index(model.Statuses, hold.Status) > slices.Index(model.Statuses, worst) {
+			worst = hold.Status
+		}
+	}
+	return worst
+}
+
+// Message is the holds as one line, worst first.
+func (o *Object) Message() string {
+	holds := slices.Clone(o.Holds)
+	slices.SortStableFunc(holds, func(a, b model.Hold) int {
+		return slices.Index(model.Statuses, b.Status) - slices.Index(model.Statuses, a.Status)
+	})
+	lines := make([]string, len(holds))
+	for i, hold := range holds {
+		if lines[i] = hold.Reason; hold.Field != "" {
+			lines[i] = hold.Field + ": " + hold.Reason
+		}
+	}
+	return model.Line(strings.Join(lines, " | "), 1500)
+}
+
+// Guarded reports whether a guard holds the object's risky changes.
+func (o *Object) Guarded() bool { return o.Pass.Guarded[o.Key] }
+
+// Stake records a change that the guards must count.
+func (o *Object) Stake(risk plan.Risk, change model.Change) {
+	change.Object = o.Object
+	o.Risk, o.Stakes = o.Risk|risk, append(o.Stakes, change)
+}
+
+// Write adds an op to the plan, and reports whether it can be sent. If NetBox has
+// refused it, or a row that it needs, the object fails instead. A change with no
+// action keeps the op out of the report.
+func (o *Object) Write(op *netbox.Op, change model.Change) bool {
+	o.Pass.admit(op)
+	if refused := Obstacle(op); refused != nil {
+		// What fails for want of another part of this object says nothing new.
+		if refused == op || refused.Stage <= netbox.StageHosts {
+			o.HoldFor(change.Part, refusal(refused))
+		}
+		return false
+	}
+	o.Ops = append(o.Ops, op)
+	if change.Action != "" {
+		change.Object, change.Target = o.Object, model.NetBox
+		o.Pass.changes[op] = change
+	}
+	return true
+}
+
+func refusal(op *netbox.Op) error {
+	what := strings.TrimSpace(op.Model.Name + " " + op.Row.Name)
+	hint := ""
+	if strings.Contains(op.Reason, "ustom field") && strings.Contains(op.Reason, "equired") {
+		hint = " Give it a value under custom_fields in pvebox's config."
+	}
+	return &HoldError{Status: model.Failed, Reason: fmt.Sprintf("NetBox refused to %s the %s: %s%s", op.Verb, what, op.Reason, hint)}
+}
+
+// Outcomes are those of the steps sent for the object in this pass.
+func (o *Object) Outcomes() []Outcome {
+	if o.Row == nil || len(o.Pass.Outcomes) == 0 {
+		return nil
+	}
+	return o.Pass.Outcomes[o.Row.ID()]
+}
+
+// Resolution is the side that a person has chosen for a field, or "".
+func (o *Object) Resolution(field string) model.Side {
+	r := o.Pass.Resolve
+	if r == nil || model.Key(r.Name) != o.Key || r.Field != "" && r.Field != field && !strings.HasPrefix(field, r.Field+".") {
+		return ""
+	}
+	return r.Use
+}
+
+// ResolveHint tells how to end a conflict.
+func (o *Object) ResolveHint() string {
+	return "Run: pvebox resolve " + string(o.Key) + " --use netbox|proxmox"
+}

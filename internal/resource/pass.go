@@ -1,0 +1,114 @@
+// Package resource is the kit from which every handler is made.
+//
+// A handler has a table of [Field] values for its kind. [Merge] walks the table,
+// decides each field with package plan, and turns the outcome into a write to
+// NetBox, a wish for Proxmox or a hold. The handlers are in the packages below:
+// cluster, node and guest, with ipam for the addresses that they share.
+//
+// Nothing here does I/O. The result of planning is a [Pass] full of [Object]
+// values, which package engine guards and carries out.
+package resource
+
+import (
+	"slices"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/observe"
+)
+
+// Orders is what the operator, and the pass so far, have to say to planning.
+type Orders struct {
+	// OnDrift, if set, overrides every policy.
+	OnDrift model.Policy
+	Resolve *Resolve
+	// Explain is an object whose fields are to be listed.
+	Explain model.Key
+	// Guarded objects wait for a person to accept their part of the plan.
+	Guarded map[model.Key]bool
+	// Refused has NetBox's reason for each write that it refused, by fingerprint.
+	Refused map[string]string
+	// Outcomes are those of the steps sent in this pass, by the id of the object's row.
+	Outcomes map[observe.RowID][]Outcome
+	// Seed is random for each pass. Key makes hashes that NetBox's readers cannot test.
+	Seed string
+	Key  model.Secret
+}
+
+// Resolve ends an object's conflicts in favour of one side.
+type Resolve struct {
+	// Name is the object's key. An empty Field means all.
+	Name, Field string
+	Use         model.Side
+}
+
+// Pass is one plan for one cluster.
+type Pass struct {
+	*observe.Estate
+	Orders
+	Objects []*Object
+	Unread  []model.Unread
+	// Err is a reason to write nothing at all.
+	Err error
+
+	changes map[*netbox.Op]model.Change
+	shared  shared
+}
+
+// NewPass starts a plan with what NetBox needs before any other row.
+func NewPass(estate *observe.Estate, orders Orders) *Pass {
+	p := &Pass{Estate: estate, Orders: orders, changes: map[*netbox.Op]model.Change{}}
+	p.planSchema()
+	return p
+}
+
+// Fail stops the pass. The first reason is kept.
+func (p *Pass) Fail(err error) {
+	if p.Err == nil {
+		p.Err = err
+	}
+}
+
+// NotRead records something that the pass leaves alone because it cannot see it.
+func (p *Pass) NotRead(what, reason string) {
+	if unread := (model.Unread{What: what, Reason: reason}); !slices.Contains(p.Unread, unread) {
+		p.Unread = append(p.Unread, unread)
+	}
+}
+
+// Change describes an op. Some, like journal entries, are only part of another's change.
+func (p *Pass) Change(op *netbox.Op) (model.Change, bool) {
+	change, ok := p.changes[op]
+	return change, ok
+}
+
+// admit completes an op, and marks it if NetBox has refused the same one in this pass.
+func (p *Pass) admit(op *netbox.Op) {
+	if op.Verb == netbox.Create || op.Verb == netbox.Allocate {
+		for name, value := range p.Settings.CustomFields[op.Model.Type] {
+			op.Body.SetCustom(name, netbox.Raw(value))
+		}
+	}
+	if len(p.Refused) == 0 {
+		return
+	}
+	if reason, ok := p.Refused[op.Fingerprint()]; ok {
+		op.Result, op.Reason = netbox.Refused, reason
+	}
+}
+
+// Obstacle returns the refused op that keeps one from being sent, or nil.
+func Obstacle(op *netbox.Op) *netbox.Op {
+	if op == nil || op.Result == netbox.Refused {
+		return op
+	}
+	for _, need := range op.Needs() {
+		if refused := Obstacle(need); refused != nil {
+			return refused
+		}
+	}
+	return nil
+}
+
+// Usable reports whether a row exists, or can still be created.
+func Usable(ref *netbox.Ref) bool { return ref != nil && Obstacle(ref.Creation) == nil }
