@@ -1,0 +1,28 @@
+# Runs pvebox beside netbox-docker, on that project's network.
+#
+#   cp pvebox.env.example pvebox.env    # and fill it in
+#   docker compose up -d --build
+#   docker compose exec pvebox pvebox webhook install --url http://pvebox:9841
+name: pvebox
+
+services:
+  pvebox:
+    build: ../..
+    image: pvebox
+    pull_policy: build
+    env_file: pvebox.env
+    # For the settings that have no variable:
+    # volumes: ["./config:/etc/pvebox:ro"]
+    ports: ["127.0.0.1:9841:9841"]
+    networks: [netbox]
+    restart: unless-stopped
+    stop_grace_period: 30s
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+
+networks:
+  netbox:
+    external: true
+    # "docker network ls" shows the name, which follows netbox-docker's folder.
+    name: ${NETBOX_NETWORK:-netbox-docker_default}

@@ -1,0 +1,105 @@
+rule_files: [alerts.yaml]
+evaluation_interval: 5m
+
+tests:
+  - name: stale goes by each cluster's own schedule
+    interval: 1m
+    input_series:
+      - {series: 'pvebox_sync_last_success_timestamp_seconds{cluster="stuck"}', values: 0+60x10 600x60}
+      - {series: 'pvebox_sync_interval_seconds{cluster="stuck"}', values: 60x70}
+      - {series: 'pvebox_sync_last_success_timestamp_seconds{cluster="fine"}', values: 0+60x70}
+      - {series: 'pvebox_sync_interval_seconds{cluster="fine"}', values: 60x70}
+      - {series: 'pvebox_sync_last_success_timestamp_seconds{cluster="daily"}', values: 1x70}
+      - {series: 'pvebox_sync_interval_seconds{cluster="daily"}', values: 86400x70}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: PveboxSyncStale}
+      - eval_time: 60m
+        alertname: PveboxSyncStale
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: stuck}
+            exp_annotations: {summary: Passes over stuck fail or do not run}
+
+  - name: a guard's hold fires until it is accepted
+    interval: 1m
+    input_series:
+      - {series: 'pvebox_guard_held_changes{cluster="prod"}', values: 0x4 14x20 0x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: PveboxGuardHold}
+      - eval_time: 15m
+        alertname: PveboxGuardHold
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod}
+            exp_annotations: {summary: A guard holds 14 changes in prod}
+      - {eval_time: 35m, alertname: PveboxGuardHold}
+
+  - name: failed and held objects are named, but not a passing failure
+    interval: 1m
+    input_series:
+      - {series: 'pvebox_object_problem{cluster="prod",key="qemu/101",name="db",status="failed"}', values: 1x70}
+      - {series: 'pvebox_object_problem{cluster="prod",key="qemu/102",name="web",status="failed"}', values: _x15 1x6 stale}
+      - {series: 'pvebox_object_problem{cluster="prod",key="lxc/103",name="mail",status="conflict"}', values: 1x70}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: PveboxObjectFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod, key: qemu/101, name: db}
+            exp_annotations: {summary: db (qemu/101) in prod fails to sync}
+      - {eval_time: 55m, alertname: PveboxObjectHeld}
+      - eval_time: 65m
+        alertname: PveboxObjectHeld
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod, key: lxc/103, name: mail, status: conflict}
+            exp_annotations: {summary: "mail (lxc/103) in prod is held: conflict"}
+
+  - name: a pending reboot keeps its age when the pod is replaced
+    interval: 5m
+    input_series:
+      - {series: 'pvebox_object_problem{cluster="prod",key="qemu/101",name="db",status="pending-reboot",pod="a"}', values: 1x1000 stale}
+      - {series: 'pvebox_object_problem{cluster="prod",key="qemu/101",name="db",status="pending-reboot",pod="b"}', values: _x1004 1x1100}
+    alert_rule_test:
+      - {eval_time: 6d, alertname: PveboxRebootPending}
+      - eval_time: 7d1h
+        alertname: PveboxRebootPending
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: prod, key: qemu/101, name: db}
+            exp_annotations: {summary: db (qemu/101) in prod has needed a restart for a week}
+
+  - name: a token warns two weeks ahead
+    interval: 1m
+    input_series:
+      # 14 days and 30 minutes after the start.
+      - {series: 'pvebox_token_expiry_timestamp_seconds{cluster="prod",side="proxmox"}', values: 1211400x60}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: PveboxTokenExpiring}
+      - eval_time: 35m
+        alertname: PveboxTokenExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod, side: proxmox}
+            exp_annotations: {summary: The proxmox token for prod expires within 14 days}
+
+  - name: the process itself
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pvebox",instance="a"}', values: 1x9 0x20}
+      - {series: 'up{job="other",instance="b"}', values: 0x30}
+      - {series: 'pvebox_config_last_reload_successful{instance="c"}', values: 1x9 0x20}
+      - {series: 'pvebox_webhooks_total{instance="c",result="bad_signature"}', values: 0x9 3x20}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: PveboxDown}
+      - {eval_time: 5m, alertname: PveboxConfigNotReloaded}
+      - {eval_time: 5m, alertname: PveboxWebhookRefused}
+      - eval_time: 20m
+        alertname: PveboxDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pvebox, instance: a}
+            exp_annotations: {summary: pvebox at a cannot be scraped}
+      - eval_time: 20m
+        alertname: PveboxConfigNotReloaded
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: c}
+            exp_annotations: {summary: pvebox at c refused its new config}
+      - eval_time: 20m
+        alertname: PveboxWebhookRefused
+        exp_alerts:
+          - exp_labels: {severity: info, instance: c, result: bad_signature}
+            exp_annotations: {summary: pvebox at c gets webhooks with a wrong signature}
