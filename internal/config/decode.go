@@ -29,8 +29,24 @@ type shorthander interface{ shorthand(text string) }
 // quoted matches what the YAML library quotes from the input.
 var quoted = regexp.MustCompile(" ?('[^']{2,}'|`[^`]*`|\"[^\"]{2,}\")")
 
+// pasteSlips come with text copied from a page. YAML would name no cause, or
+// would read an indented key as one of the top level.
+var pasteSlips = []struct {
+	form    *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile(`(?m)^ *(- +)?([\w-]+:|-)? *\x{A0}`), "has a no-break space, as text copied from a web page may; type a plain space"},
+	{regexp.MustCompile("(?m)^```"), "has a Markdown fence; remove the lines that start with ```"},
+}
+
 // parse reads the file's text into f. It reports whether the text was YAML.
 func (l *loader) parse(text []byte, f *file) bool {
+	for _, slip := range pasteSlips {
+		if at := slip.form.FindIndex(text); at != nil {
+			l.failAt(bytes.Count(text[:at[0]], []byte("\n"))+1, "", "%s", slip.message)
+			return false
+		}
+	}
 	stream, documents := yaml.NewDecoder(bytes.NewReader(text)), 0
 	for {
 		var document yaml.Node
