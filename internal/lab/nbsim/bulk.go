@@ -14,6 +14,9 @@ type report struct {
 	status  int
 }
 
+// gravity orders the statuses: a batch answers with the gravest of its items'.
+var gravity = []int{http.StatusBadRequest, http.StatusConflict, http.StatusForbidden}
+
 // add notes a failure under "index" or "id". It returns false if the failure
 // is one that ends the request at once.
 func (r *report) add(key string, n int, f *failure) bool {
@@ -21,14 +24,15 @@ func (r *report) add(key string, n int, f *failure) bool {
 		return false
 	}
 	errors := f.errors
-	if errors.has("detail") {
+	switch {
+	case f.status == http.StatusForbidden:
+		errors = invalid(allFields, "You do not have permission to perform this action on this object.").errors
+	case errors.has("detail"):
 		errors = object{allFields: list(errors["detail"])}
 	}
 	r.entries = append(r.entries, object{key: num(n), "errors": errors.value()}.value())
-	if r.status != http.StatusForbidden {
-		if r.status = max(r.status, f.status); f.status == http.StatusForbidden {
-			r.status = f.status
-		}
+	if slices.Index(gravity, f.status) > slices.Index(gravity, r.status) {
+		r.status = f.status
 	}
 	return true
 }
@@ -253,7 +257,7 @@ func (c *call) inBackground(m *model, write func(*model) reply) reply {
 	job.set("name", str("Bulk "+c.action()+" "+m.noun))
 	job.set("data", object{"status_code": num(outcome.status), "data": outcome.body}.value())
 	c.commit(nil, job, null)
-	link := c.link("/api/", job)
+	link := c.link(job)
 	return reply{status: http.StatusAccepted, location: link.text(), body: object{
 		"job": object{"id": num(job.id), "url": link, "status": str("pending")}.value(),
 	}.value()}

@@ -1,6 +1,7 @@
 package nbsim
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -28,7 +29,7 @@ func (c *call) record(old, next *row, message value) {
 		"time": c.server.tick(), "user": num(c.user.id), "user_name": c.user.get("username"),
 		"request_id": str(c.id), "action": str(action), "object_repr": str(c.display(r)),
 		"changed_object_type": str(r.model.label), "changed_object_id": num(r.id),
-		"prechange_data": c.snapshot(old), "postchange_data": c.snapshot(next),
+		"prechange_data": cmp.Or(c.snapshot(old), emptyObject), "postchange_data": cmp.Or(c.snapshot(next), emptyObject),
 	}) {
 		change.set(name, v)
 	}

@@ -332,7 +332,7 @@ func cleanChoiceSet(c *call, d *draft) *failure {
 			for r := range c.all(label.text()) {
 				for _, used := range spread(r.custom[definition.text("name")]) {
 					if !used.isEmpty() && !seen.has(used.text()) {
-						return invalid(allFields, "Cannot remove choice %s as there are %s objects which reference it.", used.text(), r.model.noun)
+						return invalid(allFields, "Cannot remove choice %s as there are %s objects which reference it.", used.text(), r.model.title())
 					}
 				}
 			}

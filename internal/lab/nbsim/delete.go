@@ -77,6 +77,9 @@ func (c *call) detach(gone *row) {
 			switch {
 			case f.kind == kindMany:
 				c.recompute(r, f.name, idSet(slices.DeleteFunc(r.get(f.name).ids(), func(id int) bool { return id == gone.id })))
+				if gone.model.label != tagType || !in.model.has(hasTags) {
+					c.record(r, c.find(r.model, r.id), null)
+				}
 			case gone.model.label == macType || !in.model.has(hasChangeLog):
 				c.recompute(r, f.name, null)
 			default:

@@ -35,8 +35,12 @@
 // A write validates the whole row. Deletes cascade. A VM's last_updated ignores
 // its disks and interfaces. A request line over 4094 bytes is a 400 in HTML.
 //
+// A change record can be filtered by related_object_type and related_object_id, but
+// does not show them: an interface's VM is in its prechange_data or postchange_data.
+//
 // For a token with fewer rights, create a user, an object permission and a token
-// through the API, as on a real NetBox. Constraints are enforced.
+// through the API, as on a real NetBox. Constraints are enforced. The token's
+// secret is in the reply to the POST, and 4.7 ignores one that the request proposes.
 //
 // # What it lacks
 //
@@ -52,6 +56,8 @@
 // The models_*.go files are tables: each model's fields, the releases that have
 // them, its constraints, filters and rules. The rest is one engine that knows no
 // model. TestConformance runs the same requests here and, with
-// PVEBOX_TEST_NETBOX=real, on a real NetBox, and compares the replies. Only 4.7
-// can be checked that way; the older versions follow NetBox's source.
+// PVEBOX_TEST_NETBOX=real, on a real NetBox, and compares the replies; add a case
+// to a script in testdata. Only 4.7 can be checked that way; the older versions
+// follow NetBox's source. Give it a lab of its own: for a moment, it has a config
+// context that applies to a whole cluster and custom fields on every VM.
 package nbsim

@@ -2,7 +2,6 @@ package nbsim
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 	"strings"
 )
@@ -49,8 +48,15 @@ func (c *call) queueEvent(old, next *row) {
 		q.byRow[key], q.order = e, append(q.order, e)
 	}
 	if e.next = next; next == nil {
-		e.old, e.data = old, c.render(old, old.model.fields)
+		e.old, e.data = old, c.eventData(old)
 	}
+}
+
+// eventData is a row in the form of a reply, but with URLs that name no host.
+func (c *call) eventData(r *row) value {
+	relative := *c
+	relative.base, relative.nested = c.server.basePath, map[nesting]value{}
+	return relative.render(r, r.model.fields)
 }
 
 func (e *event) name() string {
@@ -88,7 +94,7 @@ func (c *call) payload(e *event) object {
 	}
 	if e.next != nil {
 		// Nested rows are rendered as they are now; the row itself may have been rolled back.
-		payload["data"] = c.render(e.next, m.fields)
+		payload["data"] = c.eventData(e.next)
 	}
 	if c.release < v45 {
 		payload["model"] = str(m.name())
@@ -100,8 +106,13 @@ func (c *call) payload(e *event) object {
 		payload["username"], payload["request_id"] = c.user.get("username"), str(c.id)
 	}
 	if c.release >= v46 {
+		query := object{}
+		for name := range c.query {
+			query[name] = str(c.param(name))
+		}
 		payload["request"] = object{
-			"id": str(c.id), "user": c.user.get("username"), "method": str(c.request.Method), "path": str(c.request.URL.Path),
+			"id": str(c.id), "user": c.user.get("username"), "method": str(c.request.Method),
+			"path": str(c.request.URL.Path), "path_info": str(c.request.URL.Path), "GET": query.value(),
 		}.value()
 	}
 	return payload
@@ -158,7 +169,7 @@ func cleanEventRule(_ *call, d *draft) *failure {
 		return invalid("conditions", "Incorrect key(s) informed. Please check documentation.")
 	}
 	if d.get("action_object_id") == null {
-		return &failure{status: http.StatusBadRequest, errors: object{"action_object_id": list(str("This field is required."))}}
+		return invalid("action_object_id", "This field is required.")
 	}
 	return nil
 }

@@ -47,7 +47,8 @@ type field struct {
 	initial value
 
 	isRequired, isNullable, isUnique, isIndexed bool
-	isReadOnly, isHidden, isCount, ignoresCase  bool
+	isReadOnly, isHidden, ignoresCase           bool
+	isCount, isTreeCount                        bool
 
 	limit    int // of a text's length
 	min, max float64
@@ -215,6 +216,13 @@ func counter(name, label, by string) *field {
 func count(name, label, by string) *field {
 	f := counter(name, label, by)
 	f.isCount = true
+	return f
+}
+
+// treeCount is a counter that reads 0 in a nested object.
+func treeCount(name, label, by string) *field {
+	f := counter(name, label, by)
+	f.isTreeCount = true
 	return f
 }
 

@@ -12,6 +12,7 @@ type test func(*row) bool
 
 // filter is a query parameter. Most follow from a model's fields; a model lists the rest.
 type filter struct {
+	span
 	name string
 	path string // field names with spaces between, for [call.reach]
 	kind kind
@@ -42,7 +43,7 @@ func byMatch(name string, match func(c *call, r *row, want string) bool) filter 
 	return filter{name: name, match: match}
 }
 
-// lookups gives the Django comparison behind a parameter's suffix. A suffix
+// lookup gives the Django comparison behind a parameter's suffix. A suffix
 // that the kind of field lacks makes the parameter unknown.
 func (f filter) lookup(suffix string) (compare string, negate, known bool) {
 	compare = f.compare
@@ -95,6 +96,7 @@ func (c *call) compileFilters(m *model) ([]test, *failure) {
 				complaints[key] = complaint
 			}
 		}
+		f.every = f.every && !negate
 		passes := c.compile(f, compare, wanted)
 		tests = append(tests, func(r *row) bool { return passes(r) != negate })
 	}
@@ -169,7 +171,7 @@ func (c *call) compile(f filter, compare string, wanted []string) test {
 }
 
 func (c *call) findFilter(m *model, name string) (filter, bool) {
-	if i := slices.IndexFunc(m.filters, func(f filter) bool { return f.name == name }); i >= 0 {
+	if i := slices.IndexFunc(m.filters, func(f filter) bool { return f.name == name && f.covers(c.release) }); i >= 0 {
 		return m.filters[i], true
 	}
 	custom, isCustom := strings.CutPrefix(name, "cf_")

@@ -134,7 +134,7 @@ func (c *call) compareField(a, b *row, name string) int {
 			return len(x) - len(y)
 		}
 		return len(y) - len(x)
-	case f.kind == kindRef:
+	case f.kind == kindRef && c.follow(a, name) != nil && c.follow(b, name) != nil:
 		a, b = c.follow(a, name), c.follow(b, name)
 		return c.compareRows(a, b, strings.Fields(a.model.order))
 	case f.kind == kindAddress:

@@ -1,6 +1,7 @@
 package nbsim
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -47,10 +48,7 @@ func (m *model) className() string {
 	for word := range strings.FieldsSeq(m.noun) {
 		name += capitalise(word)
 	}
-	if m.label == vmInterfaceType {
-		return "VM" + name
-	}
-	return name
+	return cmp.Or(m.class, name)
 }
 
 // metadata answers OPTIONS. Its "actions" has POST with the permission to add,

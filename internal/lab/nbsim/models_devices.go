@@ -12,13 +12,13 @@ func deviceModels() []*model {
 		return slices.Concat(from(tree, fixed(null, "parent")), from(tree, fixed("0", "_depth")), []*field{
 			ref("config_template", "extras.configtemplate", protect),
 			count("device_count", deviceType, by).before(tree), count("virtualmachine_count", vmType, by).before(tree),
-			counter("device_count", deviceType, by).from(tree), counter("virtualmachine_count", vmType, by).from(tree),
+			treeCount("device_count", deviceType, by).from(tree), treeCount("virtualmachine_count", vmType, by).from(tree),
 		})
 	}
 	const brief = "device_count virtualmachine_count _depth"
 	return []*model{
 		category(manufacturerType, "dcim/manufacturers", "manufacturer", "",
-			append(fixed("0", "moduletype_count inventoryitem_count"),
+			append(from(v45, fixed("0", "moduletype_count")), fixed("0", "inventoryitem_count")[0],
 				count("devicetype_count", deviceTypeType, "manufacturer"), count("platform_count", platformType, "manufacturer"))...),
 		tree(v43, category(roleType, "dcim/device-roles", "device role", brief,
 			append(users("role", v43), color(), boolean("vm_role", true))...)),
@@ -35,7 +35,7 @@ func tree(since release, m *model) *model {
 		nameField(100).from(since), slug().from(since), description(), comments().from(since),
 	}, m.fields[4:]...)
 	for _, key := range []string{"name", "slug"} {
-		message := "A top-level device role with this " + key + " already exists."
+		message := "A device role with this " + key + " already exists."
 		if m.label == platformType {
 			message = "Platform " + key + " must be unique."
 		}
@@ -111,12 +111,25 @@ func deviceModel() *model {
 // hostFields are what devices and VMs share.
 func hostFields() []*field {
 	return []*field{
-		computed("primary_ip", func(c *call, r *row) value {
-			return c.nest(cmp.Or(c.follow(r, "primary_ip6"), c.follow(r, "primary_ip4")), "")
-		}),
-		ref("primary_ip4", ipType, setNull).unique(), ref("primary_ip6", ipType, setNull).unique(),
+		computed("primary_ip", showPrimaryIP("primary_ip6", "primary_ip4")),
+		ref("primary_ip4", ipType, setNull).unique().shownBy(showPrimaryIP("primary_ip4")),
+		ref("primary_ip6", ipType, setNull).unique().shownBy(showPrimaryIP("primary_ip6")),
 		description(), comments(), ref("config_template", "extras.configtemplate", protect),
 		document("local_context_data"), computed("config_context", (*call).configContext),
+	}
+}
+
+// showPrimaryIP shows the first of these fields that is set.
+func showPrimaryIP(names ...string) func(*call, *row) value {
+	return func(c *call, r *row) value {
+		var ip *row
+		for _, name := range names {
+			ip = cmp.Or(ip, c.follow(r, name))
+		}
+		if c.release >= v46 {
+			return c.nest(ip, "family address description nat_inside nat_outside dns_name")
+		}
+		return c.nest(ip, "")
 	}
 }
 

@@ -3,6 +3,7 @@ package nbsim
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -15,6 +16,8 @@ func extrasModels() []*model {
 }
 
 func byObjectType() filter { return byValue("object_type", "object_types", kindText) }
+
+var tagSlugPattern = regexp.MustCompile(`^[-_\pL\pN]+$`)
 
 func tagModel() *model {
 	tagged := computed("tagged_items", func(c *call, r *row) value {
@@ -29,7 +32,8 @@ func tagModel() *model {
 	return &model{
 		label: tagType, path: "extras/tags", noun: "tag", features: hasChangeLog, brief: "name slug color description", order: "weight name",
 		fields: []*field{
-			nameField(100).unique(), slug().unique(), color(), description(), weight(1000).from(v43), typeNames("object_types"), tagged,
+			slug().unique().matching(tagSlugPattern, `Enter a valid "slug" consisting of Unicode letters, numbers, underscores, or hyphens.`),
+			nameField(100).unique(), color(), description(), weight(1000).from(v43), typeNames("object_types"), tagged,
 		},
 	}
 }
@@ -85,6 +89,7 @@ func dataType(_ *call, r *row) value {
 func choiceSetModel() *model {
 	return &model{
 		label: choiceSetType, path: "extras/custom-field-choice-sets", noun: "custom field choice set",
+		page:     "extras/custom-field-choices",
 		features: hasChangeLog | hasOwner, brief: "name description choices_count",
 		fields: slices.Concat([]*field{
 			nameField(100).unique(), description(), array("extra_choices").required(), boolean("order_alphabetically", false),
@@ -177,18 +182,24 @@ func changeModel() *model {
 	changed[1].isIndexed = false
 	return &model{
 		label: changeType, path: "core/object-changes", noun: "object change", features: noWrites, order: "-id",
-		display: func(r *row) string {
-			return fmt.Sprintf("%s %s %sd by %s", r.text("changed_object_type"), r.text("object_repr"), r.text("action"), r.text("user_name"))
+		page: "core/changelog",
+		describe: func(c *call, r *row) string {
+			return fmt.Sprintf("%s %s %sd by %s", c.byLabel[r.text("changed_object_type")].title(), r.text("object_repr"), r.text("action"), r.text("user_name"))
 		},
 		fields: append(changed,
 			moment("time"), ref("user", userType, setNull), text("user_name", 150), text("request_id", 36),
-			choice("action", "", options("create=Created", "update=Updated", "delete=Deleted")), text("object_repr", 200),
+			choice("action", "", options("create=Created", "update=Updated", "delete=Deleted")),
+			text("object_repr", 200).hidden().before(v45), text("object_repr", 200).from(v45),
 			text("message", 200).from(v44), document("prechange_data"), document("postchange_data"),
 			// NetBox filters by the related object, but does not show it.
 			typeName("related_object_type").hidden(), size("related_object_id").hidden()),
 		filters: []filter{
 			{name: "time_after", path: "time", kind: kindTime, compare: "gte"},
 			{name: "time_before", path: "time", kind: kindTime, compare: "lte"},
+			// The older filters read one type only, and at first the related type had to be a content type's id.
+			{span: span{until: v45}, name: "changed_object_type", path: "changed_object_type", lastOnly: true},
+			{span: span{until: v44}, name: "related_object_type", kind: kindRef, among: "contenttypes.contenttype", amongField: "id"},
+			{span: span{until: v45}, name: "related_object_type", path: "related_object_type", lastOnly: true},
 			byValue("related_object_type", "related_object_type", kindText), byValue("related_object_id", "related_object_id", kindInteger),
 		},
 	}

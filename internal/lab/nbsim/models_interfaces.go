@@ -87,13 +87,13 @@ func cableFields() []*field {
 		}),
 		computed("link_peers", showPeers), ifLinked("link_peers_type", peerType),
 		ifLinked("connected_endpoints", showPeers), ifLinked("connected_endpoints_type", peerType),
-		ifLinked("connected_endpoints_reachable", func(*call, *row) value { return yes }),
+		computed("connected_endpoints_reachable", func(c *call, r *row) value { return flag(len(peers(c, r)) > 0) }),
 	}
 }
 
 func vmInterfaceModel() *model {
 	return &model{
-		label: vmInterfaceType, path: "virtualization/interfaces", noun: "interface", features: owned,
+		label: vmInterfaceType, path: "virtualization/interfaces", noun: "interface", class: "VMInterface", features: owned,
 		brief: "virtual_machine name description", order: "virtual_machine name", parent: "virtual_machine",
 		fields: append([]*field{ref("virtual_machine", vmType, cascade).required()},
 			interfaceFields(vmInterfaceType, "display_url virtual_machine name")...),
@@ -245,7 +245,7 @@ func applyMACShortcut(c *call, d *draft) *failure {
 	mac := c.macOn(d.row, shortcut.text())
 	if mac == nil && shortcut != null {
 		if !c.mayAtAll("add", c.byLabel[macType]) {
-			return denied()
+			return refuse(http.StatusForbidden, "You do not have permission to create MAC addresses.")
 		}
 		address, _ := normalMAC(shortcut.text())
 		mac = newRow(c.byLabel[macType])

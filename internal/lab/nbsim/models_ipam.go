@@ -1,7 +1,7 @@
 package nbsim
 
 import (
-	"fmt"
+	"math"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -49,7 +49,7 @@ func vlanGroupModel() *model {
 			computed("total_vlan_ids", func(_ *call, r *row) value { return num(vidCount(r, 1, 4094)) }).from(v46),
 			computed("utilization", func(c *call, r *row) value {
 				used := len(c.referrerIDs(vlanType, "group", r))
-				return str(fmt.Sprintf("%.2f", 100*float64(used)/float64(max(vidCount(r, 1, 4094), 1))))
+				return str(float(math.Round(1e4*float64(used)/float64(max(vidCount(r, 1, 4094), 1))) / 100).text())
 			})),
 		uniques: []unique{
 			{fields: "name scope_type scope_id", needs: "scope_id", message: "VLAN group with this Scope type, Scope id and Name already exists."},
@@ -264,7 +264,7 @@ func ipModel() *model {
 // serviceModel follows the parent, which became generic in 4.3, and 4.7's port mappings.
 func serviceModel() *model {
 	return &model{
-		label: "ipam.service", path: "ipam/services", noun: "application service", features: owned,
+		label: "ipam.service", path: "ipam/services", noun: "service", features: owned,
 		brief: "name port_mappings description", order: "name", parent: "parent",
 		fields: slices.Concat(serviceParent(), []*field{
 			nameField(100), choice("protocol", "", options("tcp=TCP", "udp=UDP", "sctp=SCTP")).required(), array("ports").required(),

@@ -66,7 +66,7 @@ func locationModel() *model {
 		fields: slices.Concat([]*field{
 			nameField(100), slug(), ref("site", siteType, cascade).required(),
 			status("planned", "staging", "active", "decommissioning", "retired"), tenant(), text("facility", 50),
-			description(), comments().from(v43), counter("rack_count", rackType, "location"),
+			description(), comments().from(v43), treeCount("rack_count", rackType, "location"),
 			counter("device_count", deviceType, "location"), count("prefix_count", prefixType, "scope_id"),
 		}, fixed(null, "parent"), fixed("0", "_depth")),
 		uniques: []unique{{fields: "name site", message: "A location with this name already exists within the specified site."}},
@@ -123,7 +123,13 @@ func contactAssignmentModel() *model {
 	return &model{
 		label: "tenancy.contactassignment", path: "tenancy/contact-assignments", noun: "contact assignment",
 		features: standard | noPage, brief: "contact role priority", order: "contact priority", parent: "object",
-		display: func(r *row) string { return fmt.Sprintf("Contact assignment %d", r.id) },
+		describe: func(c *call, r *row) string {
+			contact := c.follow(r, "contact").String()
+			if priority := r.text("priority"); priority != "" {
+				contact += " (" + capitalise(priority) + ")"
+			}
+			return fmt.Sprintf("%s -> %s", contact, c.follow(r, "object"))
+		},
 		fields: append(requiredGeneric("object"),
 			ref("contact", contactType, protect).required(), ref("role", contactRoleType, protect),
 			choice("priority", "", options("primary", "secondary", "tertiary", "inactive"))),

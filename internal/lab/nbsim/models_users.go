@@ -96,6 +96,9 @@ func tokenModel() *model {
 			if d.old == nil && !c.follow(d.row, "user").is(c.user) && !c.mayAtAll("grant", d.model) {
 				return denied()
 			}
+			if expiry, set := parseTime(d.text("expires")); set && d.old == nil && c.release >= v44 && expiry.Before(c.server.options.Now()) {
+				return invalid("expires", "Expiration time must be in the future.")
+			}
 			return nil
 		},
 		beforeSave: func(c *call, d *draft) {
@@ -103,8 +106,10 @@ func tokenModel() *model {
 			case d.old != nil:
 			case c.release < v45:
 				mint(d.row, d.sent["key"].text())
-			default:
+			case c.release < v47:
 				mint(d.row, d.sent["token"].text())
+			default:
+				mint(d.row, "")
 			}
 		},
 	}

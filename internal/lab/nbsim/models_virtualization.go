@@ -44,7 +44,7 @@ func clusterModel() *model {
 		}, scope()),
 		uniques: []unique{
 			{fields: "name group", needs: "group", message: "Cluster with this Group and Name already exists."},
-			{fields: "name scope_type scope_id", needs: "scope_id", message: "Cluster with this  site and Name already exists."},
+			{fields: "name scope_type scope_id", needs: "scope_id"},
 		},
 		filters: scopeFilters(),
 		clean: func(c *call, d *draft) *failure {

@@ -1,6 +1,7 @@
 package nbsim
 
 import (
+	"encoding/hex"
 	"fmt"
 	"math"
 	"net"
@@ -203,9 +204,21 @@ func parseAddress(_ *call, f *field, in value) (stored, complaint value) {
 	return str(p.String()), null
 }
 
+// normalMAC is as lenient as NetBox: one, two, three or six groups of hex
+// digits, each of which may lack its leading zeros. So bc:24:11 is a MAC.
 func normalMAC(s string) (string, bool) {
-	mac, err := net.ParseMAC(strings.TrimSpace(s))
-	return strings.ToUpper(mac.String()), err == nil && len(mac) == 6
+	groups := strings.Split(strings.NewReplacer("-", ":", ".", ":").Replace(strings.TrimSpace(s)), ":")
+	if 6%len(groups) != 0 || len(groups) == 1 && len(groups[0]) < 11 {
+		return "", false
+	}
+	var mac net.HardwareAddr
+	for _, group := range groups {
+		bytes, err := hex.DecodeString(strings.Repeat("0", max(12/len(groups)-len(group), 0)) + group)
+		if mac = append(mac, bytes...); err != nil || group == "" {
+			return "", false
+		}
+	}
+	return strings.ToUpper(mac.String()), len(mac) == 6
 }
 
 func parseMAC(_ *call, _ *field, in value) (stored, complaint value) {
@@ -300,23 +313,12 @@ func parseTags(c *call, f *field, in value) (stored, complaint value) {
 		return null, object{c.nonField(): complaint}.value()
 	}
 	var ids []int
-	items, complaints := in.items(), object{}
-	for i, item := range items {
+	for _, item := range in.items() {
 		id, complaint := parseRef(c, f, item)
-		if ids = append(ids, id.int()); complaint != null {
-			complaints[strconv.Itoa(i)] = complaint
+		if complaint != null {
+			return null, complaint
 		}
+		ids = append(ids, id.int())
 	}
-	switch {
-	case len(complaints) == 0:
-		return idSet(ids), null
-	case c.release >= v47:
-		return null, complaints.value()
-	}
-	for i := range items {
-		if items[i] = complaints[strconv.Itoa(i)]; items[i] == null {
-			items[i] = emptyObject
-		}
-	}
-	return null, list(items...)
+	return idSet(ids), null
 }

@@ -1,6 +1,7 @@
 package nbsim
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,13 +13,17 @@ type nesting struct {
 	fields string
 }
 
-func (c *call) link(under string, r *row) value {
-	return str(c.base + under + r.model.path + "/" + strconv.Itoa(r.id) + "/")
+func (c *call) link(r *row) value {
+	return str(c.base + "/api/" + r.model.path + "/" + strconv.Itoa(r.id) + "/")
+}
+
+func (c *call) webLink(r *row) value {
+	return str(c.base + "/" + cmp.Or(r.model.page, r.model.path) + "/" + strconv.Itoa(r.id) + "/")
 }
 
 func (c *call) display(r *row) string {
-	if r.model.has(fromProxbox) {
-		return c.follow(r, "virtual_machine").String() + " " + r.model.noun
+	if r.model.describe != nil {
+		return r.model.describe(c, r)
 	}
 	return r.String()
 }
@@ -71,15 +76,32 @@ func (c *call) nest(r *row, names string) value {
 	if r == nil {
 		return null
 	}
-	if names == "" {
-		names = r.model.brief
-	}
 	key := nesting{r, names}
 	if _, ok := c.nested[key]; !ok {
-		fields := slices.DeleteFunc(r.model.pick(briefNames(names)), func(f *field) bool { return f.isCount })
-		c.nested[key] = c.render(r, fields)
+		c.nested[key] = c.render(r, r.model.nestedFields(names))
 	}
 	return c.nested[key]
+}
+
+func (m *model) nestedFields(names string) []*field {
+	if fields, known := m.nestings[names]; known {
+		return fields
+	}
+	var fields []*field
+	for _, f := range m.pick(briefNames(cmp.Or(names, m.brief))) {
+		switch {
+		case f.isCount:
+		case f.isTreeCount:
+			fields = append(fields, fixed("0", f.name)...)
+		case names != "" && f.name == m.parent:
+			host := *f
+			fields = append(fields, host.nestedAs("display_url name"))
+		default:
+			fields = append(fields, f)
+		}
+	}
+	m.nestings[names] = fields
+	return fields
 }
 
 func briefNames(names string) []string { return append(strings.Fields(names), "id", "url", "display") }

@@ -12,11 +12,15 @@ type model struct {
 	label    string // "virtualization.virtualmachine"
 	path     string // below /api/, without slashes at the ends
 	noun     string // as messages name it
+	class    string // its name in Python, if that is not the noun
+	page     string // the path of its web page, if that is not the API's
 	features feature
 	fields   []*field
 	brief    string // the brief form's fields, beside id, url and display
 	order    string // the default ordering
 	display  func(*row) string
+	// describe replaces display where the name needs other rows.
+	describe func(*call, *row) string
 	uniques  []unique
 	filters  []filter
 
@@ -29,10 +33,11 @@ type model struct {
 	afterSave  func(*call, *draft) *failure
 	deleted    func(*call, *row)
 
-	number  int
-	byName  map[string]*field
-	columns []*field
-	indexes []*field
+	number   int
+	byName   map[string]*field
+	nestings map[string][]*field
+	columns  []*field
+	indexes  []*field
 	// inbound lists the relations that can point at this model.
 	inbound []relation
 }
@@ -66,13 +71,22 @@ func (m *model) name() string {
 	return name
 }
 
+// title is how messages name the model as a content type.
+func (m *model) title() string {
+	app, _, _ := strings.Cut(m.label, ".")
+	if app == "dcim" || app == "ipam" {
+		app = strings.ToUpper(app)
+	}
+	return capitalise(app) + " | " + m.noun
+}
+
 // unique is a database constraint. Its first field is indexed, and must be set.
 type unique struct {
 	span
 	fields  string
-	fold    bool // ignore the case of text
-	needs   string
-	message string
+	fold    bool   // ignore the case of text
+	needs   string // another field that must be set
+	message string // without one, only the database checks, and a clash is a 500
 }
 
 // schema is the models of one NetBox version.
@@ -119,6 +133,7 @@ func (m *model) complete(r release) {
 	m.order = cmp.Or(m.order, "name")
 	m.uniques = slices.DeleteFunc(m.uniques, func(u unique) bool { return !u.covers(r) })
 	m.fields = slices.DeleteFunc(slices.Concat(m.head(), m.fields, m.tail()), func(f *field) bool { return !f.covers(r) })
+	m.nestings = map[string][]*field{}
 	m.byName = make(map[string]*field, len(m.fields))
 	for _, f := range m.fields {
 		m.byName[f.name] = f
@@ -136,10 +151,10 @@ func (m *model) complete(r release) {
 func (m *model) head() []*field {
 	head := []*field{
 		computed("id", func(_ *call, r *row) value { return num(r.id) }),
-		computed("url", func(c *call, r *row) value { return c.link("/api/", r) }),
+		computed("url", (*call).link),
 	}
 	if !m.has(noPage) {
-		head = append(head, computed("display_url", func(c *call, r *row) value { return c.link("/", r) }))
+		head = append(head, computed("display_url", (*call).webLink))
 	}
 	return append(head, computed("display", func(c *call, r *row) value { return str(c.display(r)) }))
 }

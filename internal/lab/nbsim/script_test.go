@@ -1,6 +1,7 @@
 package nbsim_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -25,7 +26,8 @@ import (
 // keys, a string may be longer, and "<absent>" is a key that must be missing.
 // @4.4-4.6 keeps a request, or one of several statuses, to those series. $u is
 // unique to the run, $site is the id of the reply named so, and ${site.name} is
-// any part of it. "include FILE" runs another script first. A status with a ~
+// any part of it; so are ${site_etag}, ${site_request} (the request's id) and a
+// token's ${token_secret}. "include FILE" runs another script first. A status with a ~
 // is a reply that the two servers may word differently.
 type step struct {
 	where                    string
@@ -191,6 +193,7 @@ func (s *session) run(st *step) response {
 	s.noteCreated(r)
 	if st.name != "" {
 		s.known[st.name], s.known[st.name+"_etag"], s.known[st.name+"_request"] = r.body, r.header.Get("ETag"), r.header.Get("X-Request-ID")
+		s.known[st.name+"_secret"] = cmp.Or(dig(r.body, "token"), dig(r.body, "key"))
 	}
 	var want any
 	if err := json.Unmarshal([]byte(s.expand(st.want)), &want); st.want != "" && err != nil {

@@ -143,7 +143,7 @@ func (c *call) runValidator(d *draft) *failure {
 
 func (c *call) checkUniques(d *draft) *failure {
 	for _, u := range d.model.uniques {
-		if c.clashes(d.row, u) {
+		if u.message != "" && c.clashes(d.row, u) {
 			return invalid(allFields, "%s", u.message)
 		}
 	}

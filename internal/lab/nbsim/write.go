@@ -149,7 +149,7 @@ func (c *call) createOne(m *model) reply {
 		return f.reply()
 	}
 	answer := c.one(http.StatusCreated, r)
-	answer.location = c.link("/api/", r).text()
+	answer.location = c.link(r).text()
 	return answer
 }
 
