@@ -135,7 +135,8 @@ func TestNamesAreWellFormedAndDocumented(t *testing.T) {
 	families, _ := m.Gather()
 	for _, family := range families {
 		name := family.GetName()
-		if !strings.HasPrefix(name, "pvebox_process_") && !(strings.HasPrefix(name, "pvebox_") && strings.Contains(string(page), "| `"+name+"` |")) {
+		documented := strings.HasPrefix(name, "pvebox_process_") || strings.Contains(string(page), "| `"+name+"` |")
+		if !documented || !strings.HasPrefix(name, "pvebox_") {
 			t.Errorf("%s lacks the prefix, or a row in docs/metrics.md", name)
 		}
 	}
