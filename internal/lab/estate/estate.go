@@ -4,7 +4,8 @@
 //	sim := pvesim.StartTest(t, spec)
 //
 // Equal options give equal estates. Estates with different [Options.Range]
-// share no name, MAC, UUID, VLAN or address, so they can share one NetBox.
+// share no cluster, node or guest name, and no NIC's MAC, VLAN or address, so
+// they can share one NetBox. Tags and pools have the same names in all.
 package estate
 
 import (

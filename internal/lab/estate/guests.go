@@ -68,7 +68,7 @@ func (b *builder) tag() int { return b.vlan(b.index % guestVLANs) }
 
 func (b *builder) volume(storage, prefix string, number int) string {
 	if storage == "shared" {
-		return fmt.Sprintf("shared:%d/%s-%[1]d-disk-%[3]d.raw", b.guest.VMID, prefix, number)
+		return fmt.Sprintf("shared:%d/%s-%[1]d-disk-%[3]d.qcow2", b.guest.VMID, prefix, number)
 	}
 	return fmt.Sprintf("%s:%s-%d-disk-%d", storage, prefix, b.guest.VMID, number)
 }

@@ -78,8 +78,7 @@ func (s *Sim) getDatacenter(c *call) (reply, error) {
 		switch {
 		case !among(key, "console tag-style") && !s.can(c, "/", "Sys.Audit"):
 		case among(key, "tag-style next-id user-tag-access ha crs"):
-			parts, _ := schema.Object{}.Parse(value)
-			data[key] = Options(parts).object("case-sensitive")
+			data[key] = Options(schema.Object{}.Read(value)).object("case-sensitive")
 		case key == "registered-tags":
 			data[key] = schema.SplitList(value)
 		default:

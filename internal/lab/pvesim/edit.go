@@ -65,8 +65,7 @@ func (g *guest) tidy() {
 
 // datacenterValue returns one key of a datacenter option that is a property string.
 func (s *Sim) datacenterValue(option, key string) string {
-	values, _ := schema.Object{}.Parse(s.datacenter[option])
-	return values[key]
+	return schema.Object{}.Read(s.datacenter[option])[key]
 }
 
 func (s *Sim) normalTags(text string) string {

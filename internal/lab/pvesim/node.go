@@ -55,7 +55,7 @@ func (s *Sim) SetNodeOnline(name string, online bool) error {
 	switch {
 	case n == nil:
 		return fmt.Errorf("there is no node %q", name)
-	case online == n.online():
+	case online == n.online(), s.isClosed():
 		return nil
 	case online:
 		n.offlineSince = time.Time{}

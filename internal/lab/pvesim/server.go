@@ -97,14 +97,21 @@ func (n *node) listen() error {
 // Close stops every node's server.
 func (s *Sim) Close() {
 	defer s.lock()()
-	select {
-	case <-s.closed:
+	if s.isClosed() {
 		return
-	default:
-		close(s.closed)
 	}
+	close(s.closed)
 	for _, n := range s.nodes {
 		n.stop()
+	}
+}
+
+func (s *Sim) isClosed() bool {
+	select {
+	case <-s.closed:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -67,7 +67,9 @@ type Node struct {
 	Port       int         // on loopback; default: any free one
 }
 
-// Interface is one entry of a node's network configuration.
+// Interface is one entry of a node's network configuration. The option
+// "further_addresses" lists address lines that the API does not show, and that
+// any edit of the node's network loses.
 type Interface struct {
 	Name    string
 	Type    string  // eth, bond, bridge, vlan, OVSBridge, OVSBond, OVSPort or OVSIntPort

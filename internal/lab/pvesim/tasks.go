@@ -140,7 +140,9 @@ func (s *Sim) HoldTasks(taskType string) (release func()) {
 	}
 }
 
-// FailNextTask makes the next task of a type ("" for any) end with this error, and do nothing.
+// FailNextTask makes the next task of a type ("" for any) end with this error, and do
+// nothing. A clone that loses the race for a storage, for one, ends with
+// "cfs-lock 'storage-shared' error: got lock request timeout".
 func (s *Sim) FailNextTask(taskType, message string) {
 	defer s.lock()()
 	s.tasks.outcomes[taskType] = append(s.tasks.outcomes[taskType], outcome{failure: cmp.Or(message, "unexpected status")})

@@ -62,7 +62,7 @@ func splitVolID(volID string) (storageID, name string) {
 }
 
 func isCloudInit(volID string) bool {
-	return strings.HasSuffix(strings.TrimSuffix(volID, path.Ext(volID)), "cloudinit") || strings.HasSuffix(volID, "cloudinit")
+	return strings.HasSuffix(strings.TrimSuffix(strings.TrimSuffix(volID, ".qcow2"), ".raw"), "cloudinit")
 }
 
 func (s *Sim) keyFor(n *node, volID string) volumeKey {
@@ -99,7 +99,7 @@ func (s *Sim) moveVolume(from, to volumeKey) {
 }
 
 func (g *guest) isDrive(key string) bool {
-	return among(family(key), g.kind.pick("ide sata scsi virtio efidisk tpmstate", "rootfs mp")) && key != "scsihw"
+	return among(family(key), g.kind.pick("ide sata scsi virtio efidisk tpmstate", "rootfs mp"))
 }
 
 func (g *guest) holdsVolume(key string) bool { return g.isDrive(key) || family(key) == "unused" }

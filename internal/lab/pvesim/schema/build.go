@@ -81,8 +81,7 @@ func (g Guest) Keys(option string) Object {
 
 // Parse returns what can be read of an option's value.
 func (g Guest) Parse(option, value string) Values {
-	values, _ := g.Keys(option).Parse(value)
-	return values
+	return g.Keys(option).Read(value)
 }
 
 var (

@@ -14,9 +14,31 @@ import (
 type Values map[string]string
 
 // Parse reads a property string such as "virtio=MAC,bridge=vmbr0". It resolves
-// aliases, and turns booleans into 0 or 1. On an error it still returns the
-// parts that it could read, since a config file may hold anything.
+// aliases, turns booleans into 0 or 1, and checks the values.
 func (o Object) Parse(text string) (Values, error) {
+	values, err := o.split(text)
+	if err != nil {
+		return nil, err
+	}
+	problems := o.Check(values)
+	if len(problems) == 0 {
+		return values, nil
+	}
+	message := "format error"
+	for _, key := range slices.Sorted(maps.Keys(problems)) {
+		message += "\n" + key + ": " + problems[key]
+	}
+	return nil, errors.New(message)
+}
+
+// Read returns the parts of a stored property string that can be read, with no
+// checks: a config file may hold anything.
+func (o Object) Read(text string) Values {
+	values, _ := o.split(text)
+	return values
+}
+
+func (o Object) split(text string) (Values, error) {
 	values := Values{}
 	var first error
 	for part := range strings.SplitSeq(text, ",") {
@@ -27,18 +49,7 @@ func (o Object) Parse(text string) (Values, error) {
 			first = err
 		}
 	}
-	if first != nil {
-		return values, first
-	}
-	problems := o.Check(values)
-	if len(problems) == 0 {
-		return values, nil
-	}
-	message := "format error"
-	for _, key := range slices.Sorted(maps.Keys(problems)) {
-		message += "\n" + key + ": " + problems[key]
-	}
-	return values, errors.New(message)
+	return values, first
 }
 
 func (o Object) parsePart(values Values, part string) error {

@@ -3,7 +3,7 @@ package schema
 // QEMU returns the options of a VM in a major version of Proxmox.
 func QEMU(major int) Guest {
 	options := merge(commonOptions, qemuScalars, qemuDevices)
-	create := merge(creating, Object{"archive": text.long(255), "live-restore": boolean})
+	create := merge(creating, Object{"archive": text.long(255), "bwlimit": atLeast(0), "live-restore": boolean})
 	if major >= 9 {
 		options["allow-ksm"], options["intel-tdx"], create["ha-managed"] = boolean, text, boolean
 	}

@@ -174,8 +174,9 @@ func (p Property) checkBounds(value string) error {
 }
 
 var (
-	patterns    sync.Map
-	perlDialect = strings.NewReplacer(`(?^:`, `(?:`, `(?^i:`, `(?i:`, `{,`, `{0,`, `\0`, `\x00`)
+	patterns sync.Map
+	// Go counts repeats only to 1,000, so the one longer bound is dropped.
+	perlDialect = strings.NewReplacer(`{0,4096}`, `*`, `(?^:`, `(?:`, `(?^i:`, `(?i:`, `{,`, `{0,`, `\0`, `\x00`)
 )
 
 // perlPattern compiles a schema's pattern, anchored as Proxmox anchors it.
