@@ -9,7 +9,8 @@ import (
 	"pvebox/internal/lab/pvesim/schema"
 )
 
-// updateContainer is PUT config. Unlike a VM's, it saves nothing if it fails.
+// updateContainer is PUT config. Unlike a VM's, it saves nothing if it fails,
+// but for a NIC that was already plugged in.
 func (s *Sim) updateContainer(c *call, g *guest) (reply, error) {
 	e, err := readEdit(c, g)
 	if err != nil {
@@ -24,8 +25,9 @@ func (s *Sim) updateContainer(c *call, g *guest) (reply, error) {
 		return nil, err
 	}
 	before := g.clone()
-	if err := s.editContainer(g, e); err != nil {
+	if plugged, err := s.editContainer(g, e); err != nil {
 		g.conf = before
+		maps.Copy(g.current, plugged)
 		return nil, err
 	}
 	return nil, nil
@@ -112,7 +114,7 @@ func (s *Sim) checkContainerEdit(g *guest, e edit) error {
 	return nil
 }
 
-func (s *Sim) editContainer(g *guest, e edit) error {
+func (s *Sim) editContainer(g *guest, e edit) (plugged Options, err error) {
 	for _, key := range slices.Concat(e.revert, e.deletes) {
 		g.revert(key)
 	}
@@ -122,7 +124,7 @@ func (s *Sim) editContainer(g *guest, e edit) error {
 	for _, key := range e.set.keys() {
 		value, err := s.containerValue(g, key, e.set[key])
 		if err != nil {
-			return err
+			return nil, err
 		}
 		g.revert(key)
 		g.pending[key] = value
@@ -130,12 +132,16 @@ func (s *Sim) editContainer(g *guest, e edit) error {
 	g.dropSettled()
 	// Everything that can fail comes first, so that no volume is freed by a write that fails.
 	var ready []string
+	plugged = Options{}
 	for _, key := range g.pendingKeys() {
 		if g.running && !g.appliesLive(key) {
 			continue
 		}
 		if err := s.realise(g, key); err != nil {
-			return badParam(key, "unable to apply pending change %s : %v", key, err)
+			return plugged, badParam(key, "unable to apply pending change %s : %v", key, err)
+		}
+		if g.running && family(key) == "net" && g.pending.has(key) {
+			plugged[key] = g.pending[key]
 		}
 		ready = append(ready, key)
 	}
@@ -143,7 +149,7 @@ func (s *Sim) editContainer(g *guest, e edit) error {
 		s.applyPending(g, key)
 	}
 	g.tidy()
-	return nil
+	return plugged, nil
 }
 
 // containerValue rewrites a value as Proxmox does before it saves it.

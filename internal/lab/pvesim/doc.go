@@ -43,6 +43,10 @@
 //     [Sim.SetLatency], [Sim.HoldTasks], [Sim.FailNextTask], [Sim.SetTaskDuration].
 //   - Watch: [Sim.Requests], [Sim.Writes], [Sim.RequestCount], [Sim.MaxInFlight].
 //
+// Not simulated are backups and restores, replication jobs, moving disks, and
+// the few workers that make a busy node queue its requests. A call without a
+// route here gets a 501.
+//
 // Tasks finish at once unless told otherwise. The simulator's clock runs with
 // the real one, and [Sim.Advance] moves it forward without waiting.
 package pvesim

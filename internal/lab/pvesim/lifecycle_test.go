@@ -104,6 +104,13 @@ func TestFailedWriteLeavesValuesPending(t *testing.T) {
 	equal(t, "pending", c.sim.Guest(100).Pending, options{"cores": "4"})
 }
 
+func TestFailedContainerWriteKeepsOnlyPluggedNICs(t *testing.T) {
+	c := start(t, twoGuests())
+	c.fails(400, "vmbr9", "PUT", ct+"/config", options{"cores": "4", "net1": "name=eth1,bridge=vmbr1", "net2": "name=eth2,bridge=vmbr9"})
+	config := c.sim.Guest(101).Config
+	equal(t, "cores, net1, net2 saved", []bool{config["cores"] != "", config["net1"] != "", config["net2"] != ""}, []bool{false, true, false})
+}
+
 func TestPower(t *testing.T) {
 	c := start(t, twoGuests())
 	c.fails(200, "already running", "POST", vm+"/status/start", nil)

@@ -121,55 +121,70 @@ func (s *Sim) poolsOf(path string) (pools []string) {
 	return pools
 }
 
-// privileges returns what a user or token holds on path.
-func (s *Sim) privileges(id, path string) holding {
+// rolesOf returns the sets of roles that bound a user or token on path. A
+// token with separate privileges has two: its own and its user's.
+func (s *Sim) rolesOf(id, path string) []holding {
 	owner, tokenName, isToken := strings.Cut(id, "!")
-	u := s.access.users[owner]
-	if u == nil || isToken && u.tokens[tokenName] == nil {
-		return nil
+	switch u := s.access.users[owner]; {
+	case u == nil || isToken && u.tokens[tokenName] == nil:
+		return []holding{nil}
+	case isToken && u.tokens[tokenName].conf.on("privsep"):
+		return []holding{s.granted(id, path), s.granted(owner, path)}
 	}
-	if !isToken || !u.tokens[tokenName].conf.on("privsep") {
-		return s.granted(owner, path)
-	}
-	held, owners := s.granted(id, path), s.granted(owner, path)
-	for privilege := range held {
-		if propagate, shared := owners[privilege]; shared {
-			held[privilege] = held[privilege] && propagate
-		} else {
-			delete(held, privilege)
-		}
-	}
-	return held
+	return []holding{s.granted(owner, path)}
 }
 
 func (s *Sim) granted(id, path string) holding {
-	roles := holding{"Administrator": true}
-	if id != RootUser {
-		roles = s.access.rolesAt(id, path)
-		for _, pool := range s.poolsOf(path) {
-			for role := range s.access.rolesAt(id, "/pool/"+pool) {
-				if _, direct := roles[role]; !direct {
-					roles[role] = false
-				}
+	if id == RootUser {
+		return holding{"Administrator": true}
+	}
+	roles := s.access.rolesAt(id, path)
+	for _, pool := range s.poolsOf(path) {
+		for role := range s.access.rolesAt(id, "/pool/"+pool) {
+			if _, direct := roles[role]; !direct {
+				roles[role] = false
 			}
 		}
 	}
 	if _, barred := roles[noAccess]; barred {
 		return nil
 	}
-	held := make(holding, len(s.access.roles["Administrator"]))
-	for role, propagate := range roles {
-		for _, privilege := range s.access.roles[role] {
-			held[privilege] = held[privilege] || propagate
+	return roles
+}
+
+// gives reports whether every one of the sets has a role with the privilege.
+func (a *access) gives(sets []holding, privilege string) (held, propagates bool) {
+	held, propagates = true, true
+	for _, roles := range sets {
+		found, foundPropagating := false, false
+		for role, propagate := range roles {
+			if slices.Contains(a.roles[role], privilege) {
+				found, foundPropagating = true, foundPropagating || propagate
+			}
+		}
+		held, propagates = held && found, propagates && foundPropagating
+	}
+	return held, propagates
+}
+
+// privileges returns what a user or token holds on path.
+func (s *Sim) privileges(id, path string) holding {
+	sets, all := s.rolesOf(id, path), holding{}
+	for _, privilege := range s.access.roles["Administrator"] {
+		if held, propagates := s.access.gives(sets, privilege); held {
+			all[privilege] = propagates
 		}
 	}
-	return held
+	return all
 }
 
 // can reports whether the caller holds any of the privileges on path.
 func (s *Sim) can(c *call, path string, anyOf ...string) bool {
-	held := s.privileges(c.user, path)
-	return slices.ContainsFunc(anyOf, func(privilege string) bool { _, ok := held[privilege]; return ok })
+	sets := s.rolesOf(c.user, path)
+	return slices.ContainsFunc(anyOf, func(privilege string) bool {
+		held, _ := s.access.gives(sets, privilege)
+		return held
+	})
 }
 
 // require is can, as an error.

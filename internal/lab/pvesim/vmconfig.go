@@ -71,7 +71,7 @@ func (s *Sim) prepareVMOptions(c *call, g *guest, set Options) error {
 			}
 			set[key], err = g.print(key, nic), s.checkBridgeAccess(c, nic)
 		case g.isDrive(key):
-			err = s.checkDriveStorage(c, g, key, g.parse(key, set[key]))
+			err = s.checkDriveStorage(c, key, g.parse(key, set[key]))
 		case key == "vmgenid" && set[key] == "1":
 			set[key] = s.newUUID(g.id() + key)
 		}

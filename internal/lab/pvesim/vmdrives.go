@@ -8,7 +8,7 @@ import (
 )
 
 // checkDriveStorage checks, before anything is saved, that the caller may use what a drive names.
-func (s *Sim) checkDriveStorage(c *call, g *guest, key string, drive Options) error {
+func (s *Sim) checkDriveStorage(c *call, key string, drive Options) error {
 	volID := drive["file"]
 	storageID, _ := splitVolID(volID)
 	size, isNew := newDiskSize(volID)
