@@ -8,7 +8,7 @@ Usage: lab.sh COMMAND
 
   up         install what is missing, start the lab and write .lab/env
   down       stop the lab and discard its data
-  reset      start again from an empty NetBox, with new tokens
+  reset      start again from an empty NetBox
   prepare    only install, and build the template databases
   stop-web   stop NetBox's web process; the data stays
   start-web  start it again
@@ -39,6 +39,10 @@ if ((EUID == 0)); then
 	state=/var/cache/pvebox-lab
 	as_postgres=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
 fi
+
+# The packages are installed uncompiled. Python must keep what it compiles on
+# first use, or each start would compile all of Django again.
+unset PYTHONDONTWRITEBYTECODE
 
 say() { echo "lab: $*" >&2; }
 
@@ -124,7 +128,11 @@ reset() {
 	install_all
 	running postgres || discard_lab
 	choose_options
-	discard_lab
+	if running redis && [[ -f $lab/resettable && $plugin == "$(remembered plugin "")" ]]; then
+		wipe
+	else
+		discard_lab
+	fi
 	start_lab
 }
 
@@ -133,6 +141,7 @@ start_lab() {
 		build_template "$plugin"
 		create_lab "$plugin"
 		restore "$(template "$plugin")"
+		sql 'CREATE DATABASE clean TEMPLATE netbox'
 	fi
 	[[ -n $port ]] || port=$(free_port)
 	if [[ $port != "$(remembered web.port "")" || $settings != "$(remembered settings.py "")" ]]; then
@@ -142,7 +151,10 @@ start_lab() {
 		echo "$settings" >"$lab/settings.py"
 	fi
 	start_web
-	[[ -f $lab/tokens ]] || create_tokens
+	if [[ ! -f $lab/tokens ]]; then
+		create_tokens
+		keep_logins
+	fi
 	running worker || start worker "$venv/bin/netbox" rqworker
 	await web web_answers
 	await worker worker_listens

@@ -99,6 +99,7 @@ DATABASES = {
         "USER": "netbox",
         "PORT": _read("postgres.port"),
         "CONN_MAX_AGE": 300,
+        "CONN_HEALTH_CHECKS": True,  # a reset cuts the connections
     }
 }
 REDIS = {
@@ -143,6 +144,11 @@ postgres_client() {
 	PGPASSWORD=$(<"$lab/secret") "$pg_bin/$1" -h 127.0.0.1 -p "$(<"$lab/postgres.port")" -U netbox "${@:2}"
 }
 
+# sql STATEMENT... runs statements that concern whole databases.
+sql() {
+	printf '%s;\n' "$@" | logged "$lab/restore.log" postgres_client psql -X -q -v ON_ERROR_STOP=1 -f - postgres
+}
+
 restore() {
 	gzip -dc "$1" | logged "$lab/restore.log" postgres_client psql -X -q -1 -v ON_ERROR_STOP=1 -f - netbox
 }
@@ -168,6 +174,24 @@ with open(os.environ["NETBOX_ROOT"] + "/tokens", "w") as file:
     print(f"export PVEBOX_LAB_V1_TOKEN={v1_text}", file=file)
 '
 	(umask 077 && NETBOX_ROOT=$lab logged "$lab/tokens.log" "$venv/bin/netbox" shell --no-imports -c "$script")
+}
+
+# keep_logins adds the user and the tokens to the clean copy of the database.
+keep_logins() {
+	postgres_client pg_dump -a -t users_user -t users_userconfig -t users_token netbox |
+		logged "$lab/restore.log" postgres_client psql -X -q -1 -v ON_ERROR_STOP=1 -f - clean
+	touch "$lab/resettable"
+}
+
+# wipe puts the clean copy in place under the running processes, which take far
+# longer to start than the database takes to copy.
+wipe() {
+	sql 'DROP DATABASE IF EXISTS netbox WITH (FORCE)' 'CREATE DATABASE netbox TEMPLATE clean'
+	NETBOX_ROOT=$lab logged "$lab/restore.log" "$venv/bin/python" -c '
+import redis, runpy, sys
+cache = runpy.run_path(sys.argv[1])["REDIS"]["caching"]
+redis.Redis(cache["HOST"], cache["PORT"], cache["DATABASE"], cache["PASSWORD"]).flushdb()
+' "$lab/conf/configuration.py"
 }
 
 start_web() {
