@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,7 +74,7 @@ func (c *call) limit() int {
 }
 
 func (c *call) pageLink(key string, position int) value {
-	query := url.Values(maps.Clone(c.query))
+	query := maps.Clone(c.query)
 	query.Set("limit", strconv.Itoa(c.limit()))
 	if query.Set(key, strconv.Itoa(position)); position <= 0 {
 		query.Del(key)
@@ -149,7 +148,7 @@ func (c *call) compareField(a, b *row, name string) int {
 func compareNaturally(a, b string) int {
 	for a != "" && b != "" {
 		i, j := leadingDigits(a), leadingDigits(b)
-		order := 0
+		var order int
 		if i > 0 && j > 0 {
 			x, y := strings.TrimLeft(a[:i], "0"), strings.TrimLeft(b[:j], "0")
 			order = cmp.Or(len(x)-len(y), strings.Compare(x, y))
