@@ -141,14 +141,11 @@ func (b *board) remember(r *model.Report) {
 	}
 }
 
-// record stores a finished pass, and reports whether it ended unlike the one before.
-func (b *board) record(r *model.Report) (news bool) {
+func (b *board) record(r *model.Report) {
 	b.remember(r)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := &b.status
-	news = s.LastPass == nil || s.LastPass.Result != r.Result() ||
-		len(s.Holds) != len(r.Holds) || len(s.Unread) != len(r.Unread) || hashOf(s.Guard) != hashOf(r.Guard)
 	s.LastPass = &PassStatus{Started: r.Started, Seconds: r.Seconds, Result: r.Result(), Changes: len(r.Changes), Error: r.Error}
 	if r.Result() != model.ResultFailed {
 		s.LastSuccess, s.Guard = ended(r), r.Guard
@@ -156,7 +153,6 @@ func (b *board) record(r *model.Report) (news bool) {
 		s.Holds = append([]model.Hold{}, r.Holds...)
 		s.Unread = append([]model.Unread{}, r.Unread...)
 	}
-	return news
 }
 
 func hashOf(guard *model.GuardHold) string {

@@ -100,6 +100,7 @@ func (w *worker) pass() *model.Report {
 	if w.stopping.Err() != nil && report.Error != "" {
 		// Being told to stop is not a failure.
 		w.board.remember(report)
+		logChanges(w.log, report)
 		return report
 	}
 	w.record(report)
@@ -123,19 +124,7 @@ func (w *worker) safely(ctx context.Context, req Request) (report *model.Report)
 
 func (w *worker) record(r *model.Report) {
 	w.metrics.Pass(w.Label, r)
-	news := w.board.record(r)
-	if r.Result() == model.ResultFailed {
-		w.log.Error("pass failed", "error", r.Error)
-		return
-	}
-	// A quiet pass a minute would bury the lines that matter.
-	level := slog.LevelDebug
-	if news || len(r.Changes) > 0 && !r.DryRun {
-		level = slog.LevelInfo
-	}
-	w.log.Log(context.Background(), level, "pass finished", "result", r.Result(), "changes", len(r.Changes),
-		"held", len(r.Holds), "unread", len(r.Unread), "dry_run", r.DryRun, "seconds", fmt.Sprintf("%.2f", r.Seconds))
-	if news && r.Guard != nil {
-		w.log.Warn("a guard holds part of the plan", "reasons", r.Guard.Reasons, "hash", r.Guard.Hash)
-	}
+	before := w.status()
+	w.board.record(r)
+	logPass(w.log, before, r)
 }
