@@ -66,6 +66,48 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
         default: {$ref: "#/components/responses/Refused"}
 
+  /api/v1/definitions:
+    get:
+      operationId: listDefinitions
+      summary: The saved definitions, by name.
+      responses:
+        "200":
+          description: All records. One that cannot be used has `error` set.
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Record"}}}}
+        default: {$ref: "#/components/responses/DefinitionRefused"}
+    post:
+      operationId: addDefinition
+      summary: Validate a definition and save it. It changes no VM.
+      requestBody: {$ref: "#/components/requestBodies/Definition"}
+      responses:
+        "201":
+          description: Saved.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}
+        default: {$ref: "#/components/responses/DefinitionRefused"}
+
+  /api/v1/definitions/validate:
+    post:
+      operationId: validateDefinition
+      summary: Validate a definition without saving it. A GET reads the definition named "validate".
+      requestBody: {$ref: "#/components/requestBodies/Definition"}
+      responses:
+        "200":
+          description: It is valid.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Summary"}}}
+        default: {$ref: "#/components/responses/DefinitionRefused"}
+
+  /api/v1/definitions/{name}:
+    get:
+      operationId: getDefinition
+      summary: One saved definition.
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: The record.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}
+        default: {$ref: "#/components/responses/DefinitionRefused"}
+
   /webhook:
     post:
       operationId: webhook
@@ -115,7 +157,24 @@ components:
     bearer: {type: http, scheme: bearer, description: PVEBOX_API_TOKEN.}
     basic: {type: http, scheme: basic, description: "Any user name, with PVEBOX_API_TOKEN as the password."}
 
+  requestBodies:
+    Definition:
+      required: true
+      description: At most 64 KiB. `pvebox schema definition` prints its schema.
+      content: {application/yaml: {schema: {type: object}}}
+
   responses:
+    DefinitionRefused:
+      description: >-
+        An Origin header (403), no such name (404), a name that is taken or a record that cannot be used (409),
+        over 64 KiB (413), another content type (415), an invalid definition (422) or a failure of NetBox (502).
+        A wrong token or Host is refused as on the other routes.
+      content:
+        application/json:
+          schema:
+            oneOf:
+              - {type: object, required: [error], properties: {error: {$ref: "#/components/schemas/Fault"}}}
+              - {$ref: "#/components/schemas/Error"}
     NoCluster:
       description: There is no such cluster.
       content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -131,6 +190,29 @@ components:
       required: [error]
       properties:
         error: {type: string}
+    Fault:
+      type: object
+      required: [code, message, field]
+      properties:
+        code: {type: string, examples: [invalid_value, definition_not_found]}
+        message: {type: string}
+        field: {type: string, examples: [spec.resources.cpu]}
+        line: {type: integer}
+    Summary:
+      type: object
+      required: [name, yaml, hash]
+      properties:
+        name: {type: string}
+        yaml: {type: string, description: The canonical form.}
+        hash: {type: string, description: "Its SHA-256, in hex."}
+    Record:
+      allOf: [{$ref: "#/components/schemas/Summary"}]
+      required: [revision]
+      properties:
+        revision: {type: integer}
+        createdAt: {type: string, format: date-time}
+        updatedAt: {type: string, format: date-time}
+        error: {$ref: "#/components/schemas/Fault"}
     Side: {type: string, enum: [proxmox, netbox]}
     SyncStatus: {type: string, enum: [mirrored, synced, pending-reboot, waiting, drifted, blocked, conflict, failed]}
 

@@ -32,6 +32,7 @@ type Engine interface {
 	Pass(ctx context.Context, cluster string, req Request) *model.Report
 	// OwnRequest reports whether a NetBox request id was one of pvebox's writes.
 	OwnRequest(id string) bool
+	Definitions() Definitions
 }
 
 // Request says how one pass is to run.

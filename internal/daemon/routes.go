@@ -28,6 +28,7 @@ func (d *daemon) routes() http.Handler {
 	private.HandleFunc("GET /api/v1/status", d.serveStatus)
 	private.HandleFunc("GET /api/v1/plan", d.servePlan)
 	private.HandleFunc("POST /api/v1/sync", d.serveSync)
+	d.definitionRoutes(private)
 
 	scrape := d.Metrics.Handler()
 	if d.loopback {
@@ -39,7 +40,7 @@ func (d *daemon) routes() http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", d.serveReady)
 	mux.HandleFunc("POST /webhook", d.serveWebhook)
-	mux.Handle("/", d.knownHost(sameSite(d.authorized(http.MaxBytesHandler(private, maxBody)))))
+	mux.Handle("/", d.knownHost(noBrowsers(sameSite(d.authorized(http.MaxBytesHandler(private, maxBody))))))
 	return withHeaders(mux)
 }
 

@@ -59,6 +59,17 @@ spec:
 // Hash is the SHA-256 of the canonical form, in hex.
 func (d *Definition) Hash() string { return digest(d.Canonical()) }
 
+// Summary is what validating a definition tells of it.
+type Summary struct {
+	Name string `json:"name"`
+	// YAML is the canonical form, and Hash its SHA-256.
+	YAML string `json:"yaml"`
+	Hash string `json:"hash"`
+}
+
+// Summary returns the definition's name, canonical form and hash.
+func (d *Definition) Summary() Summary { return Summary{d.Name, d.Canonical(), d.Hash()} }
+
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:])

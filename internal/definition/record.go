@@ -18,10 +18,7 @@ const (
 
 // Record is a saved definition.
 type Record struct {
-	Name string `json:"name"`
-	// YAML is the canonical form, and Hash its SHA-256.
-	YAML string `json:"yaml"`
-	Hash string `json:"hash"`
+	Summary
 	// Revision is always 1: a record is never changed.
 	Revision  int       `json:"revision"`
 	CreatedAt time.Time `json:"createdAt,omitzero"`
@@ -38,7 +35,7 @@ type stored struct {
 // NewRecord is the record of a definition that is saved now.
 func NewRecord(d *Definition, now time.Time) Record {
 	now = now.UTC().Truncate(time.Second)
-	return Record{Name: d.Name, YAML: d.Canonical(), Hash: d.Hash(), Revision: 1, CreatedAt: now, UpdatedAt: now}
+	return Record{Summary: d.Summary(), Revision: 1, CreatedAt: now, UpdatedAt: now}
 }
 
 // Stored is the value of ContextKey in the record's config context.
