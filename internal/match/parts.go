@@ -45,7 +45,6 @@ func byAlias(s Slot, p Part) bool {
 func both(a, b partTest) partTest { return func(s Slot, p Part) bool { return a(s, p) && b(s, p) } }
 
 var (
-	// physical matches what people, guests and VMware call a NIC, as against a bridge or a tunnel.
 	physical = regexp.MustCompile(`(?i)^(eth|en[a-z]*|net|v?nic|vtnet|vio|em|vmx|ethernet|lan|network adapter)[ -]?(\d+(s\d+)?)?( \(.*\))?$`)
 	ordinal  = regexp.MustCompile(`(?i)^(?:(?:eth|vtnet|vio|em)(\d+)|(?:ens|enp[06]s)(\d+))$`)
 	slotName = regexp.MustCompile(`(?i)^((net|ide|sata|scsi|virtio|mp|efidisk|tpmstate|unused)\d+|rootfs)$`)
@@ -53,6 +52,9 @@ var (
 
 // IsSlot reports whether a name is that of a slot in Proxmox.
 func IsSlot(name string) bool { return slotName.MatchString(name) }
+
+// IsPhysical reports whether a name is one that people, guests or VMware give a NIC.
+func IsPhysical(name string) bool { return physical.MatchString(name) }
 
 // GuessSlot returns the slot that a guest's usual name for a NIC stands for, or "".
 func GuessSlot(name string) string {
@@ -75,7 +77,7 @@ func NICs(slots []Slot, parts []Part) Parts {
 	byMAC := func(s Slot, p Part) bool {
 		return s.MAC != "" && (slices.Contains(p.MACs, s.MAC) || strings.EqualFold(p.Description, s.MAC))
 	}
-	isPhysical := func(_ Slot, p Part) bool { return physical.MatchString(p.Name) }
+	isPhysical := func(_ Slot, p Part) bool { return IsPhysical(p.Name) }
 	// Weak evidence does not take a row that is plainly another NIC's.
 	unmarked := func(_ Slot, p Part) bool { return len(p.MACs) == 0 && !IsSlot(p.Name) }
 	m := newPartMatcher(slots, parts)

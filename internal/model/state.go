@@ -21,7 +21,7 @@ type State struct {
 	Row int `json:"row,omitempty"`
 	// Cluster is the cluster's name when pvebox first saw it.
 	Cluster string `json:"cluster,omitempty"`
-	// Key is a VMID, a node's name, a slot such as "net0", or the label of a cluster.
+	// Key is a guest's key, a node's name, a slot such as "net0", or the label of a cluster.
 	Key string `json:"key,omitempty"`
 	// Parent is the id of the row that holds this one.
 	Parent int `json:"parent,omitempty"`
@@ -47,6 +47,8 @@ type State struct {
 	Failure *Failure `json:"failure,omitempty"`
 	// Undo lists options that a failed write may have left pending.
 	Undo []string `json:"undo,omitempty"`
+	// Redrive is true while the cloud-init drive may lack what pvebox has set.
+	Redrive bool `json:"redrive,omitempty"`
 	// Named is true once pvebox has restarted the guest, and so keeps its DNS name.
 	Named bool `json:"named,omitempty"`
 	// Doomed is when the guest was first seen stopped and marked for destruction.
@@ -57,6 +59,9 @@ type State struct {
 	// Notes counts the entries, so that equal matters at different times differ.
 	Noted []string `json:"noted,omitempty"`
 	Notes int      `json:"notes,omitempty"`
+
+	// Subnets are the SDN subnets that a cluster had in the last pass.
+	Subnets []string `json:"subnets,omitempty"`
 
 	// OwnMAC is true if pvebox made the interface's primary MAC row.
 	OwnMAC bool `json:"own_mac,omitempty"`
@@ -163,7 +168,7 @@ func (s *State) Clone() *State {
 	c := *s
 	c.Base, c.Slots = maps.Clone(s.Base), maps.Clone(s.Slots)
 	c.Birthmark, c.Strays = slices.Clone(s.Birthmark), slices.Clone(s.Strays)
-	c.Undo, c.Noted = slices.Clone(s.Undo), slices.Clone(s.Noted)
+	c.Undo, c.Noted, c.Subnets = slices.Clone(s.Undo), slices.Clone(s.Noted), slices.Clone(s.Subnets)
 	c.Build, c.Failure = copyOf(s.Build), copyOf(s.Failure)
 	if c.Task = copyOf(s.Task); c.Task != nil {
 		c.Task.Options, c.Task.Before = slices.Clone(c.Task.Options), slices.Clone(c.Task.Before)

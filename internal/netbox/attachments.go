@@ -45,9 +45,12 @@ type personal struct {
 
 func (c *Client) ownValues(ctx context.Context, m *Model, ids []string, found map[int]string) error {
 	filter := url.Values{}
-	if m == VMs {
-		// These are mirrored on a virtual machine, so its baseline tells whose they are.
+	// Where a field is mirrored, the row's baseline tells whose the value is.
+	switch m {
+	case VMs:
 		filter["omit"] = []string{"comments", "tags", "tenant"}
+	case VMPorts, DevicePorts:
+		filter["omit"] = []string{"description"}
 	}
 	rows, err := ListBy[personal](ctx, c, m, filter, "id", ids)
 	for _, r := range rows {

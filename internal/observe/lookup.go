@@ -39,8 +39,11 @@ func (l *Lookup[K, V]) Find(key K) V {
 	return value
 }
 
-// Forget drops a fact that a write has outdated.
-func (l *Lookup[K, V]) Forget(key K) { delete(l.known, key) }
+// Asked reports whether a fact has been asked for.
+func (l *Lookup[K, V]) Asked(key K) bool {
+	_, ok := l.known[key]
+	return ok
+}
 
 func (l *Lookup[K, V]) waiting() bool { return len(l.wanted) > 0 }
 

@@ -92,11 +92,11 @@ func (c Case) managed() Outcome {
 	switch {
 	case !inProxmox && !inNetBox:
 		return Agree
+	case c.Exceeds && (inProxmox || c.Building):
+		// A disk that has grown past what is asked can only be mirrored.
+		return Mirror
 	case !inProxmox, c.Building:
 		return Push
-	case c.Exceeds:
-		// A disk that is already larger than asked can only be mirrored.
-		return Mirror
 	case c.Policy == model.Revert:
 		return Revert
 	case inNetBox:
@@ -115,7 +115,7 @@ func (c Case) withoutBaseline() Outcome {
 	case c.NetBox.Text == "" && c.Owner != model.OwnedByIntent:
 		// Filling an empty field overwrites nobody.
 		return Mirror
-	case c.Building && c.Exceeds:
+	case (c.Building || c.Fresh) && c.Exceeds:
 		return Mirror
 	case c.Building, c.Fresh && c.Base == nil:
 		return Push

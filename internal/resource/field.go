@@ -59,6 +59,14 @@ const (
 	Secret
 )
 
+// Positive is a number that is not set when it is zero.
+func Positive[N int | int64](n N) model.Value {
+	if n <= 0 {
+		return model.Text("")
+	}
+	return model.Number(n)
+}
+
 // IntentPrefix starts the baseline's name for a key of the config context.
 const IntentPrefix = "@"
 

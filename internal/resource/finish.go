@@ -18,7 +18,7 @@ func (o *Object) Finish() {
 		return
 	}
 	// Until every part has been merged as tagged, the next pass is a first one too.
-	if failed := slices.ContainsFunc(o.Holds, func(h model.Hold) bool { return h.Status == model.Failed }); !failed || !o.Managed {
+	if failed := slices.ContainsFunc(o.Holds, func(h model.Hold) bool { return h.Status == model.Failed }); o.Merged && !failed || !o.Managed {
 		r.Next.Managed = o.Managed
 	}
 	parts := slices.Clone(o.Ops)
@@ -101,10 +101,15 @@ func (o *Object) Leave() { o.Ops, o.Push, o.Adoption = nil, nil, model.Adoption{
 // TooNew reports whether a newer pvebox has written a row's state. The row is
 // then left alone, but for a message.
 func (o *Object) TooNew(m *netbox.Model, stored *netbox.Row) bool {
-	if stored == nil || !errors.Is(stored.StateErr, model.ErrNewerState) {
+	if !IsTooNew(stored) {
 		return false
 	}
 	o.Hold(model.Blocked, "", "a newer pvebox wrote this row's state, so it is left alone; upgrade pvebox")
 	o.Say(m, stored)
 	return true
+}
+
+// IsTooNew reports whether a row's state is in a format that this build cannot read.
+func IsTooNew(stored *netbox.Row) bool {
+	return stored != nil && errors.Is(stored.StateErr, model.ErrNewerState)
 }

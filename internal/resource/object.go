@@ -19,6 +19,8 @@ type Object struct {
 	Row *Row
 	// Managed objects are merged three ways, and pushed.
 	Managed bool
+	// Merged is true once all of the object's fields have been merged in this pass.
+	Merged bool
 	// Building is true until pvebox has finished creating the object.
 	Building bool
 	// Drift has the object's own on_drift values, by field, with "default" for the rest.
@@ -138,7 +140,7 @@ func (o *Object) Stake(risk plan.Risk, change model.Change) {
 // refused it, or a row that it needs, the object fails instead. A change with no
 // action keeps the op out of the report.
 func (o *Object) Write(op *netbox.Op, change model.Change) bool {
-	o.Pass.admit(op)
+	o.Pass.Admit(op)
 	if refused := Obstacle(op); refused != nil {
 		// What fails for want of another part of this object says nothing new.
 		if refused == op || refused.Stage <= netbox.StageHosts {

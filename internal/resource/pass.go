@@ -15,6 +15,7 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
+	"pvebox/internal/plan"
 )
 
 // Orders is what the operator, and the pass so far, have to say to planning.
@@ -24,6 +25,10 @@ type Orders struct {
 	Resolve *Resolve
 	// Explain is an object whose fields are to be listed.
 	Explain model.Key
+	// Accept has the hashes of held plans that a person has let through.
+	Accept []string
+	// MirrorOnly is true once the pass has stopped pushing.
+	MirrorOnly bool
 	// Guarded objects wait for a person to accept their part of the plan.
 	Guarded map[model.Key]bool
 	// Refused has NetBox's reason for each write that it refused, by fingerprint.
@@ -48,6 +53,8 @@ type Pass struct {
 	Orders
 	Objects []*Object
 	Unread  []model.Unread
+	// Scope is what the guards measure against.
+	Scope plan.Scope
 	// Err is a reason to write nothing at all.
 	Err error
 
@@ -82,8 +89,8 @@ func (p *Pass) Change(op *netbox.Op) (model.Change, bool) {
 	return change, ok
 }
 
-// admit completes an op, and marks it if NetBox has refused the same one in this pass.
-func (p *Pass) admit(op *netbox.Op) {
+// Admit completes an op, and marks it if NetBox has refused the same one in this pass.
+func (p *Pass) Admit(op *netbox.Op) {
 	if op.Verb == netbox.Create || op.Verb == netbox.Allocate {
 		for name, value := range p.Settings.CustomFields[op.Model.Type] {
 			op.Body.SetCustom(name, netbox.Raw(value))

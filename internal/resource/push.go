@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"pvebox/internal/model"
@@ -59,6 +60,11 @@ type Push struct {
 	VMID int
 	// Sent has the wishes that the request carries.
 	Sent []Wish
+	// Task is how the request is recorded in the state.
+	Task *model.Task
+	// Prepare, if set, changes the state that is recorded, and Custom sets custom fields with it.
+	Prepare func(*model.State)
+	Custom  netbox.Attrs
 
 	state *model.State
 }
@@ -83,10 +89,14 @@ func (o *Object) wasSent(field, value string) bool {
 	})
 }
 
-// Propose makes a push the object's next. The state is recorded as it is now,
-// with any custom fields that belong to it.
-func (o *Object) Propose(push *Push, custom netbox.Attrs) {
+// Propose makes a push the object's next.
+func (o *Object) Propose(push *Push) {
 	r := o.Row
+	if o.Pass.MirrorOnly {
+		o.Hold(model.Waiting, "", "the next pass pushes this")
+		o.Unsettled = true
+		return
+	}
 	for _, changes := range [][]model.Change{push.Changes, push.Later} {
 		for i := range changes {
 			changes[i].Object, changes[i].Target = o.Object, model.Proxmox
@@ -98,15 +108,18 @@ func (o *Object) Propose(push *Push, custom netbox.Attrs) {
 			push.state.Base[key] = *old
 		}
 	}
+	if push.state.Task = push.Task; push.Prepare != nil {
+		push.Prepare(push.state)
+	}
 	record := &netbox.Op{Verb: netbox.Patch, Stage: netbox.StageRows, Model: r.Op.Model, Row: r.Ref()}
-	record.Body = netbox.Body{State: push.state, Custom: custom}
+	record.Body = netbox.Body{State: push.state, Custom: maps.Clone(push.Custom)}
 	r.fillRequired(record)
 	if entry := o.pushEntry(push); entry != nil {
 		record.After, push.Record = []*netbox.Op{entry}, []*netbox.Op{entry}
 	}
 	push.Record = append(push.Record, record)
 	for _, op := range push.Record {
-		if o.Pass.admit(op); op.Result == netbox.Refused {
+		if o.Pass.Admit(op); op.Result == netbox.Refused {
 			o.HoldFor("", fmt.Errorf("nothing is pushed that is not on record: %w", refusal(op)))
 			return
 		}
@@ -119,7 +132,7 @@ func (o *Object) Recorded() {
 	stored := o.Row.Stored
 	stored.State, stored.StateErr = o.Push.state, nil
 	stored.State.Row = stored.ID
-	for name, value := range o.Push.Record[len(o.Push.Record)-1].Body.Custom {
+	for name, value := range o.Push.Custom {
 		if stored.Custom == nil {
 			stored.Custom = netbox.Custom{}
 		}

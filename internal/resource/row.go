@@ -160,7 +160,7 @@ func (r *Row) Keepsake() string {
 
 // Delete plans the row's deletion in place of any other write.
 func (r *Row) Delete(note string) bool {
-	r.Op = &netbox.Op{Stage: netbox.StageDeletes, Verb: netbox.Delete, Model: r.Op.Model, Row: r.Ref(), Parent: r.Op.Parent, After: r.Op.After}
+	r.Op.Stage, r.Op.Verb, r.Op.Body = netbox.StageDeletes, netbox.Delete, netbox.Body{}
 	return r.Object.Write(r.Op, model.Change{Action: model.ActionDelete, Part: r.Part, Note: note})
 }
 

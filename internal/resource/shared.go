@@ -87,12 +87,24 @@ func (p *Pass) require(op *netbox.Op) {
 
 // offer makes a shared row available to other ops.
 func (p *Pass) offer(op *netbox.Op) *netbox.Ref {
-	p.admit(op)
+	p.Admit(op)
 	p.shared.made[madeKey{op.Model, strings.ToLower(op.Row.Name)}] = op.Row
 	p.changes[op] = model.Change{
 		Object: p.shared.object.Object, Target: model.NetBox, Action: model.Action(op.Verb), Part: op.Model.Name + " " + op.Row.Name,
 	}
 	return op.Row
+}
+
+// Once returns an IPAM row of pvebox's own that several objects may ask to have created.
+func (p *Pass) Once(m *netbox.Model, name string, fill func(*netbox.Op)) *netbox.Ref {
+	if ref := p.shared.made[madeKey{m, strings.ToLower(name)}]; ref != nil {
+		return ref
+	}
+	op := netbox.NewRow(netbox.StageShared, m, name)
+	op.Body.Set("tags", netbox.ToAll([]*netbox.Ref{p.OwnTag(model.TagOwn)}))
+	op.Body.State = &model.State{Version: model.StateVersion, Created: true}
+	fill(op)
+	return p.offer(op)
 }
 
 func slugged(m *netbox.Model, nameField, name, slug string) *netbox.Op {
@@ -187,6 +199,14 @@ func NameOf(ref *netbox.Ref) string {
 		return ""
 	}
 	return ref.Name
+}
+
+// IDOf is a row's id, and 0 for nil.
+func IDOf(ref *netbox.Ref) int {
+	if ref == nil {
+		return 0
+	}
+	return ref.ID
 }
 
 // Link writes a relation, unless NetBox has refused to create its target.

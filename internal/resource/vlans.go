@@ -68,18 +68,13 @@ func (p *Pass) newVLAN(vid int, scope VLANScope, group *netbox.Ref) (*netbox.Ref
 	if home != nil {
 		key += " in " + home.Name
 	}
-	ref := p.shared.made[madeKey{netbox.VLANs, strings.ToLower(key)}]
-	if ref == nil {
-		op := netbox.NewRow(netbox.StageShared, netbox.VLANs, key)
+	ref := p.Once(netbox.VLANs, key, func(op *netbox.Op) {
 		op.Body.Set("name", netbox.Text(name))
 		op.Body.Set("vid", netbox.Literal(strconv.Itoa(vid)))
-		op.Body.Set("tags", netbox.ToAll([]*netbox.Ref{p.OwnTag(model.TagOwn)}))
-		op.Body.State = &model.State{Version: model.StateVersion, Created: true}
 		if home != nil {
 			op.Body.Set(field, netbox.To(home))
 		}
-		ref = p.offer(op)
-	}
+	})
 	if !Usable(ref) {
 		return nil, refusal(Obstacle(ref.Creation))
 	}

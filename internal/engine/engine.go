@@ -1,0 +1,158 @@
+// Package engine runs a pass over one cluster: observe, plan, guard, push,
+// mirror, report.
+//
+// It orders the steps and does their I/O, and knows no field: what to write
+// comes from the handlers under package resource. Start at [Engine.Pass].
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"pvebox/internal/config"
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+)
+
+// Options are an engine's ties to the program around it. All may be left out.
+type Options struct {
+	Logger *slog.Logger
+	Now    func() time.Time
+	// Observe hears of every request, and Progress of every step. Both are called concurrently.
+	Observe  func(cluster string, c model.Call)
+	Progress func(cluster, step string, done, total int)
+	// Resident is true in the daemon, where one pass may build on what the last one read.
+	Resident bool
+	// Patience is how long a pass waits for a task before it leaves it to the next.
+	Patience time.Duration
+}
+
+// Request says what kind of pass is wanted.
+type Request struct {
+	DryRun bool
+	// Only limits what is applied. The whole cluster is still planned and guarded.
+	Only []model.Key
+	// Accept has the hashes of held plans to let through.
+	Accept  []string
+	OnDrift model.Policy
+	Resolve *Resolve
+	// Woken is true for a pass that a webhook asked for.
+	Woken bool
+	// Stop, once closed, ends the pass before its next write.
+	Stop <-chan struct{}
+}
+
+// Resolve ends an object's conflicts in favour of one side.
+type Resolve = resource.Resolve
+
+// ErrNoObject means that a cluster has nothing by a name.
+var ErrNoObject = errors.New("no such object")
+
+// Engine runs passes over the configured clusters. It is safe for concurrent use.
+type Engine struct {
+	options  Options
+	netbox   *netbox.Client
+	clusters []*site
+
+	// shared is held while rows that any cluster may need are created, and
+	// guards generation, which counts the times that happened.
+	shared     sync.RWMutex
+	generation int
+	// names maps a cluster's name in NetBox to the label that uses it.
+	names sync.Map
+}
+
+// site is one configured cluster and its clients.
+type site struct {
+	config.Cluster
+	proxmox *proxmox.Client
+	netbox  *netbox.Client
+	// busy admits one pass at a time.
+	busy chan struct{}
+}
+
+// New returns an engine. It sends nothing yet.
+func New(cfg *config.Config, o Options) *Engine {
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Patience == 0 {
+		o.Patience = 2 * time.Second
+	}
+	nb := netbox.Options{URL: cfg.NetBox.URL, Token: cfg.NetBox.Token, RootCAs: cfg.NetBox.RootCAs, Insecure: cfg.NetBox.Insecure, Timeout: cfg.NetBox.Timeout}
+	e := &Engine{options: o, netbox: netbox.New(nb)}
+	for _, c := range cfg.Clusters {
+		if o.Observe != nil {
+			nb.Observe = func(call model.Call) { o.Observe(c.Label, call) }
+		}
+		pve := c.Proxmox
+		e.clusters = append(e.clusters, &site{Cluster: c, netbox: e.netbox.With(nb), busy: make(chan struct{}, 1), proxmox: proxmox.New(proxmox.Options{
+			URLs: pve.URLs, Token: pve.Token, Username: pve.Username, Password: pve.Password, RootCAs: pve.RootCAs,
+			Fingerprints: pve.Fingerprints, Insecure: pve.Insecure, Timeout: pve.Timeout, Observe: nb.Observe, Now: o.Now,
+		})})
+	}
+	return e
+}
+
+// Clusters lists the labels.
+func (e *Engine) Clusters() []string {
+	labels := make([]string, len(e.clusters))
+	for i, c := range e.clusters {
+		labels[i] = c.Label
+	}
+	return labels
+}
+
+// Pass brings one cluster and NetBox into agreement, as far as it can.
+func (e *Engine) Pass(ctx context.Context, label string, req Request) *model.Report {
+	started := time.Now()
+	report := &model.Report{
+		Cluster: label, DryRun: req.DryRun, Started: e.options.Now(),
+		Changes: []model.Change{}, Holds: []model.Hold{}, Unread: []model.Unread{}, Objects: []model.Count{},
+	}
+	err := e.with(ctx, label, req, func(p *pass) error {
+		p.report = report
+		report.DryRun = p.DryRun
+		defer p.conclude()
+		return p.run(ctx)
+	})
+	if err != nil {
+		report.Error, report.Unsettled = model.Line(err.Error(), 1000), false
+	}
+	report.Seconds = time.Since(started).Seconds()
+	return report
+}
+
+// with runs a function on a new pass, once no other is using the cluster.
+func (e *Engine) with(ctx context.Context, label string, req Request, run func(*pass) error) error {
+	for _, c := range e.clusters {
+		if c.Label != label {
+			continue
+		}
+		select {
+		case c.busy <- struct{}{}:
+			defer func() { <-c.busy }()
+			return run(newPass(e, c, req))
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return fmt.Errorf("no cluster is configured as %q", label)
+}
+
+// OwnRequest reports whether a NetBox request id belongs to a recent write of this engine.
+func (e *Engine) OwnRequest(requestID string) bool { return e.netbox.OwnRequest(requestID) }
+
+// InstallWebhook makes NetBox call a URL after each edit, and says what it did.
+func (e *Engine) InstallWebhook(ctx context.Context, url string, secret model.Secret) ([]string, error) {
+	return e.netbox.InstallWebhook(ctx, url, secret)
+}

@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"pvebox/internal/netbox"
+)
+
+// maxAttempts allows for a lost race, and then for a part, its row, and that
+// row's status each being refused.
+const maxAttempts = 6
+
+// mirror writes the plan to NetBox. After a lost race or a refusal it plans
+// again, so that what is written always follows from what is there.
+func (p *pass) mirror(ctx context.Context) error {
+	for range maxAttempts {
+		ops, err := p.createShared(ctx)
+		if err != nil {
+			return err
+		}
+		// Without a shared row that it expects, the plan is out of date.
+		if !slices.ContainsFunc(ops, failed) {
+			err = p.apply(ctx, ops)
+		}
+		p.record(ops)
+		if err != nil || !p.learn(ops) {
+			return err
+		}
+		if err := p.catchUp(ctx, ops); err != nil {
+			return err
+		}
+		if err := p.replan(ctx); err != nil {
+			return err
+		}
+	}
+	return errors.New("NetBox kept changing or refusing rows while they were written; the next pass tries again")
+}
+
+func failed(op *netbox.Op) bool { return op.Result == netbox.Stale || op.Result == netbox.Refused }
+
+// createShared writes the rows that another cluster's pass could create too, one
+// pass at a time. It returns all the ops of the plan.
+func (p *pass) createShared(ctx context.Context) ([]*netbox.Op, error) {
+	isShared := func(op *netbox.Op) bool { return op.Stage <= netbox.StageShared }
+	ops := p.mirrorOps()
+	if !slices.ContainsFunc(ops, isShared) {
+		return ops, nil
+	}
+	e := p.engine
+	e.shared.Lock()
+	defer e.shared.Unlock()
+	if p.generation != e.generation {
+		if err := p.rereadCatalog(ctx); err != nil {
+			return nil, err
+		}
+		if err := p.replan(ctx); err != nil {
+			return nil, err
+		}
+		ops = p.mirrorOps()
+	}
+	e.generation++
+	p.generation = e.generation
+	err := p.apply(ctx, slices.DeleteFunc(slices.Clone(ops), func(op *netbox.Op) bool { return !isShared(op) }))
+	if err != nil {
+		p.record(ops)
+	}
+	return ops, err
+}
+
+func (p *pass) apply(ctx context.Context, ops []*netbox.Op) error {
+	if len(ops) == 0 {
+		return nil
+	}
+	if err := p.checkRules(ctx, ops); err != nil {
+		return err
+	}
+	var done atomic.Int64
+	p.progress("writing to NetBox", 0, len(ops))
+	return p.site.netbox.Apply(ctx, netbox.Run{Version: p.estate.Catalog.Version, Stop: p.Stop, Progress: func(n int) {
+		p.progress("writing to NetBox", int(done.Add(int64(n))), len(ops))
+	}}, ops)
+}
+
+// learn remembers what NetBox refused, so that the next plan holds it, and
+// reports whether any op failed.
+func (p *pass) learn(ops []*netbox.Op) bool {
+	for _, op := range ops {
+		if op.Result == netbox.Refused {
+			p.orders.Refused[op.Fingerprint()] = op.Reason
+			p.log.Debug("NetBox refused a write", "model", op.Model.Type, "row", op.Row.Name, "reason", op.Reason)
+		}
+	}
+	return slices.ContainsFunc(ops, failed)
+}
+
+// catchUp reads what a round of writes may have outdated. If all were refused,
+// the cluster's own rows are as they were read.
+func (p *pass) catchUp(ctx context.Context, ops []*netbox.Op) error {
+	if slices.ContainsFunc(ops, func(op *netbox.Op) bool {
+		return op.Result == netbox.Stale || op.Result == netbox.Done || op.Result == netbox.Refused && op.Verb == netbox.Create && op.Model == netbox.VMs
+	}) {
+		return p.reread(ctx)
+	}
+	return p.readCatalog(ctx)
+}

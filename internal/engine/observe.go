@@ -1,0 +1,165 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/observe"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource/cluster"
+	"pvebox/internal/resource/guest"
+)
+
+// observe reads both sides at once.
+func (p *pass) observe(ctx context.Context) error {
+	p.progress("reading", 0, 0)
+	s := p.site
+	e := &observe.Estate{
+		Label: s.Label, Settings: &s.Settings, Now: p.engine.options.Now().UTC().Truncate(time.Second), NetBoxURL: s.netbox.URL(),
+		Siblings: slices.DeleteFunc(p.engine.Clusters(), func(label string) bool { return label == s.Label }),
+		Rows:     observe.NewNetBoxFacts(s.netbox, p.emigrants), Live: observe.NewProxmoxFacts(s.proxmox),
+	}
+	p.estate = e
+
+	// Each side's first read runs to its end, so that the error does not depend on which is faster.
+	var first errgroup.Group
+	var catalogErr error
+	first.Go(func() error {
+		catalogErr = p.readCatalog(ctx)
+		return nil
+	})
+	first.Go(func() (err error) {
+		e.Proxmox, err = s.proxmox.Survey(ctx)
+		return err
+	})
+	if err := cmp.Or(first.Wait(), catalogErr); err != nil {
+		return err
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		want := proxmox.Want{Networks: true, Addresses: !s.Settings.Skips("addresses"), Guest: guest.Wanted(&s.Settings)}
+		if p.engine.options.Resident {
+			want.AgentInterval = s.Settings.AgentInterval
+		}
+		return s.proxmox.Fill(ctx, e.Proxmox, want)
+	})
+	group.Go(func() error { return p.readInventory(ctx) })
+	group.Go(func() error {
+		p.noteExpiry(model.Proxmox, e.Proxmox.TokenExpiry)
+		p.noteExpiry(model.NetBox, s.netbox.TokenExpiry(ctx))
+		return nil
+	})
+	return group.Wait()
+}
+
+func (p *pass) noteExpiry(side model.Side, at time.Time) {
+	if !at.IsZero() {
+		p.report.TokenExpiry = append(p.report.TokenExpiry, model.Expiry{Side: side, At: at})
+	}
+}
+
+// readCatalog reads the rows that all clusters share.
+func (p *pass) readCatalog(ctx context.Context) error {
+	p.engine.shared.RLock()
+	p.generation = p.engine.generation
+	p.engine.shared.RUnlock()
+	return p.rereadCatalog(ctx)
+}
+
+func (p *pass) rereadCatalog(ctx context.Context) (err error) {
+	p.estate.Rows.Outdate()
+	p.estate.Catalog, err = p.site.netbox.ReadCatalog(ctx)
+	return err
+}
+
+// readInventory finds the cluster's row in the catalog, and reads all that is in it.
+func (p *pass) readInventory(ctx context.Context) (err error) {
+	e := p.estate
+	if e.Cluster, e.Name, err = cluster.Find(e.Catalog, cmp.Or(e.Settings.Name, e.Proxmox.Name)); err != nil {
+		return err
+	}
+	if user, _ := p.engine.names.LoadOrStore(e.Name, e.Label); user != e.Label {
+		return fmt.Errorf("the configured clusters %s and %s are both called %q; give each a name of its own in the config", user, e.Label, e.Name)
+	}
+	if e.Inventory = new(netbox.Inventory); e.Cluster != nil {
+		e.Inventory, err = p.site.netbox.ReadInventory(ctx, e.Catalog, e.Cluster.ID)
+	}
+	return err
+}
+
+// reread reads NetBox again, after a write there has lost a race or been refused.
+func (p *pass) reread(ctx context.Context) error {
+	if err := p.readCatalog(ctx); err != nil {
+		return err
+	}
+	return p.readInventory(ctx)
+}
+
+// emigrants finds rows in the other configured clusters whose guest has one of
+// some birthmarks, and has left that cluster.
+func (p *pass) emigrants(ctx context.Context, birthmarks []string) (map[string]*netbox.VM, error) {
+	homes := map[int]*site{}
+	var ids []int
+	for _, row := range p.estate.Catalog.Clusters {
+		for _, other := range p.engine.clusters {
+			if other != p.site && row.State != nil && row.State.Key == other.Label {
+				homes[row.ID], ids = other, append(ids, row.ID)
+			}
+		}
+	}
+	rows, err := netbox.ListBy[struct {
+		netbox.Row
+		Cluster netbox.Link `json:"cluster"`
+	}](ctx, p.site.netbox, netbox.VMs, url.Values{"tag": {model.TagOwn}}, "cluster_id", netbox.IDs(ids...))
+	if err != nil {
+		return nil, err
+	}
+	wanted := make(map[string]bool, len(birthmarks))
+	for _, mark := range birthmarks {
+		wanted[mark] = true
+	}
+	var left []int
+	for _, row := range rows {
+		home := homes[row.Cluster.ID]
+		if home != nil && row.State != nil && slices.ContainsFunc(row.State.Birthmark, func(mark string) bool { return wanted[mark] }) &&
+			home.hasLost(ctx, row.State) {
+			left = append(left, row.ID)
+		}
+	}
+	vms, err := p.site.netbox.ReadVMs(ctx, p.estate.Catalog, left)
+	found := map[string]*netbox.VM{}
+	for _, vm := range vms {
+		for _, mark := range vm.State.Clone().Birthmark {
+			if found[mark] == nil {
+				found[mark] = vm
+			}
+		}
+	}
+	return found, err
+}
+
+// hasLost reports whether a row's guest is proven gone. That cluster's own pass
+// may not have noticed yet. One that does not answer at once proves nothing.
+func (s *site) hasLost(ctx context.Context, state *model.State) bool {
+	if !state.Gone.IsZero() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	vmid, _ := strconv.Atoi(model.Key(state.Key).ID())
+	if free, err := s.proxmox.IsFree(ctx, vmid); err != nil || !free {
+		return false
+	}
+	survey, err := s.proxmox.Survey(ctx)
+	return err == nil && survey.Quorate
+}

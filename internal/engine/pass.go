@@ -1,0 +1,225 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/observe"
+	"pvebox/internal/plan"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/cluster"
+	"pvebox/internal/resource/guest"
+	"pvebox/internal/resource/ipam"
+	"pvebox/internal/resource/node"
+)
+
+// pass is one pass in progress.
+type pass struct {
+	Request
+	engine *Engine
+	site   *site
+	log    *slog.Logger
+	report *model.Report
+
+	estate *observe.Estate
+	orders resource.Orders
+	// plan is the latest.
+	plan *resource.Pass
+	// generation is the engine's when NetBox's shared rows were read.
+	generation int
+	// admitted objects have passed the guards, and chosen rows are those of Only.
+	admitted map[model.Key]bool
+	chosen   map[observe.RowID]bool
+	// rulesRead is true once NetBox's event rules have been found harmless.
+	rulesRead bool
+	unread    []model.Unread
+}
+
+func newPass(e *Engine, s *site, req Request) *pass {
+	req.DryRun = req.DryRun || s.Settings.DryRun
+	key := s.Proxmox.Token
+	if !key.IsSet() {
+		key = s.Proxmox.Password
+	}
+	return &pass{
+		Request: req, engine: e, site: s, log: e.options.Logger.With("cluster", s.Label), report: &model.Report{},
+		admitted: map[model.Key]bool{}, chosen: map[observe.RowID]bool{},
+		orders: resource.Orders{
+			OnDrift: req.OnDrift, Resolve: req.Resolve, Accept: req.Accept, Seed: rand.Text(), Key: key,
+			Guarded: map[model.Key]bool{}, Refused: map[string]string{}, Outcomes: map[observe.RowID][]resource.Outcome{},
+		},
+	}
+}
+
+func (p *pass) run(ctx context.Context) error {
+	if err := p.observe(ctx); err != nil {
+		return err
+	}
+	if err := p.replan(ctx); err != nil {
+		return err
+	}
+	p.checkOnly()
+	if p.DryRun {
+		p.describe()
+		return p.checkRules(ctx, p.planned())
+	}
+	if err := p.preflight(ctx, p.planned()); err != nil {
+		return err
+	}
+	if err := p.push(ctx); err != nil {
+		return err
+	}
+	return p.mirror(ctx)
+}
+
+// build asks each handler for its part of the plan. It does no I/O.
+func build(estate *observe.Estate, orders resource.Orders) *resource.Pass {
+	p := resource.NewPass(estate, orders)
+	book := ipam.NewBook(p)
+	c := cluster.Plan(p)
+	nodes := node.Plan(p, c, book)
+	guests := guest.Plan(p, c, nodes, book)
+	book.Settle()
+	c.Finish()
+	nodes.Finish()
+	guests.Finish()
+	return p
+}
+
+// settle plans again and again, until planning has all the facts that it asks for.
+func (p *pass) settle(ctx context.Context) error {
+	const limit = 64 // Far above the longest chain of questions.
+	for range limit {
+		next := build(p.estate, p.orders)
+		asked, err := p.estate.Fetch(ctx)
+		if err != nil {
+			return err
+		}
+		if !asked {
+			if next.Err == nil {
+				p.plan = next
+			}
+			return next.Err
+		}
+	}
+	return errors.New("planning did not come to an end; this is a fault in pvebox")
+}
+
+// replan makes a new plan, and holds back the part of it that trips a guard.
+func (p *pass) replan(ctx context.Context) error {
+	p.progress("planning", 0, 0)
+	for {
+		if err := p.settle(ctx); err != nil {
+			return err
+		}
+		var stakes []plan.Stake
+		for _, o := range p.plan.Objects {
+			if o.Risk != 0 && !p.admitted[o.Key] && !o.Guarded() {
+				stakes = append(stakes, plan.Stake{Key: o.Key, Risk: o.Risk, Changes: o.Stakes})
+			}
+		}
+		hold, keys := plan.Guard(stakes, p.plan.Scope, p.site.Settings.Guards)
+		if hold == nil || slices.Contains(p.Accept, hold.Hash) {
+			for _, stake := range stakes {
+				p.admitted[stake.Key] = true
+			}
+			return nil
+		}
+		if p.report.Guard == nil {
+			p.report.Guard = hold
+		}
+		for _, key := range keys {
+			p.orders.Guarded[key] = true
+		}
+	}
+}
+
+// selected reports whether an object's part of the plan is applied.
+func (p *pass) selected(o *resource.Object) bool {
+	if len(p.Only) == 0 || o.Key == resource.SharedKey {
+		return true
+	}
+	// A row that is being built changes its key when it gets a VMID.
+	stored := o.Row != nil && !o.Row.IsNew()
+	if slices.Contains(p.Only, o.Key) && stored {
+		p.chosen[o.Row.ID()] = true
+	}
+	return slices.Contains(p.Only, o.Key) || stored && p.chosen[o.Row.ID()]
+}
+
+func (p *pass) checkOnly() {
+	for _, key := range p.Only {
+		if !slices.ContainsFunc(p.plan.Objects, func(o *resource.Object) bool { return o.Key == key }) {
+			p.unread = append(p.unread, model.Unread{What: string(key), Reason: "this cluster has no such object"})
+		}
+	}
+}
+
+// mirrorOps are the writes to NetBox that the latest plan has for the selected objects.
+func (p *pass) mirrorOps() []*netbox.Op {
+	var ops []*netbox.Op
+	for _, o := range p.plan.Objects {
+		if p.selected(o) {
+			ops = append(ops, o.Ops...)
+		}
+	}
+	return slices.DeleteFunc(netbox.WithNeeds(ops), func(op *netbox.Op) bool { return resource.Obstacle(op) != nil })
+}
+
+// planned adds to mirrorOps the records of the next pushes.
+func (p *pass) planned() []*netbox.Op {
+	ops := p.mirrorOps()
+	for _, o := range p.pushing() {
+		ops = append(ops, o.Push.Record...)
+	}
+	return ops
+}
+
+func (p *pass) preflight(ctx context.Context, ops []*netbox.Op) error {
+	if err := p.checkRules(ctx, ops); err != nil {
+		return err
+	}
+	return p.site.netbox.Preflight(ctx, ops)
+}
+
+// checkRules stops a pass whose writes another tool would take as orders.
+func (p *pass) checkRules(ctx context.Context, ops []*netbox.Op) error {
+	if p.rulesRead || !slices.ContainsFunc(ops, func(op *netbox.Op) bool { return op.Model == netbox.VMs || op.Model == netbox.Disks }) {
+		return nil
+	}
+	names, err := p.site.netbox.DangerousRules(ctx)
+	switch {
+	case netbox.StatusOf(err) == http.StatusForbidden:
+		p.unread = append(p.unread, model.Unread{What: "NetBox's event rules, which could make another tool act on pvebox's writes", Reason: err.Error()})
+	case err != nil:
+		return err
+	case len(names) > 0:
+		return fmt.Errorf("nothing is written while these event rules would make netbox-proxmox-automation create, change or destroy guests; "+
+			"disable them under Operations > Event Rules: %s", strings.Join(names, ", "))
+	}
+	p.rulesRead = true
+	return nil
+}
+
+func (p *pass) progress(step string, done, total int) {
+	if tell := p.engine.options.Progress; tell != nil {
+		tell(p.site.Label, step, done, total)
+	}
+}
+
+func (p *pass) stopped() bool {
+	select {
+	case <-p.Stop:
+		return true
+	default:
+		return false
+	}
+}

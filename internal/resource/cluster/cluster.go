@@ -1,0 +1,121 @@
+// Package cluster is the handler for a cluster's own row, and for the SDN
+// networks that belong to the cluster as a whole.
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/resource"
+)
+
+// typeName is the type of the clusters that pvebox creates. An adopted one keeps its own.
+const typeName = "Proxmox VE"
+
+// Find returns the row of the cluster with a name, or nil, and the name that its
+// rows' states carry. People may rename the row: its state keeps the name.
+func Find(cat *netbox.Catalog, name string) (*netbox.Cluster, string, error) {
+	for _, row := range cat.Clusters {
+		if row.State != nil && row.State.Cluster == name {
+			return row, name, nil
+		}
+	}
+	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
+		found := slices.DeleteFunc(slices.Clone(cat.Clusters), func(row *netbox.Cluster) bool { return !same(row.Name, name) })
+		switch {
+		case len(found) > 1:
+			return nil, "", fmt.Errorf("NetBox has %d clusters called %q (ids %d and %d); rename all but the right one", len(found), name, found[0].ID, found[1].ID)
+		case len(found) == 1 && found[0].State != nil:
+			return found[0], found[0].State.Cluster, nil
+		case len(found) == 1:
+			return found[0], name, nil
+		}
+	}
+	return nil, name, nil
+}
+
+// Cluster is the plan for a cluster's row.
+type Cluster struct {
+	*resource.Object
+	// Site is the one that the cluster is scoped to, or nil.
+	Site *netbox.Ref
+	left bool
+}
+
+// Plan starts the plan of the cluster's row.
+func Plan(p *resource.Pass) *Cluster {
+	c := &Cluster{Object: p.NewObject(model.NewKey(model.KindCluster, p.Name), p.Name)}
+	if p.Cluster == nil {
+		c.create()
+	} else {
+		c.keep(p.Cluster)
+	}
+	c.Row.Next.Cluster = p.Name
+	if len(p.Siblings) > 0 {
+		// The label lets another cluster's pass find rows whose guests have moved there.
+		c.Row.Next.Key = p.Label
+	}
+	return c
+}
+
+// Ref is a handle on the cluster's row.
+func (c *Cluster) Ref() *netbox.Ref { return c.Row.Ref() }
+
+func (c *Cluster) create() {
+	p := c.Pass
+	r := c.Own(c.NewRow(netbox.Clusters, netbox.StageHosts, nil, nil, p.Name))
+	r.Set("name", netbox.Text(p.Name))
+	r.Set("type", netbox.To(p.Ensure(netbox.ClusterTypes, typeName)))
+	r.Set("status", netbox.Text("active"))
+	if tenant := p.Existing(netbox.Tenants, p.Settings.Placement.Tenant); tenant != nil {
+		r.Set("tenant", netbox.To(tenant))
+	}
+	r.Mark(nil)
+}
+
+// Scope ties a new cluster to the one site that all its nodes are in.
+func (c *Cluster) Scope(site *netbox.Ref) {
+	if c.Row.IsNew() {
+		c.Site = site
+		c.Row.Set("scope_type", netbox.Text(netbox.Sites.Type))
+		c.Row.Set("scope_id", netbox.To(site))
+	}
+}
+
+func (c *Cluster) keep(row *netbox.Cluster) {
+	p := c.Pass
+	r := c.Own(c.NewRow(netbox.Clusters, netbox.StageHosts, &row.Row, row.State, row.Name))
+	if r.Adopting() {
+		r.Note = "same name"
+		c.Adoption.Rows = 1
+	}
+	if id := row.Site(); id != 0 {
+		c.Site = &netbox.Ref{ID: id}
+	}
+	switch {
+	case row.Tags.Has(model.TagIgnore):
+		p.Fail(fmt.Errorf("the cluster %q is tagged %s in NetBox; remove the tag, or take the cluster out of pvebox's config", row.Name, model.TagIgnore))
+	case c.TooNew(netbox.Clusters, &row.Row):
+		c.left = true
+	default:
+		r.Mark(row.Tags)
+	}
+}
+
+// Finish completes the plan.
+func (c *Cluster) Finish() {
+	p := c.Pass
+	if !p.Proxmox.Quorate {
+		p.NotRead("cluster "+p.Name, "it has no quorum, so nothing is pushed or orphaned")
+	}
+	if c.left {
+		return
+	}
+	c.Object.Finish()
+	if refused := resource.Obstacle(c.Ref().Creation); refused != nil {
+		p.Fail(fmt.Errorf("NetBox refused to create the %s %s: %s", refused.Model.Name, refused.Row.Name, refused.Reason))
+	}
+}

@@ -1,0 +1,205 @@
+package guest
+
+import (
+	"cmp"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/ipam"
+)
+
+// family has the names that IPv4 or IPv6 goes by in Proxmox and in the context.
+type family struct {
+	ip, gw, gateway string
+	v6              bool
+}
+
+var (
+	ipv4 = family{"ip", "gw", "gateway", false}
+	ipv6 = family{"ip6", "gw6", "gateway6", true}
+)
+
+// addressField pushes an address that a person has assigned. What Proxmox has is
+// mirrored by package ipam, as rows.
+func addressField(kind model.Kind, f family) resource.Field[*nic] {
+	return resource.Field[*nic]{
+		Name: f.ip, Doc: "An address that a person assigned or edited becomes `" + f.ip + "` in " + either(kind, "`ipconfigN`", "`netN`") + ", with its prefix's gateway",
+		Owner: model.OwnedByIntent, Class: either(kind, model.InPlaceReboot, model.InPlace), Traits: resource.Refilled | either(kind, resource.Unlisted, 0),
+		Proxmox: func(n *nic) model.Value {
+			address, err := netip.ParsePrefix(n.ipConfig().Get(f.ip))
+			if err != nil {
+				return model.Value{Known: !n.guest.Pass.Settings.Skips("addresses")}
+			}
+			return model.Text(address.String())
+		},
+		NetBox: func(n *nic) model.Value {
+			if row := n.assigned(f); row != nil {
+				return model.Text(row.Address.String())
+			}
+			return model.Text("")
+		},
+		Push: func(n *nic, _ string) error { return n.pushAddress(f, n.assigned(f)) },
+	}
+}
+
+// ipOption is the option that holds a NIC's addresses.
+func ipOption(kind model.Kind, slot string) string {
+	return either(kind, "ipconfig"+strings.TrimPrefix(slot, "net"), slot)
+}
+
+func (n *nic) ipConfig() proxmox.Props {
+	if n.guest.kind == model.KindLXC {
+		return n.props
+	}
+	return proxmox.ParseProps(n.guest.pve.Config[ipOption(n.guest.kind, n.slot)], "")
+}
+
+// configured are the NIC's static addresses.
+func (n *nic) configured() []netip.Prefix {
+	var found []netip.Prefix
+	config := n.ipConfig()
+	for _, f := range []family{ipv4, ipv6} {
+		if address, err := netip.ParsePrefix(config.Get(f.ip)); err == nil {
+			found = append(found, address)
+		}
+	}
+	return found
+}
+
+// assigned returns the address of a family that people want on the NIC, or nil.
+// One that pvebox merely observed is never that. Of several it is the primary,
+// else the one that Proxmox has, else the oldest.
+func (n *nic) assigned(f family) *netbox.Address {
+	var found []*netbox.Address
+	for _, row := range n.stored.Addresses {
+		observed := ipam.IsPlaced(row) && row.State.Origin != model.Allocated
+		inUse := row.Status == "active" || row.Status == "reserved"
+		if row.Address.Addr().Is6() == f.v6 && !observed && inUse && !ipam.IsShared(row) && !row.Tags.Has(model.TagIgnore) && !resource.IsTooNew(&row.Row) {
+			found = append(found, row)
+		}
+	}
+	if found == nil {
+		return nil
+	}
+	vm, have := n.guest.vm, n.ipConfig().Get(f.ip)
+	rank := func(row *netbox.Address) int {
+		return slices.Index([]bool{row.ID == vm.PrimaryIP4.ID || row.ID == vm.PrimaryIP6.ID, row.Address.String() == have, true}, true)
+	}
+	return slices.MinFunc(found, func(a, b *netbox.Address) int { return cmp.Compare(rank(a), rank(b)) })
+}
+
+func (n *nic) pushAddress(f family, row *netbox.Address) error {
+	g, key := n.guest, ipOption(n.guest.kind, n.slot)
+	gateway, err := n.gateway(f, row)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(g.edit.putPart(key, "", f.ip, row.Address.String()), g.edit.putPart(key, "", f.gw, gateway))
+}
+
+// gateway is the context's, else the one that the NIC has if it still fits, else
+// the prefix's, unless another NIC has the guest's default route.
+func (n *nic) gateway(f family, row *netbox.Address) (string, error) {
+	g := n.guest
+	if own, ok := g.intent.Get("networks." + n.slot + "." + f.gateway); ok {
+		return own.Value, nil
+	}
+	for _, other := range slotsIn(g.edit.config, nicSlot) {
+		if other != n.slot && g.edit.props(g.edit.config, ipOption(g.kind, other), "").Has(f.gw) && !n.ipConfig().Has(f.gw) {
+			return "", nil
+		}
+	}
+	gateway, err := ipam.Gateway(ipam.Network(g.Pass, row.Address, row.VRF.ID))
+	if err != nil {
+		return "", err
+	}
+	if old, err := netip.ParseAddr(n.ipConfig().Get(f.gw)); err == nil && !gateway.IsValid() && (row.Address.Contains(old) || old.IsLinkLocalUnicast()) {
+		gateway = old
+	}
+	if !gateway.IsValid() || gateway == row.Address.Addr() {
+		return "", nil
+	}
+	return gateway.String(), nil
+}
+
+// allocate takes an address from each prefix that the context names for the NIC,
+// unless it has one of that family. The next pass pushes it.
+func (n *nic) allocate(port *ipam.Port) {
+	g := n.guest
+	done := map[bool]bool{}
+	for _, key := range []string{"prefix", "prefix6"} {
+		name := "networks." + n.slot + "." + key
+		network, err := netip.ParsePrefix(g.intent.Text(name))
+		if err != nil || isTemplate(g.pve) || g.edit.template || g.vm.Status == "decommissioning" || g.vm.Status == "planned" && !g.blueprint {
+			continue
+		}
+		f := map[bool]family{false: ipv4, true: ipv6}[network.Addr().Is6()]
+		static := !g.Building && slices.ContainsFunc(n.configured(), func(have netip.Prefix) bool { return network.Contains(have.Addr()) })
+		if n.assigned(f) != nil || static || done[f.v6] || !g.Allows(name, model.PermitConfigure) {
+			continue
+		}
+		done[f.v6] = true
+		change := model.FieldChange{Name: name, New: network.String()}
+		if !g.Building {
+			g.Stake(disturbs, model.Change{Target: model.Proxmox, Action: model.ActionUpdate, Fields: []model.FieldChange{change}})
+		}
+		if g.Guarded() {
+			g.Hold(model.Blocked, name, guardedReason)
+		} else if err := ipam.Allocate(g.Object, traitsOf(g.pve), port, network); err != nil {
+			g.HoldFor(name, err)
+		} else if !g.blueprint {
+			g.awaits, g.Unsettled = "an address from "+network.String(), true
+		}
+	}
+}
+
+// inside is what the guest itself says of one NIC.
+type inside struct {
+	names     []string
+	addresses []netip.Prefix
+	// seen is true if the addresses are all that it has there.
+	seen bool
+}
+
+// stacked matches a bond, bridge or VLAN that an administrator made, as against
+// one of Docker, Kubernetes or libvirt.
+var stacked = regexp.MustCompile(`^((bond|br|bridge|vmbr|team|lagg|vlan)\d{1,4}|br-(ex|lan|wan|mgmt))(\.\d+)?(@.*)?$`)
+
+// readInside gives each NIC the addresses of the guest's interfaces that have its
+// MAC. That includes bridges and VLANs on it, and leaves out containers' networks.
+func (g *guest) readInside() map[string]inside {
+	found := map[string]inside{}
+	add := func(n *nic, live proxmox.LiveInterface) {
+		in := found[n.slot]
+		found[n.slot] = inside{names: append(in.names, live.Name), addresses: append(in.addresses, live.Addresses...), seen: true}
+	}
+	var strangers []proxmox.LiveInterface
+	for _, live := range g.pve.Live {
+		name, _, _ := strings.Cut(live.Name, "@")
+		i := slices.IndexFunc(g.nics, func(n *nic) bool {
+			mac := macOf(g.kind, n.props)
+			return mac != "" && mac == live.MAC || mac == "" && name != "" && name == n.props.Get("name")
+		})
+		if i >= 0 {
+			add(g.nics[i], live)
+		} else if stacked.MatchString(live.Name) {
+			strangers = append(strangers, live)
+		}
+	}
+	// A bond or bridge with a MAC of its own is on the first NIC that has no address itself.
+	bare := slices.IndexFunc(g.nics, func(n *nic) bool {
+		return !slices.ContainsFunc(found[n.slot].addresses, func(a netip.Prefix) bool { return a.Addr().IsGlobalUnicast() })
+	})
+	for _, live := range strangers {
+		if bare >= 0 {
+			add(g.nics[bare], live)
+		}
+	}
+	return found
+}

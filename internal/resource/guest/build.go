@@ -1,0 +1,317 @@
+package guest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/observe"
+	"pvebox/internal/plan"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+)
+
+// The VMIDs that Proxmox has.
+const (
+	minVMID = 100
+	maxVMID = 999999999
+)
+
+// planBuild is for a planned or staged row whose guest does not exist yet. Once
+// it does, the usual merge completes it, with NetBox winning every field.
+func (g *guest) planBuild() {
+	if g.vm.Context == nil {
+		g.Unsettled = true
+		return
+	}
+	g.Building, g.finish = true, g.Finish
+	g.Pass.Scope.Guests++
+	if t := g.Row.Next.Task; g.settleTask() {
+		g.all.fetching[t.Target] = true
+		return
+	}
+	holds := len(g.Holds)
+	design := g.design()
+	if g.vm.Status == plan.Planned {
+		g.listLacks(holds)
+		return
+	}
+	if design != nil && len(g.Holds) == holds {
+		g.propose(design.steps, func(push *resource.Push) {
+			push.VMID, push.Custom = design.vmid, netbox.Attrs{netbox.FieldVMID: netbox.Literal(strconv.Itoa(design.vmid))}
+			push.Prepare = design.record
+		})
+	}
+}
+
+// listLacks turns what would hold a build into a list of things to do.
+func (g *guest) listLacks(from int) {
+	if len(g.Holds) == from {
+		g.Hold(model.Waiting, "", "planned, and complete; set the status to Staged to build it")
+	}
+	for i := from; i < len(g.Holds); i++ {
+		g.Holds[i].Status = model.Waiting
+	}
+}
+
+// design is how a guest is to be made.
+type design struct {
+	// guest is a draft: the row merged with what the new guest starts from.
+	*guest
+	source source
+	build  model.Build
+	steps  []step
+}
+
+// design checks that the row is complete, and holds it for all that it lacks.
+func (g *guest) design() *design {
+	s, err := g.chooseSource()
+	if g.Drift = nil; err != nil {
+		if !errors.Is(err, errHeld) {
+			g.HoldFor("source", err)
+		}
+		return nil
+	}
+	d := &design{source: s}
+	if old := g.Row.Next.Build; old != nil {
+		d.build = *old
+	}
+	d.build.Nonce = cmp.Or(d.build.Nonce, model.Hash(g.Pass.Seed, strconv.Itoa(g.vm.ID)))
+	var nodeErr, vmidErr error
+	d.build.Node, nodeErr = g.chooseNode(d.build.Node)
+	g.vmid, d.build.Chosen, vmidErr = g.chooseVMID()
+	for field, err := range map[string]error{"device": nodeErr, "vmid": vmidErr} {
+		if err != nil {
+			g.HoldFor(field, err)
+		}
+	}
+	slices.SortStableFunc(g.Holds, func(a, b model.Hold) int { return cmp.Compare(a.Field, b.Field) })
+	if nodeErr != nil || !g.Allows("", model.PermitCreate) {
+		return nil
+	}
+	d.draft(g)
+	for _, hold := range d.Holds {
+		if !hold.Status.Healthy() {
+			g.Hold(hold.Status, hold.Field, hold.Reason)
+		}
+	}
+	g.Unsettled, g.Fields = g.Unsettled || d.Unsettled, d.Fields
+	return d
+}
+
+var errHeld = errors.New("already held")
+
+// chooseSource reads the context, and with the source also the kind of guest.
+func (g *guest) chooseSource() (source, error) {
+	key := g.Pass.Settings.ContextKey
+	kinds := []model.Kind{model.KindQEMU, model.KindLXC}
+	if kind := model.Kind(strings.TrimSuffix(g.vm.Custom[netbox.FieldKind], "-template")); slices.Contains(kinds, kind) {
+		kinds = []model.Kind{kind}
+	}
+	var found []source
+	var failure error
+	for _, kind := range kinds {
+		wanted, _ := intent.Parse(g.vm.Context[key], key, kind)
+		s, err := readSource(wanted)
+		if s.kind = kind; err == nil && s.way == byClone {
+			s.template, err = g.findTemplate(s.name)
+		}
+		switch {
+		case err == nil && (s.template == nil || s.template.Kind == kind):
+			found = append(found, s)
+		case err == nil && len(kinds) == 1:
+			failure = fmt.Errorf("the template %s is not of the kind in %s; clear that field", s.name, netbox.FieldKind)
+		case err != nil && (failure == nil || errors.Is(failure, errNoSource)):
+			failure = err
+		}
+	}
+	if g.kind = kinds[0]; len(found) > 0 {
+		g.kind = found[0].kind
+	}
+	switch {
+	case !g.readIntent():
+		return source{}, errHeld
+	case len(found) > 1:
+		return source{}, fmt.Errorf("the config context has one for a VM and one for a container; set %s, or set one of them to null", netbox.FieldKind)
+	case len(found) == 0:
+		return source{}, cmp.Or(failure, errNoSource)
+	}
+	return found[0], nil
+}
+
+// chooseNode takes the row's device, or else the online node with most free memory.
+func (g *guest) chooseNode(earlier string) (string, error) {
+	p := g.Pass
+	name := cmp.Or(g.device().Text, earlier)
+	if name == "" {
+		best := &proxmox.Node{FreeMemory: -1 << 62}
+		for _, node := range p.Proxmox.Nodes {
+			if left := node.FreeMemory - g.all.promised[node.Name]; node.Online && left > best.FreeMemory {
+				best = &proxmox.Node{Name: node.Name, FreeMemory: left}
+			}
+		}
+		name = best.Name
+	}
+	switch node := p.Proxmox.Node(name); {
+	case node == nil && name != "":
+		return "", fmt.Errorf("the %s is not a node of this cluster; choose one that is, or none", name)
+	case node == nil || !node.Online:
+		return "", resource.Holdf(model.Waiting, "the node %s is offline", name)
+	}
+	if g.vm.Status == plan.Staged {
+		g.all.promised[name] += cmp.Or(g.vm.Memory, defaultMemory) << 20
+	}
+	return name, nil
+}
+
+// chooseVMID takes the row's VMID, or else one that no guest and no row has. A
+// stranger's is never taken.
+func (g *guest) chooseVMID() (vmid int, chosen bool, err error) {
+	p, build := g.Pass, g.Row.Next.Build
+	vmid, _ = strconv.Atoi(g.vm.Custom[netbox.FieldVMID])
+	if build != nil && g.vmid != vmid && g.vmid != 0 && !p.Live.Free.Find(g.vmid) {
+		vmid = g.vmid // The guest may be there already, whatever the field says now.
+	}
+	if vmid == 0 {
+		return g.freeVMID()
+	}
+	chosen = build != nil && build.Chosen && vmid == g.vmid
+	holder := g.all.listed[vmid]
+	free, err := p.Live.Free.Get(vmid)
+	switch {
+	case vmid < minVMID || vmid > maxVMID:
+		return vmid, false, fmt.Errorf("a VMID is from %d to %d; correct %s, or clear it", minVMID, maxVMID, netbox.FieldVMID)
+	case err != nil:
+		return vmid, chosen, unreadable(err)
+	case free && g.all.claimed[vmid]:
+		return vmid, false, fmt.Errorf("another staged row has the VMID %d too; clear %s to get a free one", vmid, netbox.FieldVMID)
+	case free:
+		g.all.claimed[vmid] = g.vm.Status == plan.Staged
+		return vmid, chosen, nil
+	case build != nil && (holder == nil || holder.Config == nil):
+		g.Unsettled = holder != nil
+		return vmid, chosen, resource.Holdf(model.Waiting, "the VMID %s is in use, but that guest cannot be read yet; it may be this one", strconv.Itoa(vmid))
+	case chosen:
+		return g.freeVMID()
+	}
+	return vmid, false, fmt.Errorf("another guest has the VMID %d; clear %s to get a free one", vmid, netbox.FieldVMID)
+}
+
+func (g *guest) freeVMID() (vmid int, chosen bool, err error) {
+	live := g.Pass.Live
+	if g.vm.Status != plan.Staged {
+		return 0, true, nil
+	}
+	if vmid, err = live.NextID.Get(observe.None{}); err != nil {
+		return 0, true, unreadable(err)
+	}
+	for ; ; vmid++ {
+		if g.all.vmids[vmid] {
+			continue
+		}
+		// A guest that the token cannot see may have it.
+		if free, err := live.Free.Get(vmid); free || err != nil {
+			g.all.vmids[vmid] = true
+			return vmid, true, unreadable(err)
+		}
+	}
+}
+
+// record saves the VMID and the nonce on the row, before anything is created.
+func (d *design) record(state *model.State) {
+	state.Key, state.Source, state.Build = string(model.GuestKey(d.kind, d.vmid)), d.source.String(), &d.build
+	state.Slots, state.Managed = d.slots, true
+	state.Base, state.Birthmark, state.Strays = nil, nil, nil
+	state.Gone, state.Doomed, state.Destroyed = time.Time{}, time.Time{}, false
+}
+
+// completeEdit adds to a new guest's edit what nobody has to ask for.
+func (g *guest) completeEdit() {
+	e := &g.edit
+	if !g.blueprint && hasNonce(e.config["description"], g.Row.Next.Build.Nonce) {
+		e.put("description", comments(e.config))
+	}
+	for i, slot := range slotsIn(e.config, nicSlot) {
+		key := ipOption(g.kind, slot)
+		addressed := e.props(e.config, key, "").Has("ip") || e.props(e.config, key, "").Has("ip6") || g.intent.Has("networks."+slot+".ip")
+		if !addressed && (g.kind == model.KindLXC || i == 0 && g.intent.Under("cloud_init") && g.intent.Bool("cloud_init.drive", true)) {
+			_ = e.putPart(key, "", "ip", "dhcp") // The value is a plain word.
+		}
+	}
+	needsDrive := g.kind == model.KindQEMU && g.intent.Bool("cloud_init.drive", true) && cloudInitDrive(e.config) == "" &&
+		slices.ContainsFunc(e.keys(), isCloudInitOption)
+	if !needsDrive {
+		return
+	}
+	storage, err := g.diskStorage("")
+	slots := []string{"ide2", "ide0", "ide3", "ide1", "sata5"}
+	i := slices.IndexFunc(slots, func(slot string) bool { return e.config[slot] == "" && !g.intent.Has("disks."+slot) })
+	switch {
+	case err != nil:
+		g.HoldFor("cloud_init", err)
+	case i < 0:
+		g.Hold(model.Blocked, "cloud_init", "every IDE slot is in use; name one for the drive with disks.SLOT.cloud_init")
+	default:
+		e.put(slots[i], storage+":cloudinit")
+	}
+}
+
+// buildSteps adds what ends a build, and ends it when nothing is left.
+func (g *guest) buildSteps(steps []step) []step {
+	r, build := g.Row, g.Row.Next.Build
+	if g.Pass.Proxmox.Node(g.device().Text) != nil {
+		build.Node = g.device().Text
+	}
+	if build.Node != g.pve.Node && g.edit.node == "" {
+		steps = slices.Insert(steps, 0, g.migrateStep(build.Node))
+	}
+	if build.Fetched != "" {
+		steps = slices.Insert(steps, 0, g.discardStep()...)
+	}
+	if len(steps) > 0 || g.awaits != "" || !g.Status().Healthy() {
+		return steps
+	}
+	starts := g.vm.Status == plan.Active || g.vm.Status == plan.Staged && g.intent.Bool("start", true)
+	if starts && !isTemplate(g.pve) && g.pve.Status == proxmox.Stopped {
+		return []step{g.powerStep("start")}
+	}
+	r.Next.Build, g.Building = nil, false
+	status := cmp.Or(g.power().Text, plan.Active)
+	if g.vm.Status == plan.Staged {
+		r.Set("status", netbox.Text(status))
+		r.Changed("status", plan.Staged, status)
+		r.SetMirroredBase("status", model.Agreed(status, status))
+	} else {
+		r.SetBase("status", model.Agreed(status, string(g.vm.Status)))
+	}
+	return nil
+}
+
+// discardStep deletes an image that was fetched only to be imported.
+func (g *guest) discardStep() []step {
+	build := g.Row.Next.Build
+	storage, _, _ := strings.Cut(build.Fetched, ":")
+	volumes, err := g.Pass.Live.Volumes.Get(observe.Shelf{Node: g.pve.Node, Storage: storage, Content: "import"})
+	if err != nil {
+		g.HoldFor("source", unreadable(err))
+		return nil
+	}
+	if !slices.ContainsFunc(volumes, func(v proxmox.Volume) bool { return v.ID == build.Fetched }) {
+		build.Fetched = ""
+		return nil
+	}
+	s, volume := g.newStep(taskDiscard, model.ActionDelete, nil), build.Fetched
+	s.change.Part = "image " + volume
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		return c.DeleteVolume(ctx, g.pve.Node, volume)
+	}
+	return []step{s}
+}

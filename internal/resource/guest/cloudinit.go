@@ -1,0 +1,133 @@
+package guest
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+)
+
+// What the cloud-init row holds: bytes of keys, and characters of the others.
+const (
+	keysLimit     = 10240
+	userLimit     = 64
+	ipconfigLimit = 255
+)
+
+// proxboxMarker ends a bundle of keys that proxbox-api has cut.
+const proxboxMarker = "# truncated by proxbox-api at 10KB"
+
+// cloudInit is a guest's cloud-init row. It is only a mirror, and is never
+// pushed, so that a cut bundle of keys can lock nobody out.
+type cloudInit struct {
+	*guest
+	present              bool
+	user, keys, ipconfig string
+	truncated            bool
+}
+
+var cloudInitFields = []resource.Field[*cloudInit]{
+	cloudInitField("ciuser", netbox.FieldCIUser, netbox.TextOrNull, func(c *cloudInit) string { return c.user }),
+	cloudInitField("sshkeys", netbox.FieldSSHKeys, netbox.TextOrNull, func(c *cloudInit) string { return c.keys }),
+	cloudInitField("ipconfig0", netbox.FieldIPConfig, netbox.TextOrNull, func(c *cloudInit) string { return c.ipconfig }),
+	cloudInitField("sshkeys_truncated", netbox.FieldKeysCut, netbox.Literal, func(c *cloudInit) string {
+		if !c.present {
+			return ""
+		}
+		return strconv.FormatBool(c.truncated)
+	}),
+}
+
+func cloudInitField(name, customField string, attr func(string) netbox.Attr, value func(*cloudInit) string) resource.Field[*cloudInit] {
+	return resource.Field[*cloudInit]{
+		Name: name, Doc: "In `" + customField + "`", Owner: model.OwnedByProxmox,
+		Proxmox: func(c *cloudInit) model.Value { return model.Text(value(c)) },
+		NetBox:  func(c *cloudInit) model.Value { return custom(customField)(c.guest) },
+		Mirror:  func(c *cloudInit, text string) error { return setCustom(customField, attr)(c.guest, text) },
+	}
+}
+
+func (g *guest) readCloudInit() *cloudInit {
+	c := &cloudInit{guest: g}
+	if config := g.pve.Config; g.kind == model.KindQEMU {
+		c.user, c.ipconfig = model.Cut(model.Clean(config["ciuser"]), userLimit), model.Cut(model.Clean(config["ipconfig0"]), ipconfigLimit)
+		c.keys, c.truncated = cutKeys(intent.KeyLines(proxmox.DecodeSSHKeys(config["sshkeys"])))
+		c.present = c.user+c.keys+c.ipconfig != "" || cloudInitDrive(config) != ""
+	}
+	return c
+}
+
+// cutKeys keeps the whole keys that fit, or if none does, the characters.
+func cutKeys(keys string) (kept string, truncated bool) {
+	if len(keys) <= keysLimit {
+		return keys, false
+	}
+	end := strings.LastIndexByte(keys[:keysLimit+1], '\n')
+	if end < 0 {
+		for end = keysLimit; !utf8.RuneStart(keys[end]); end-- {
+		}
+	}
+	return strings.TrimSpace(keys[:end]), true
+}
+
+func (g *guest) mergeCloudInit() {
+	if g.Pass.Settings.Skips("cloud_init") {
+		return
+	}
+	r, c := g.Row, g.readCloudInit()
+	before := len(r.Fields)
+	resource.Merge(r, c, cloudInitFields)
+	synced := r.Custom(netbox.FieldCloudInitAt)
+	switch {
+	case !c.present && synced != "":
+		r.SetCustom(netbox.FieldCloudInitAt, netbox.Null)
+	case c.present && (len(r.Fields) > before || synced == "" || g.Pass.Settings.TouchCloudInit):
+		now := g.Pass.Now.Format(time.RFC3339)
+		if r.SetCustom(netbox.FieldCloudInitAt, netbox.Text(now)); len(r.Fields) == before {
+			r.Changed("cloudinit_synced", synced, now)
+		}
+	}
+	if c.truncated {
+		g.Remark("sshkeys", fmt.Sprintf("truncated: NetBox shows only the keys that fit in %d bytes; Proxmox has them all", keysLimit))
+	}
+	if g.Pass.Catalog.Proxbox {
+		c.mirrorToPlugin()
+	}
+}
+
+// mirrorToPlugin keeps the row that netbox-proxbox shows on its Cloud-Init tab.
+func (c *cloudInit) mirrorToPlugin() {
+	row, change := c.vm.CloudInit, model.Change{Action: model.ActionUpdate, Part: netbox.CloudInits.Name}
+	var op *netbox.Op
+	switch {
+	case row == nil && c.present:
+		op, change.Action = netbox.NewRow(netbox.StageParts, netbox.CloudInits, c.Name), model.ActionCreate
+		op.Body.Set("virtual_machine", netbox.To(c.Row.Ref()))
+	case row == nil, row.IsIntent, c.isProxboxCut(row):
+		return
+	case row.User == c.user && row.Keys == c.keys && row.IPConfig == c.ipconfig && row.Truncated == c.truncated && !(c.present && c.Pass.Settings.TouchCloudInit):
+		return
+	default:
+		op = &netbox.Op{Stage: netbox.StageParts, Verb: netbox.Patch, Model: netbox.CloudInits, Row: &row.Ref}
+	}
+	op.Body.Set("ciuser", netbox.Text(c.user))
+	op.Body.Set("sshkeys", netbox.Text(c.keys))
+	op.Body.Set("ipconfig0", netbox.Text(c.ipconfig))
+	op.Body.Set("sshkeys_truncated", netbox.Literal(strconv.FormatBool(c.truncated)))
+	c.Write(op, change)
+}
+
+// isProxboxCut reports whether proxbox-api wrote the row from the same keys. It
+// cuts them elsewhere, so the two would overwrite each other for ever.
+func (c *cloudInit) isProxboxCut(row *netbox.CloudInit) bool {
+	cut, marked := strings.CutSuffix(strings.TrimSpace(row.Keys), proxboxMarker)
+	all := intent.KeyLines(proxmox.DecodeSSHKeys(c.pve.Config["sshkeys"]))
+	return marked && len(cut) > keysLimit/2 && strings.HasPrefix(all, intent.KeyLines(cut))
+}

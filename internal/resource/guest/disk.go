@@ -1,0 +1,227 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"pvebox/internal/match"
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+)
+
+// disk is one slot's volume and its virtual disk.
+type disk struct {
+	*resource.Row
+	guest *guest
+	slot  string
+	drive drive
+	// stored is blank if the row is to be created.
+	stored *netbox.Disk
+}
+
+var storageName = regexp.MustCompile(`^` + intent.StorageName + `$`)
+
+var diskFields = []resource.Field[*disk]{
+	{
+		Name: "size", Doc: "`size`, in MiB, rounded up", Owner: model.OwnedByProxmox, Class: model.GrowOnly,
+		Proxmox: (*disk).size,
+		NetBox:  func(d *disk) model.Value { return model.Number(d.stored.Size) },
+		Mirror:  func(d *disk, mib string) error { d.Set("size", netbox.Literal(mib)); return nil },
+		Push: func(d *disk, _ string) error {
+			have, _ := strconv.ParseInt(d.size().Text, 10, 64)
+			if d.stored.Size < have {
+				return fmt.Errorf("a disk never shrinks; set its size back to %d", have)
+			}
+			d.guest.edit.grow(d.slot, d.stored.Size)
+			return nil
+		},
+	},
+	{
+		Name: "storage", Doc: "The volume's storage, in `pvebox_storage`", Owner: model.OwnedByProxmox, Class: model.Manual, Traits: resource.Refilled,
+		// A clone is made on one storage, whatever its template's.
+		Proxmox: func(d *disk) model.Value { return model.Value{Text: d.drive.storage(), Known: !d.guest.blueprint} },
+		NetBox:  func(d *disk) model.Value { return model.Text(model.Clean(d.stored.Custom[netbox.FieldStorage])) },
+		Mirror: func(d *disk, name string) error {
+			d.SetCustom(netbox.FieldStorage, netbox.TextOrNull(name))
+			return nil
+		},
+		Push: func(d *disk, name string) error {
+			if !storageName.MatchString(name) {
+				return errBadStorage
+			}
+			g := d.guest
+			return fmt.Errorf("a volume is moved by hand; on %s run: %s %d %s %s", g.pve.Node, either(g.kind, "qm disk move", "pct move-volume"), g.vmid, d.slot, name)
+		},
+	},
+}
+
+var errBadStorage = errors.New("a storage's name starts with a letter, and has letters, digits and ._- only")
+
+func (d *disk) size() model.Value {
+	bytes, err := proxmox.ParseSize(d.drive.Get("size"))
+	if mib := proxmox.MiB(bytes); err == nil && mib <= maxSize {
+		return model.Number(mib)
+	}
+	return model.Unknown
+}
+
+func (g *guest) mergeDisks() {
+	if g.Pass.Settings.Skips("disks") {
+		return
+	}
+	var slots []match.Slot
+	for _, slot := range diskSlots(g.kind, g.pve.Config) {
+		d := &disk{guest: g, slot: slot, drive: parseDrive(g.kind, g.pve.Config[slot]), stored: &netbox.Disk{}}
+		size, _ := strconv.ParseInt(d.size().Text, 10, 64)
+		slots = append(slots, match.Slot{Key: slot, Aliases: []string{d.drive.volume}, Size: size})
+		g.disks = append(g.disks, d)
+	}
+	parts := make([]match.Part, len(g.vm.Disks))
+	for i, row := range g.vm.Disks {
+		parts[i] = match.Part{ID: row.ID, Name: row.Name, Key: g.slotOf(&row.Row, diskPattern(g.kind).MatchString), Description: row.Description, Size: row.Size}
+	}
+	found := match.Disks(slots, parts)
+	g.fillInOrder(found, slots, parts)
+
+	for _, d := range g.disks {
+		var stored *netbox.Row
+		if i := slices.IndexFunc(g.vm.Disks, func(row *netbox.Disk) bool { return row.ID == found[d.slot] }); i >= 0 {
+			d.stored, stored = g.vm.Disks[i], &g.vm.Disks[i].Row
+		}
+		d.Row = g.partRow(netbox.Disks, d.slot, stored, parts)
+	}
+	for i, row := range g.vm.Disks {
+		if !slices.ContainsFunc(g.disks, func(d *disk) bool { return d.stored == row }) {
+			g.leftOverDisk(row, parts[i].Key, parts)
+		}
+	}
+	g.disks = slices.DeleteFunc(g.disks, func(d *disk) bool { return !d.merge() })
+}
+
+// merge is false for a disk whose row is not written.
+func (d *disk) merge() bool {
+	g := d.guest
+	if resource.IsTooNew(d.Stored) {
+		g.Hold(model.Blocked, d.slot, "a newer pvebox wrote this disk's state, so it is left alone; upgrade pvebox")
+		return false
+	}
+	size := d.size()
+	if !size.Known && d.drive.Has("size") {
+		g.Remark(d.slot, "its size cannot be read; run: "+either(g.kind, "qm disk rescan", "pct rescan"))
+		return !d.IsNew()
+	}
+	if d.IsNew() {
+		// NetBox demands a size, even of a volume whose size Proxmox has not recorded.
+		d.Set("size", netbox.Literal("0"))
+		have, _ := strconv.ParseInt(size.Text, 10, 64)
+		if g.Building && len(g.vm.Disks) == 0 && d.slot == bootDisk(g.kind, g.pve.Config) && size.Known && g.vm.Disk > have {
+			g.edit.grow(d.slot, g.vm.Disk)
+			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: d.slot + ".size", Old: size.Text, New: model.Number(g.vm.Disk).Text, Class: model.GrowOnly}})
+		}
+	}
+	resource.Merge(d.Row, d, diskFields)
+	return true
+}
+
+// leftOverDisk deals with a row that has no volume: one that was detached, or is asked for.
+func (g *guest) leftOverDisk(stored *netbox.Disk, slot string, parts []match.Part) {
+	state := resource.PartState(&stored.Row, g.vm.ID)
+	name := strings.ToLower(stored.Name)
+	if resource.IsTooNew(&stored.Row) || state != nil && slices.ContainsFunc(g.disks, func(d *disk) bool { return d.slot == slot }) {
+		return
+	}
+	if state == nil || g.blueprint && state.Gone.IsZero() || g.Building && state.Gone.IsZero() && g.Row.Next.Slots[slot] == stored.ID {
+		// Other tools make rows for CDs and EFI disks too.
+		notDisk := match.IsSlot(name) && g.pve.Config[name] != "" && !g.Building
+		if !notDisk && (slot != "" || g.isWish(netbox.Disks, &stored.Row)) {
+			g.addDisk(stored, cmp.Or(slot, g.diskSlotFor(name, parts)))
+		}
+		return
+	}
+	if policy, _ := g.Policy(slot, "disks", false); g.Managed && state.Gone.IsZero() && policy != model.Adopt && g.Resolution(slot) != model.Proxmox {
+		g.Hold(model.Drifted, slot, "detached in Proxmox, and pvebox allocates no second volume; attach it again there, or delete this disk's row")
+		return
+	}
+	r := g.NewRow(netbox.Disks, netbox.StageParts, &stored.Row, state, "").PartOf(g.Row, slot)
+	g.former = append(g.former, formerPart{Row: r, keep: r.Keepsake()})
+}
+
+func (g *guest) diskSlotFor(name string, parts []match.Part) string {
+	if match.IsSlot(name) {
+		return name
+	}
+	if g.kind == model.KindLXC && g.edit.config["rootfs"] == "" && !slices.ContainsFunc(parts, func(p match.Part) bool { return strings.EqualFold(p.Name, "rootfs") }) {
+		return "rootfs"
+	}
+	bus, _ := splitSlot(bootDisk(g.kind, g.edit.config))
+	return g.freeSlot(either(g.kind, cmp.Or(bus, "scsi"), "mp"), diskPattern(g.kind).MatchString, parts)
+}
+
+func (g *guest) addDisk(stored *netbox.Disk, slot string) {
+	switch {
+	case !diskPattern(g.kind).MatchString(slot) || g.edit.config[slot] != "" || slot == "rootfs" && !g.blueprint:
+		g.Hold(model.Blocked, stored.Name, "there is no such free slot; name the disk after one, such as "+either(g.kind, "scsi1", "mp0"))
+	case stored.Size == 0:
+		g.Hold(model.Blocked, slot, "a new disk needs a size, in MiB")
+	case g.Allows(slot, model.PermitConfigure):
+		volume, err := g.newVolume(model.Clean(stored.Custom[netbox.FieldStorage]), stored.Size)
+		if err != nil {
+			g.HoldFor(slot, err)
+			return
+		}
+		g.edit.put(slot, volume)
+		g.addition(slot, stored.ID, false)
+	}
+}
+
+// newVolume asks Proxmox to allocate a volume, which it sizes in GiB.
+func (g *guest) newVolume(storage string, mib int64) (string, error) {
+	storage, err := g.diskStorage(storage)
+	return storage + ":" + strconv.FormatFloat(float64(mib)/1024, 'f', -1, 64), err
+}
+
+// diskStorage is the one named, else the context's, else the boot disk's, else
+// the node's only one for disks.
+func (g *guest) diskStorage(named string) (string, error) {
+	boot := parseDrive(g.kind, g.edit.config[bootDisk(g.kind, g.edit.config)])
+	if storage := cmp.Or(named, g.intent.Text("storage"), boot.storage()); storage != "" {
+		if !storageName.MatchString(storage) {
+			return "", errBadStorage
+		}
+		return storage, nil
+	}
+	names, err := g.storagesFor(g.pve.Node, either(g.kind, "images", "rootdir"))
+	if err != nil || len(names) == 1 {
+		return strings.Join(names, ""), err
+	}
+	return "", fmt.Errorf("it needs a storage; set %s on the disk, or storage in the config context (%s has: %s)",
+		netbox.FieldStorage, g.pve.Node, cmp.Or(strings.Join(names, ", "), "none for disks"))
+}
+
+// storagesFor lists a node's active storages that take a kind of content.
+func (g *guest) storagesFor(node, content string) ([]string, error) {
+	storages, err := g.Pass.Live.Storages.Get(node)
+	var names []string
+	for _, s := range storages {
+		if s.Active && slices.Contains(s.Content, content) {
+			names = append(names, s.Name)
+		}
+	}
+	return names, unreadable(err)
+}
+
+// unreadable makes a failed read a reason to wait, unless it will not pass by itself.
+func unreadable(err error) error {
+	if _, denied := errors.AsType[*proxmox.DeniedError](err); err == nil || denied {
+		return err
+	}
+	return resource.Holdf(model.Waiting, "%s", err.Error())
+}

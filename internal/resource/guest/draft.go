@@ -1,0 +1,218 @@
+package guest
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+)
+
+// What a guest that is not a clone gets where its row is silent. Sizes are MiB.
+const (
+	defaultCores  = 2
+	defaultMemory = 4096
+	defaultDisk   = 8192
+)
+
+// draft merges the row with what its guest would start from, in a plan of its
+// own that is never applied. That finds all the row lacks, and for a guest that
+// is not a clone gives the whole config to create it with.
+func (d *design) draft(of *guest) {
+	g := &guest{
+		all: of.all, kind: of.kind, vmid: of.vmid, vm: of.vm, stored: true, intent: of.intent, blueprint: true, slots: model.Slots{},
+		Object: &resource.Object{Object: of.Object.Object, Pass: of.Pass},
+	}
+	d.guest = g
+	g.pve = &proxmox.Guest{VMID: g.vmid, Kind: g.kind, Node: d.build.Node, Status: proxmox.Stopped, Config: d.startingConfig()}
+	g.state = &model.State{Version: model.StateVersion, Managed: true, Build: &d.build}
+	g.start()
+	g.Building = true
+
+	// The file comes first, since a disk's options can be set only once it has its volume.
+	var fetch []step
+	if d.source.way != byClone {
+		fetch = d.placeFile()
+		d.giveDefaults()
+	}
+	g.merge()
+	g.completeEdit()
+	create := d.createStep()
+	d.steps = append(fetch, create)
+	if g.intent.Bool("start", true) && !g.edit.template {
+		d.steps = append(d.steps, step{change: model.Change{Action: model.ActionStart}})
+	}
+}
+
+func (d *design) startingConfig() proxmox.Config {
+	if d.source.template != nil {
+		config := maps.Clone(d.source.template.Config)
+		for _, key := range []string{"template", "description", "lock", "name", "hostname"} {
+			delete(config, key)
+		}
+		return config
+	}
+	config := proxmox.Config{"cores": strconv.Itoa(defaultCores), "memory": strconv.Itoa(defaultMemory)}
+	maps.Copy(config, either(d.kind, proxmox.Config{"scsihw": "virtio-scsi-single"}, proxmox.Config{"swap": "0", "unprivileged": "1"}))
+	return config
+}
+
+// giveDefaults adds a NIC and a boot disk where the row has none, and the source's file.
+func (d *design) giveDefaults() {
+	config := d.pve.Config
+	d.edit = newEdit(d.kind, config)
+	if len(d.vm.Ports) == 0 {
+		for n := range 32 {
+			slot := "net" + strconv.Itoa(n)
+			if !d.intent.Has("networks."+slot) && (n == 0 || d.intent.Under("networks."+slot)) {
+				config[slot] = d.blankNIC(slot)
+			}
+		}
+	}
+	boot, storage := d.bootRow()
+	switch {
+	case d.source.way == byImage:
+		volume, err := d.newVolume(storage, 0)
+		d.lack(boot, err)
+		config[boot] = volume + ",import-from=" + d.source.volume
+	case d.kind == model.KindQEMU && len(d.vm.Disks) > 0:
+	case d.kind == model.KindLXC && slices.ContainsFunc(d.vm.Disks, func(row *netbox.Disk) bool { return !strings.HasPrefix(strings.ToLower(row.Name), "mp") }):
+	default:
+		size := int64(defaultDisk)
+		if len(d.vm.Disks) == 0 {
+			size = cmp.Or(d.vm.Disk, size)
+		}
+		volume, err := d.newVolume("", size)
+		d.lack(boot, err)
+		config[boot] = volume
+	}
+	if d.source.way == byISO {
+		slot := "ide2"
+		if d.intent.Under("disks.ide2") {
+			slot = "ide0"
+		}
+		config[slot] = d.source.volume + ",media=cdrom"
+	}
+}
+
+func (d *design) lack(field string, err error) {
+	if err != nil {
+		d.HoldFor(field, err)
+	}
+}
+
+// bootRow returns the slot of the boot disk, and the storage that its row names.
+func (d *design) bootRow() (slot, storage string) {
+	slot = either(d.kind, "scsi0", "rootfs")
+	var first *netbox.Disk
+	for _, row := range d.vm.Disks {
+		name := strings.ToLower(row.Name)
+		if _, number := splitSlot(name); name == slot || first == nil && number == 0 && (d.kind == model.KindQEMU || !mountSlot.MatchString(name)) {
+			first = row
+		}
+	}
+	if first == nil {
+		return slot, ""
+	}
+	if name := strings.ToLower(first.Name); d.kind == model.KindQEMU && driveSlot.MatchString(name) {
+		slot = name
+	}
+	return slot, model.Clean(first.Custom[netbox.FieldStorage])
+}
+
+// createStep makes the guest. Its description carries the nonce.
+func (d *design) createStep() step {
+	e := &d.edit
+	s := d.newStep(taskCreate, model.ActionCreate, func(resource.Wish) bool { return true })
+	for i := range s.change.Fields {
+		s.change.Fields[i].Old, s.change.Fields[i].Class, s.change.Fields[i].Reason = "", "", ""
+	}
+	s.risk, s.change.Note = plan.Creates, "from "+d.source.String()
+	s.change.Fields = append([]model.FieldChange{{Name: "device", New: d.build.Node}}, s.change.Fields...)
+	// The node is left out of what a guard hashes, as free memory moves by the second.
+	if d.vm.Device.ID == 0 {
+		s.change.Fields = s.change.Fields[1:]
+	}
+	s.task.Target = d.source.String()
+
+	params := proxmox.Params{}
+	if d.source.template == nil {
+		params = proxmox.Params(maps.Clone(e.config))
+	}
+	params[nameOption(d.kind)] = e.config[nameOption(d.kind)]
+	params["description"] = strings.TrimSpace(e.config["description"] + "\n\n" + nonceText(d.build.Nonce))
+	if e.pool != "" {
+		params["pool"] = e.pool
+	}
+	if d.source.template != nil {
+		return d.asClone(s, params)
+	}
+	if d.kind == model.KindLXC {
+		d.addContainerParams(params)
+	}
+	ref := d.pve.Ref()
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) { return c.Create(ctx, ref, params) }
+	return s
+}
+
+func (d *design) addContainerParams(params proxmox.Params) {
+	params["ostemplate"] = d.source.volume
+	// Proxmox 9 would make it unprivileged, and 8 would not.
+	params["unprivileged"] = cmp.Or(params["unprivileged"], "0")
+	if keys := d.intent.Text("cloud_init.ssh_keys"); keys != "" {
+		params["ssh-public-keys"] = keys + "\n"
+	}
+	password, err := d.secret(d.intent.Text("cloud_init.password"))
+	if d.lack("cloud_init.password", err); password.IsSet() {
+		params["password"] = password.Reveal()
+	}
+}
+
+func (d *design) asClone(s step, params proxmox.Params) step {
+	template := d.source.template
+	full := d.intent.Bool("source.full", !d.intent.Bool("source.linked", false))
+	params["newid"], params["full"] = strconv.Itoa(d.vmid), intent.Digit(full)
+	var storages []string
+	for _, slot := range slotsIn(template.Config, diskPattern(d.kind)) {
+		storages = append(storages, parseDrive(d.kind, template.Config[slot]).storage())
+	}
+	for _, slot := range []string{"efidisk0", "tpmstate0"} {
+		storages = append(storages, parseDrive(d.kind, template.Config[slot]).storage())
+	}
+	_, named := d.bootRow()
+	if storage := cmp.Or(named, d.intent.Text("storage")); full && storage != "" {
+		if !storageName.MatchString(storage) {
+			d.lack("storage", errBadStorage)
+		}
+		params["storage"], storages = storage, append(storages, storage)
+	}
+	// Only shared storage can be cloned to another node. Otherwise the clone is moved there.
+	if template.Node != d.build.Node {
+		known, err := d.Pass.Live.Storages.Get(template.Node)
+		d.lack("source", unreadable(err))
+		local := slices.ContainsFunc(storages, func(name string) bool {
+			return name != "" && !slices.ContainsFunc(known, func(s proxmox.StorageStatus) bool { return s.Name == name && s.Shared })
+		})
+		switch {
+		case !local:
+			params["target"] = d.build.Node
+		case !full && d.vm.Device.ID == 0:
+			d.build.Node = template.Node
+		case !full:
+			d.Hold(model.Blocked, "source", "a linked clone on local storage stays on "+template.Node+"; choose that device, or a full clone")
+		}
+	}
+	s.task.Kind, s.task.Node = taskClone, template.Node
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		return c.Clone(ctx, template.Ref(), params)
+	}
+	return s
+}

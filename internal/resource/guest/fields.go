@@ -1,0 +1,307 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+)
+
+type field = resource.Field[*guest]
+
+// fields has the table of each kind: what lives on the virtual machine's own row.
+var fields = byKind(func(kind model.Kind) []field {
+	return []field{
+		{
+			Name: "name", Doc: "`name` or `hostname`", Owner: model.OwnedByProxmox, Class: model.InPlace,
+			Proxmox: func(g *guest) model.Value { return model.Text(nameOf(g.pve)) },
+			NetBox:  func(g *guest) model.Value { return model.Text(g.vm.Name) },
+			Shown:   func(g *guest, _ string) string { return g.name },
+			Alike:   func(g *guest, _, _ string) bool { return !g.renamed && !g.blueprint && g.keepsName() },
+			Adopts:  (*guest).hasStandIn,
+			Mirror:  native("name", netbox.Text), Push: (*guest).pushName,
+		},
+		{
+			Name: "vmid", Doc: "The VMID, in `pvebox_vmid`", Owner: model.OwnedByProxmox, Class: model.Immutable, Traits: resource.Refilled,
+			Proxmox: func(g *guest) model.Value { return model.Value{Text: strconv.Itoa(g.vmid), Known: !g.blueprint} },
+			NetBox:  custom(netbox.FieldVMID), Mirror: setCustom(netbox.FieldVMID, netbox.Literal),
+			Push: func(g *guest, _ string) error {
+				return fmt.Errorf("another VMID is another guest; set it back to %d, and stage a new row", g.vmid)
+			},
+		},
+		{
+			Name: "kind", Doc: "The type and `template`, in `pvebox_kind`; a stopped guest can become a template, and nothing else changes",
+			Owner: model.OwnedByProxmox, Class: model.InPlace, Permit: model.PermitCreate, Traits: resource.Refilled,
+			Proxmox: func(g *guest) model.Value { return model.Text(kindName(g.kind, isTemplate(g.pve))) },
+			NetBox:  custom(netbox.FieldKind), Mirror: setCustom(netbox.FieldKind, netbox.Text),
+			Adopts: func(*guest) bool { return true }, Push: (*guest).pushKind,
+		},
+		{
+			Name: "status", Alias: "power", Doc: "Running, stopped or paused", Owner: model.OwnedByProxmox,
+			Class: model.InPlace, Permit: model.PermitPower, Traits: resource.AdoptsByDefault,
+			Proxmox: (*guest).power,
+			NetBox:  func(g *guest) model.Value { return model.Text(string(g.vm.Status)) },
+			// Any other status is a person's, or a step of the life cycle.
+			Shown: func(g *guest, power string) string {
+				if g.stored && !plan.IsPower(string(g.vm.Status)) {
+					return string(g.vm.Status)
+				}
+				return power
+			},
+			Mirror: native("status", netbox.Text), Push: (*guest).pushPower,
+		},
+		{
+			Name: "device", Alias: "node", Doc: "The node", Owner: model.OwnedByProxmox,
+			Class: either(kind, model.Migrate, model.Manual), Permit: model.PermitMigrate, Traits: resource.AdoptsByDefault | resource.Refilled,
+			Proxmox: (*guest).node, NetBox: (*guest).device,
+			Mirror: func(g *guest, node string) error { return g.Row.Link("device", g.all.nodes.Device(node).Row.Ref()) },
+			Push:   (*guest).pushNode,
+		},
+		{
+			Name: "vcpus", Doc: either(kind, "`vcpus`, or else `sockets` × `cores`", "`cores`; empty means all of the node's"),
+			Owner: model.OwnedByProxmox, Class: either(kind, model.InPlaceReboot, model.InPlace),
+			Proxmox: (*guest).vcpus,
+			NetBox: func(g *guest) model.Value {
+				if g.vm.VCPUs == 0 {
+					return model.Text("")
+				}
+				return model.Text(strconv.FormatFloat(g.vm.VCPUs, 'f', -1, 64))
+			},
+			Live:   func(g *guest) bool { return hotplugs(g.edit.base, "cpu") && !g.edit.sized },
+			Mirror: native("vcpus", netbox.Literal), Push: (*guest).pushVCPUs,
+		},
+		{
+			Name: "memory", Doc: "`memory`, in MiB", Owner: model.OwnedByProxmox, Class: either(kind, model.InPlaceReboot, model.InPlace),
+			Proxmox: (*guest).memory,
+			NetBox:  func(g *guest) model.Value { return resource.Positive(g.vm.Memory) },
+			Live:    func(g *guest) bool { return hotplugs(g.edit.base, "memory") },
+			Mirror:  native("memory", netbox.Literal), Push: (*guest).pushMemory,
+		},
+		{
+			Name: "start_on_boot", Doc: "`onboot`; from NetBox 4.5", Owner: model.OwnedByProxmox, Class: model.InPlace,
+			Proxmox: func(g *guest) model.Value {
+				return model.Value{Text: map[bool]string{true: "on", false: "off"}[g.pve.Config.Bool("onboot")], Known: g.Pass.Catalog.Version.HasStartOnBoot()}
+			},
+			NetBox: func(g *guest) model.Value { return model.Text(string(g.vm.StartOnBoot)) },
+			Mirror: native("start_on_boot", netbox.Text),
+			Push: func(g *guest, value string) error {
+				if value != "on" && value != "off" {
+					return errors.New("Proxmox knows only on and off; choose one of those")
+				}
+				g.edit.put("onboot", intent.Digit(value == "on"))
+				return nil
+			},
+		},
+		{
+			Name: "comments", Doc: "`description`", Owner: model.Shared, Class: model.InPlace,
+			Proxmox: func(g *guest) model.Value { return model.Text(comments(g.pve.Config)) },
+			NetBox:  func(g *guest) model.Value { return model.Text(model.Clean(g.vm.Comments)) },
+			Mirror:  native("comments", netbox.Text),
+			Push:    func(g *guest, text string) error { g.edit.put("description", text); return nil },
+		},
+		{
+			Name: "pool", Doc: "The pool, in `pvebox_pool`", Owner: model.OwnedByProxmox, Class: model.InPlace,
+			Proxmox: func(g *guest) model.Value {
+				return model.Value{Text: g.pve.Pool, Known: g.pve.Pool != "" || g.Pass.Proxmox.PoolsUnread == "" || g.blueprint}
+			},
+			NetBox: custom(netbox.FieldPool), Mirror: setCustom(netbox.FieldPool, netbox.TextOrNull),
+			Push: func(g *guest, pool string) error {
+				if !poolName.MatchString(pool) {
+					return errors.New("a pool's name has letters, digits and ._- only, with / between levels")
+				}
+				g.edit.pool, g.edit.repool = pool, true
+				return nil
+			},
+		},
+	}
+})
+
+var poolName = regexp.MustCompile(`^([A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2})?$`)
+
+func byKind[T any](table func(model.Kind) []resource.Field[T]) map[model.Kind][]resource.Field[T] {
+	return map[model.Kind][]resource.Field[T]{model.KindQEMU: table(model.KindQEMU), model.KindLXC: table(model.KindLXC)}
+}
+
+// either picks what holds for a VM, or for a container.
+func either[T any](kind model.Kind, vm, container T) T {
+	if kind == model.KindLXC {
+		return container
+	}
+	return vm
+}
+
+func native(name string, attr func(string) netbox.Attr) func(*guest, string) error {
+	return func(g *guest, value string) error { g.Row.Set(name, attr(value)); return nil }
+}
+
+func custom(name string) func(*guest) model.Value {
+	return func(g *guest) model.Value { return model.Text(model.Clean(g.vm.Custom[name])) }
+}
+
+func setCustom(name string, attr func(string) netbox.Attr) func(*guest, string) error {
+	return func(g *guest, value string) error { g.Row.SetCustom(name, attr(value)); return nil }
+}
+
+func (g *guest) pushName(name string) error {
+	if !proxmox.IsDNSName(name) {
+		return errors.New("Proxmox takes only letters, digits, dots and inner hyphens in a name; rename the row")
+	}
+	g.edit.put(nameOption(g.kind), name)
+	return nil
+}
+
+func (g *guest) pushKind(kind string) error {
+	switch {
+	case kind == kindName(g.kind, false):
+		return errors.New("a template never becomes a guest again; set the kind back, and stage a clone of it")
+	case kind != kindName(g.kind, true):
+		return fmt.Errorf("this is a %s guest, and another kind needs a new one; set the kind back", g.kind)
+	case g.pve.Status != proxmox.Stopped && !g.blueprint && g.vm.Status != plan.Offline:
+		return errors.New("only a stopped guest can become a template; set the status to Offline")
+	}
+	g.edit.template = true
+	return nil
+}
+
+// power is the status that the guest's power calls for. A build decides that by itself.
+func (g *guest) power() model.Value {
+	switch {
+	case g.Building:
+		return model.Unknown
+	case g.pve.Status == proxmox.Stopped, isTemplate(g.pve):
+		return model.Text(plan.Offline)
+	case g.pve.Status == proxmox.Paused && g.Pass.Catalog.Version.HasPaused():
+		return model.Text(plan.Paused)
+	case g.pve.Status == proxmox.PowerUnknown:
+		return model.Unknown
+	}
+	return model.Text(plan.Active)
+}
+
+func (g *guest) pushPower(status string) error {
+	switch {
+	case status == plan.Offline:
+		g.edit.power = "shutdown"
+	case isTemplate(g.pve) || g.edit.template:
+		return errors.New("a template never runs; set the status to Offline")
+	case status == plan.Paused:
+		return errors.New("pvebox does not pause guests; pause it in Proxmox, or set the status back")
+	case g.pve.Status == proxmox.Paused:
+		g.edit.power = "resume"
+	default:
+		g.edit.power = "start"
+	}
+	return nil
+}
+
+func (g *guest) node() model.Value {
+	// A clone may be made on its template's node, and is then moved by the build.
+	arriving := g.blueprint || g.Building && g.Row.Next.Build.Node != g.pve.Node
+	return model.Value{Text: g.pve.Node, Known: !arriving && g.all.nodes.Device(g.pve.Node) != nil}
+}
+
+// device is the node that the row's device stands for, or else that device's name.
+func (g *guest) device() model.Value {
+	if node := g.all.nodes.Name(g.vm.Device.ID); node != "" || g.vm.Device.ID == 0 {
+		return model.Text(node)
+	}
+	return model.Text("device " + g.vm.Device.Name)
+}
+
+func (g *guest) pushNode(name string) error {
+	node := g.Pass.Proxmox.Node(name)
+	switch {
+	case node == nil:
+		return fmt.Errorf("the %s is not a node of this cluster; choose one that is", name)
+	case g.kind == model.KindLXC:
+		return fmt.Errorf("a container is moved by hand; on %s run: pct migrate %d %s --restart", g.pve.Node, g.vmid, name)
+	case !node.Online:
+		return resource.Holdf(model.Waiting, "the node %s is offline", name)
+	}
+	g.edit.node = name
+	return nil
+}
+
+// maxVCPUs is the most that NetBox can hold.
+const maxVCPUs = 9999
+
+func (g *guest) vcpus() model.Value {
+	config := g.pve.Config
+	count := config.Int("cores")
+	if g.kind == model.KindQEMU {
+		count = numberOr(config, "vcpus", numberOr(config, "sockets", 1)*numberOr(config, "cores", 1))
+	}
+	if count < 0 || count > maxVCPUs {
+		return model.Unknown
+	}
+	return resource.Positive(count)
+}
+
+func (g *guest) pushVCPUs(value string) error {
+	e := &g.edit
+	count, err := strconv.ParseInt(value, 10, 64)
+	switch {
+	case g.kind == model.KindLXC && (err == nil || value == ""):
+		e.put("cores", value)
+		return nil
+	case err != nil:
+		return errors.New("Proxmox needs a whole number of vCPUs; enter one")
+	case (e.base["vcpus"] != "" || hotplugs(e.base, "cpu")) && !g.Building && count <= numberOr(e.base, "sockets", 1)*numberOr(e.base, "cores", 1):
+		// The VM has spare cores to plug in.
+		e.put("vcpus", value)
+		return nil
+	}
+	sockets := numberOr(e.base, "sockets", 1)
+	if wanted, owned := g.intent.Get("sockets"); owned {
+		sockets = numberOr(proxmox.Config{"n": wanted.Value}, "n", 1)
+	} else if count%sockets != 0 {
+		sockets = 1
+	}
+	if err := e.spread(count, sockets); err != nil {
+		return err
+	}
+	e.put("vcpus", "")
+	return nil
+}
+
+// spread sets the sockets and cores that make a number of vCPUs.
+func (e *edit) spread(count, sockets int64) error {
+	if count%sockets != 0 {
+		return fmt.Errorf("%d vCPUs do not divide among %d sockets; change one of the two", count, sockets)
+	}
+	for key, value := range map[string]int64{"sockets": sockets, "cores": count / sockets} {
+		if numberOr(e.config, key, 1) != value {
+			e.put(key, strconv.FormatInt(value, 10))
+		}
+	}
+	e.sized = true
+	return nil
+}
+
+// maxSize is the largest memory or disk that NetBox can hold, in MiB.
+const maxSize = 1<<31 - 1
+
+func (g *guest) memory() model.Value {
+	text := proxmox.ParseProps(g.pve.Config["memory"], "current").Get("current")
+	mib, err := strconv.ParseInt(cmp.Or(text, "512"), 10, 64)
+	if err != nil || mib < 0 || mib > maxSize {
+		g.Remark("memory", "Proxmox's value cannot be read")
+		return model.Unknown
+	}
+	return resource.Positive(mib)
+}
+
+func (g *guest) pushMemory(value string) error {
+	if mib, _ := strconv.Atoi(value); mib < 16 {
+		return errors.New("Proxmox needs at least 16 MiB; enter the memory in MiB")
+	}
+	return g.edit.putPart("memory", "current", "current", value)
+}

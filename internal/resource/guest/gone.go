@@ -1,0 +1,194 @@
+package guest
+
+import (
+	"fmt"
+	"slices"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/ipam"
+)
+
+// planAlone is for a row that has no guest.
+func (g *guest) planAlone() {
+	p, vm := g.all.pass, g.vm
+	foreign := vm.State != nil && vm.State.Cluster != p.Name
+	if foreign || vm.Tags.Has(model.TagIgnore) {
+		return
+	}
+	unborn := g.vmid == 0 || g.state.Build != nil && !g.state.Build.Proven
+	if unborn && !vm.Managed() && vm.Custom[netbox.FieldSync] == "" {
+		return // It is people's own.
+	}
+	g.Object = p.NewObject(g.key(), vm.Name)
+	switch wanted := vm.Managed() && (vm.Status == plan.Staged || vm.Status == plan.Planned && unborn); {
+	case g.TooNew(netbox.VMs, &vm.Row):
+	case g.duplicate:
+		g.start()
+		g.fold()
+	case wanted && (unborn || !g.state.Gone.IsZero()):
+		g.start()
+		g.planBuild()
+	case unborn:
+		g.explainNoGuest()
+	default:
+		g.start()
+		g.planGone()
+	}
+}
+
+// explainNoGuest is for a row that never had a guest, and does not ask for one.
+func (g *guest) explainNoGuest() {
+	if g.Managed = g.vm.Managed(); g.Managed {
+		g.Hold(model.Blocked, "", "no guest in Proxmox is this row's; set the status to Staged to create one, or set "+netbox.FieldVMID+" to one that has no row")
+		g.Say(netbox.VMs, &g.vm.Row)
+		return
+	}
+	g.Ignored = true
+	r := g.Own(g.NewRow(netbox.VMs, netbox.StageRows, &g.vm.Row, nil, ""))
+	r.SetCustom(netbox.FieldSync, netbox.Null)
+	r.SetCustom(netbox.FieldMessage, netbox.Null)
+	g.Write(r.Op, model.Change{Action: model.ActionUpdate, Note: "it is no longer managed"})
+}
+
+// provenGone reports whether the cluster, with quorum, calls the VMID free, or has
+// given it to another guest. The listing proves nothing: it is filtered in silence.
+func (g *guest) provenGone() bool {
+	p := g.Pass
+	if !p.Proxmox.Quorate {
+		return false
+	}
+	if g.all.listed[g.vmid] != nil {
+		return true
+	}
+	free, err := p.Live.Free.Get(g.vmid)
+	switch {
+	case err != nil:
+		p.NotRead("whether "+string(g.Key)+" is gone", err.Error())
+	case !free:
+		p.NotRead("guests that are not listed, though their VMIDs are in use", "the token may not see them; grant it VM.Audit on /vms")
+	}
+	return err == nil && free
+}
+
+func (g *guest) planGone() {
+	p, s := g.Pass, g.Row.Next
+	p.Scope.Guests++
+	destroyed := s.Task != nil && s.Task.Kind == taskDestroy
+	if s.Gone.IsZero() {
+		if p.Scope.Live++; !g.provenGone() {
+			return
+		}
+		if !destroyed {
+			g.Stake(plan.Disturbs|plan.Orphans, model.Change{Target: model.NetBox, Action: model.ActionOrphan})
+		}
+		if g.Guarded() {
+			return
+		}
+	}
+	s.Destroyed = s.Destroyed || destroyed
+	s.Task, s.Restart, s.Failure, s.Undo, s.Build, s.Redrive = nil, nil, nil, nil, nil, false
+	due := !s.Gone.IsZero() && p.Settings.PruneAfter > 0 && !p.Now.Before(s.Gone.Add(p.Settings.PruneAfter))
+	if due && !g.Managed && g.prune() {
+		return
+	}
+	g.placed.Orphan()
+	switch {
+	case s.Destroyed:
+		g.Remark("", "destroyed by pvebox")
+	case g.Managed && g.vm.Status == plan.Staged:
+		g.wait("the guest is gone from Proxmox; the next pass builds it anew")
+	case g.Managed && g.vm.Status != plan.Decommissioning && g.vm.Status != plan.Planned:
+		g.Hold(model.Drifted, "", "the guest is gone from Proxmox; set the status to Staged to build it anew, or remove the tag "+model.TagManaged)
+	}
+	g.enterAddresses(func(port *ipam.Port) { port.Frees = s.Destroyed })
+	g.finish = g.Finish
+}
+
+func (g *guest) enterAddresses(adjust func(*ipam.Port)) {
+	for _, stored := range g.vm.Ports {
+		port := &ipam.Port{Name: stored.Name, Model: netbox.VMPorts, Ref: &stored.Ref, Rows: stored.Addresses}
+		adjust(port)
+		g.ports = append(g.ports, port)
+	}
+	g.all.book.Add(&ipam.Holder{Placed: g.placed, Gone: true, Ports: g.ports})
+}
+
+// prune deletes an orphan whose time has passed, and reports whether it does.
+func (g *guest) prune() bool {
+	if keep := g.keepsake(); keep != "" {
+		g.Remark("", "gone from Proxmox; it is not pruned, as "+keep)
+		return false
+	}
+	if !g.provenGone() {
+		return false
+	}
+	g.Stake(plan.Disturbs, model.Change{Target: model.NetBox, Action: model.ActionDelete})
+	if !g.Guarded() {
+		g.remove("an orphan since " + g.Row.Next.Gone.Format("2006-01-02"))
+	}
+	return !g.Guarded()
+}
+
+// fold removes a second row that an overlapping process made for one guest.
+func (g *guest) fold() {
+	keep := g.keepsake()
+	if keep == "" && !g.Managed {
+		g.remove("a second row for VMID " + g.vm.Custom[netbox.FieldVMID])
+		return
+	}
+	g.Hold(model.Blocked, "", fmt.Sprintf("another row stands for VMID %d; move what you need there, and delete this one", g.vmid))
+	g.finish = g.Finish
+}
+
+// remove deletes the row once its addresses have left: NetBox would delete them with it.
+func (g *guest) remove(why string) {
+	g.Ignored = true
+	g.enterAddresses(func(port *ipam.Port) { port.Removed, port.Deleted = true, true })
+	g.finish = func() {
+		g.Row.Op.After = nil
+		for _, port := range g.ports {
+			g.Row.Op.After = append(g.Row.Op.After, port.Leaving...)
+		}
+		g.Row.Delete(why)
+	}
+}
+
+// keepsake names what of people's would be lost with the row and its parts, or is empty.
+func (g *guest) keepsake() string {
+	vm, base := g.vm, g.Row.Next.Base
+	if keep := g.Row.Keepsake(); keep != "" {
+		return keep
+	}
+	for _, shared := range [][2]string{{"comments", model.Clean(vm.Comments)}, {"tenant", vm.Tenant.Name}, {"role", vm.Role.Name}, {"platform", vm.Platform.Name}} {
+		if name, value := shared[0], shared[1]; value != "" && base[name] != model.Agreed(value, value) {
+			return "somebody has set its " + name
+		}
+	}
+	mirrored := tagsIn(base["tags"].Proxmox)
+	if slices.ContainsFunc(vm.Tags, func(tag netbox.Named) bool {
+		return !netbox.IsOwnTag(tag.Slug) && mirrored[resource.TagKey(resource.ProxmoxTag(tag))] == ""
+	}) {
+		return "somebody has tagged it"
+	}
+	if !plan.IsPower(string(vm.Status)) || vm.CloudInit != nil && vm.CloudInit.IsIntent {
+		return "somebody has plans for it"
+	}
+	keep := ""
+	part := func(m *netbox.Model, row *netbox.Row) *resource.Row {
+		return g.NewRow(m, netbox.StageParts, row, resource.PartState(row, vm.ID), "")
+	}
+	for _, port := range vm.Ports {
+		if why := part(netbox.VMPorts, &port.Row).PortKeepsake(port, vm.Ports); why != "" {
+			keep = "of its interface " + port.Name + ": " + why
+		}
+	}
+	for _, disk := range vm.Disks {
+		if why := part(netbox.Disks, &disk.Row).Keepsake(); why != "" {
+			keep = "of its disk " + disk.Name + ": " + why
+		}
+	}
+	return keep
+}

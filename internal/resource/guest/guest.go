@@ -1,0 +1,352 @@
+package guest
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"pvebox/internal/match"
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+	"pvebox/internal/resource/ipam"
+)
+
+// guest is one guest and its row, either of which may be missing.
+type guest struct {
+	*resource.Object
+	all  *Guests
+	kind model.Kind
+	vmid int
+
+	// pve is nil for a row with no guest.
+	pve *proxmox.Guest
+	// vm is blank, and stored false, for a guest with no row.
+	vm     *netbox.VM
+	stored bool
+	// state is the row's, if it is this guest's.
+	state  *model.State
+	placed resource.Placed
+
+	// What matching found.
+	evidence            string
+	candidates          []*netbox.VM
+	emigrant, duplicate bool
+	// name is what the row is called if it is renamed, which it must be if renamed is set.
+	name           string
+	renamed, parks bool
+
+	intent intent.Guest
+	edit   edit
+	// blueprint is true if pve is only what a new guest would start from.
+	blueprint bool
+	// failedNow is true if this plan has just learnt of a failure.
+	failedNow bool
+	// awaits is something of NetBox's that a build must not start without.
+	awaits string
+
+	site   *netbox.Ref
+	nics   []*nic
+	disks  []*disk
+	former []formerPart
+	ports  []*ipam.Port
+	// slots has where each new part of a person's goes.
+	slots model.Slots
+	// finish completes the plan once the addresses are settled.
+	finish func()
+}
+
+func (all *Guests) newGuest(pve *proxmox.Guest, vm *netbox.VM) *guest {
+	g := &guest{all: all, pve: pve, vm: vm, stored: vm != nil, slots: model.Slots{}}
+	if vm == nil {
+		g.vm = &netbox.VM{}
+	}
+	if g.state = g.vm.State; pve != nil {
+		g.kind, g.vmid = pve.Kind, pve.VMID
+	} else if g.vmid = vmidIn(g.state); g.vmid != 0 {
+		g.kind = model.Key(g.state.Key).Kind()
+	}
+	return g
+}
+
+// key is the guest's. A row goes by its id while it has no VMID, or another guest has that.
+func (g *guest) key() model.Key {
+	building := g.state != nil && g.state.Build != nil
+	if g.pve == nil && (g.vmid == 0 || g.all.listed[g.vmid] != nil && !building) {
+		return model.NewKey(model.KindRow, strconv.Itoa(g.vm.ID))
+	}
+	return model.GuestKey(g.kind, g.vmid)
+}
+
+// start makes the guest an object of the plan, with its row.
+func (g *guest) start() {
+	var stored *netbox.Row
+	if g.stored {
+		stored = &g.vm.Row
+	}
+	g.Managed = g.vm.Managed() && !g.emigrant
+	r := g.Own(g.NewRow(netbox.VMs, netbox.StageVMs, stored, g.state, g.name))
+	r.Next.Cluster = g.Pass.Name
+	g.placed = resource.Placed{Row: r, Host: &g.vm.Host}
+	if !g.Managed {
+		s := r.Next
+		s.Build, s.Task, s.Restart, s.Failure, s.Undo, s.Slots, s.Doomed, s.Redrive = nil, nil, nil, nil, nil, nil, time.Time{}, false
+	}
+}
+
+// plan is for a guest that Proxmox lists.
+func (g *guest) plan() {
+	p := g.all.pass
+	if !covers(p.Settings, g.pve) || g.vm.Tags.Has(model.TagIgnore) || g.pve.Unread == proxmox.NotAsked {
+		return
+	}
+	p.Scope.Guests++
+	if g.state != nil && g.state.Gone.IsZero() {
+		p.Scope.Live++
+	}
+	if g.pve.Config == nil && g.state == nil {
+		if !g.all.isBeingBuilt(g.vmid) {
+			g.all.noteUnread(g.pve)
+		}
+		return
+	}
+	g.Object = p.NewObject(g.key(), cmp.Or(g.name, g.vm.Name))
+	switch {
+	case g.candidates != nil:
+		g.holdAmbiguous()
+	case g.stored && g.TooNew(netbox.VMs, &g.vm.Row):
+	case g.evidence != "" && g.Guarded():
+		g.Ignored = true
+	default:
+		g.start()
+		g.planPair()
+	}
+}
+
+func (all *Guests) isBeingBuilt(vmid int) bool {
+	return slices.ContainsFunc(all.pass.Inventory.VMs, func(vm *netbox.VM) bool { return vmidIn(vm.State) == vmid && vm.State.Build != nil })
+}
+
+func (g *guest) holdAmbiguous() {
+	names := make([]string, len(g.candidates))
+	for i, vm := range g.candidates {
+		names[i] = fmt.Sprintf("%q (id %d)", vm.Name, vm.ID)
+	}
+	doubt := "its row could be " + strings.Join(names, " or ")
+	if len(names) == 1 {
+		doubt = "the row " + names[0] + " could be this guest's or another's"
+	}
+	g.Hold(model.Blocked, "", fmt.Sprintf("%s; set %s to %d on the right row alone", doubt, netbox.FieldVMID, g.vmid))
+}
+
+func (g *guest) planPair() {
+	if g.pve.Config == nil {
+		if g.all.noteUnread(g.pve); g.Managed {
+			g.Hold(model.Waiting, "", "not read: "+g.pve.Unread)
+			g.Unsettled, g.finish = g.Row.Next.Build != nil || g.Row.Next.Task != nil, g.Finish
+		}
+		return
+	}
+	if g.Managed && !g.prepare() {
+		return
+	}
+	g.Row.Next.Key = string(g.key())
+	reborn := g.checkBirthmark()
+	g.merge()
+	if g.Managed {
+		g.push(reborn)
+	}
+	g.commitParts()
+	g.Unsettled = g.Unsettled || g.emigrant && g.vm.Managed()
+	g.finish = func() {
+		g.retireParts()
+		g.countAdoption()
+		g.Finish()
+	}
+}
+
+// prepare reads a managed row's context, and finds out what became of its last
+// request. It is false if the row must not be merged in this pass.
+func (g *guest) prepare() bool {
+	s := g.Row.Next
+	if g.vm.Context == nil {
+		// The row was edited while it was read.
+		g.Unsettled = true
+		return false
+	}
+	g.finish = g.Finish
+	if s.Build != nil && g.vm.Status == plan.Decommissioning {
+		s.Build = nil
+	}
+	if g.Building = s.Build != nil; g.Building {
+		s.Build.Proven = true
+	}
+	if s.Restart != nil {
+		g.Seen = model.Baseline{}
+	}
+	inFlight := s.Task != nil || s.Restart != nil || s.Undo != nil || g.Building || g.vm.Status == plan.Decommissioning
+	if inFlight || s.Base["status"].Proxmox != g.power().Text {
+		// The listing's status lags by seconds, and would undo a start or stop of pvebox's.
+		g.wantFresh()
+	}
+	return !g.settleTask() && !g.undo() && g.readIntent()
+}
+
+// wantFresh asks for the guest's live status and pending changes. If the pass has
+// not read those yet, this plan is thrown away.
+func (g *guest) wantFresh() { g.Pass.Live.Fresh.Find(g.Pass.Proxmox.Guest(g.vmid)) }
+
+func (g *guest) readIntent() bool {
+	key := g.Pass.Settings.ContextKey
+	var problems []intent.Problem
+	g.intent, problems = intent.Parse(g.vm.Context[key], key, g.kind)
+	for _, problem := range problems {
+		g.Hold(model.Blocked, "", "in the config context, "+problem.Error())
+	}
+	g.Drift = g.intent.Drift
+	return len(problems) == 0
+}
+
+// checkBirthmark reports whether a managed row's guest may have been replaced.
+func (g *guest) checkBirthmark() bool {
+	s, id := g.Row.Next, identify(g.pve)
+	own := match.Own{Birthmark: s.Birthmark}
+	if g.state != nil {
+		own.Kind = model.Key(g.state.Key).Kind()
+	}
+	if g.Managed && !g.Building && own.Reborn(id) && g.Resolution("") == "" {
+		s.Key = g.state.Key
+		g.Hold(model.Conflict, "", "this may be another guest: its SMBIOS UUID or MACs are new, so nothing is pushed. "+g.ResolveHint())
+		return true
+	}
+	s.Birthmark = id.Birthmark
+	return false
+}
+
+// merge decides every field of the guest and its parts.
+func (g *guest) merge() {
+	r := g.Row
+	g.edit = newEdit(g.kind, g.pve.Config)
+	g.placed.Returned()
+	if r.IsNew() || g.emigrant {
+		r.Op.Stage = netbox.StageVMs
+		r.Set("cluster", netbox.To(g.all.cluster.Ref()))
+	}
+	if r.Note = cmp.Or(g.evidence, r.Note); g.emigrant {
+		r.Note = "moved here from the cluster " + g.vm.Cluster.Name
+	}
+	if g.parks {
+		g.park()
+	}
+	g.placed.Placement = g.Pass.Settings.Place(traitsOf(g.pve))
+	g.placed.Placement.Platform = cmp.Or(g.placed.Placement.Platform, platforms[g.pve.Config["ostype"]])
+
+	resource.Merge(r, g, fields[g.kind])
+	resource.Merge(r, g.placed, resource.PlacementFields)
+	g.mergeSite()
+	g.mergeTags()
+	g.mergeCloudInit()
+	r.Next.Strays = nil
+	g.mergeNICs()
+	g.mergeDisks()
+	g.mergeOptions()
+	r.Next.Slots, g.Merged = nil, true
+}
+
+// mergeSite keeps the row in its device's site, as NetBox demands.
+func (g *guest) mergeSite() {
+	r, nodes := g.Row, g.all.nodes
+	device := nodes.Device(nodes.Name(g.vm.Device.ID))
+	if _, moves := r.Op.Body.Attrs["device"]; moves {
+		device = nodes.Device(g.pve.Node)
+	} else if g.emigrant {
+		r.Set("device", netbox.Null)
+	}
+	switch {
+	case device != nil:
+		g.site = device.Site
+	case g.all.cluster.Site != nil:
+		g.site = g.all.cluster.Site
+	case g.vm.Site.ID != 0 && !g.emigrant:
+		g.site = &netbox.Ref{ID: g.vm.Site.ID, Name: g.vm.Site.Name}
+	default:
+		g.site = g.Pass.Ensure(netbox.Sites, g.placed.Placement.Site)
+	}
+	if resource.IDOf(g.site) != g.vm.Site.ID || g.site != nil && g.site.ID == 0 {
+		// The row goes first: its interfaces can have only VLANs of its site.
+		r.Op.Stage = netbox.StageVMs
+		r.Set("site", netbox.To(g.site))
+		r.Changed("site", g.vm.Site.Name, resource.NameOf(g.site))
+	}
+}
+
+// commitParts writes the interfaces and disks, and enters the guest's addresses.
+func (g *guest) commitParts() {
+	building := g.Row.Next.Build != nil
+	for _, n := range g.nics {
+		n.commit()
+	}
+	for _, d := range g.disks {
+		// While a row has no disks, its total says how large the boot disk is to be.
+		if !building || !d.IsNew() {
+			d.Commit()
+		}
+	}
+	if building {
+		return
+	}
+	holder := &ipam.Holder{Placed: g.placed, Traits: traitsOf(g.pve), Running: g.pve.Status == proxmox.Running, Ports: g.ports}
+	if g.Row.Next.Named {
+		holder.DNSName = g.dnsName()
+	}
+	g.all.book.Add(holder)
+	if why := g.pve.LiveUnread; why != "" {
+		g.Pass.NotRead("addresses inside guests", why)
+	}
+}
+
+// dnsName is the guest's name with its search domain.
+func (g *guest) dnsName() string {
+	name := nameOf(g.pve)
+	if domains := intent.SplitList(g.pve.Config["searchdomain"]); len(domains) > 0 && !strings.Contains(name, ".") {
+		name += "." + strings.Trim(domains[0], ".")
+	}
+	if !proxmox.IsDNSName(name) || len(name) > 255 {
+		return ""
+	}
+	return strings.ToLower(name)
+}
+
+// countAdoption totals what a takeover changes in the fields that inventories read.
+func (g *guest) countAdoption() {
+	if g.evidence == "" {
+		return
+	}
+	g.Adoption.Rows = 1
+	var relabels []model.FieldChange
+	for _, f := range g.Row.Fields {
+		switch f.Name {
+		case "name":
+			g.Adoption.Names = 1
+		case "status":
+			g.Adoption.Statuses = 1
+		case "primary_ip4", "primary_ip6":
+			g.Adoption.PrimaryIPs = 1
+		default:
+			continue
+		}
+		// Filling an empty field takes nothing from anyone.
+		if f.Old != "" {
+			relabels = append(relabels, f)
+		}
+	}
+	if relabels != nil {
+		g.Stake(plan.Relabels, model.Change{Target: model.NetBox, Action: model.ActionAdopt, Fields: relabels, Note: g.evidence})
+	}
+}

@@ -1,0 +1,245 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"pvebox/internal/match"
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+	"pvebox/internal/resource/ipam"
+)
+
+// nic is one netN and its interface.
+type nic struct {
+	*resource.Row
+	guest *guest
+	slot  string
+	props proxmox.Props
+	// stored is blank if the interface is to be created.
+	stored *netbox.Port
+	// newMAC is to become the interface's primary.
+	newMAC string
+}
+
+var bridgeName = regexp.MustCompile(`^` + intent.BridgeName + `$`)
+
+var nicFields = byKind(func(kind model.Kind) []resource.Field[*nic] {
+	// A container on another network needs a new lease, and its MTU and trunks are
+	// set only when it starts. Proxmox lists none of that as pending.
+	rewired, unlisted := either(kind, model.InPlace, model.InPlaceReboot), either(kind, 0, resource.Unlisted)
+	return []resource.Field[*nic]{
+		{
+			Name: "bridge", Doc: "`bridge`, in `pvebox_bridge`", Owner: model.OwnedByProxmox, Class: rewired, Traits: unlisted,
+			Proxmox: func(n *nic) model.Value { return model.Text(model.Clean(n.props.Get("bridge"))) },
+			NetBox:  func(n *nic) model.Value { return model.Text(model.Clean(n.stored.Custom[netbox.FieldBridge])) },
+			Mirror:  func(n *nic, name string) error { n.SetCustom(netbox.FieldBridge, netbox.TextOrNull(name)); return nil },
+			Push: func(n *nic, name string) error {
+				if !bridgeName.MatchString(name) {
+					return errors.New("enter the name of a bridge or vnet; to unplug the NIC, disable the interface")
+				}
+				return n.put("bridge", name)
+			},
+		},
+		{
+			Name: "mac", Doc: "The MAC, as the primary MAC address", Owner: model.OwnedByProxmox, Class: model.InPlace, Traits: resource.Refilled,
+			Proxmox: func(n *nic) model.Value {
+				mac := macOf(kind, n.props)
+				return model.Value{Text: mac, Known: mac != ""}
+			},
+			NetBox: func(n *nic) model.Value { return model.Text(n.wantedMAC()) },
+			Mirror: func(n *nic, mac string) error { n.newMAC = mac; return nil },
+			Push: func(n *nic, mac string) error {
+				if first, _ := strconv.ParseUint(mac[:2], 16, 8); first&1 == 1 {
+					return errors.New("Proxmox takes no multicast MAC; its first byte must be even")
+				}
+				return n.put(macPart(kind), mac)
+			},
+		},
+		{
+			Name: "mtu", Doc: "`mtu`; empty means the bridge's", Owner: model.OwnedByProxmox, Class: rewired, Traits: resource.Gentle | unlisted,
+			Proxmox: func(n *nic) model.Value {
+				if mtu, _ := strconv.Atoi(n.props.Get("mtu")); mtu > 1 && mtu <= 65536 {
+					return model.Number(mtu)
+				}
+				return model.Text("")
+			},
+			NetBox: func(n *nic) model.Value { return resource.Positive(n.stored.MTU) },
+			Mirror: func(n *nic, mtu string) error { n.Set("mtu", netbox.Literal(mtu)); return nil },
+			Push:   func(n *nic, mtu string) error { return n.put("mtu", mtu) },
+		},
+		{
+			Name: "enabled", Doc: "The opposite of `link_down`", Owner: model.OwnedByProxmox, Class: model.InPlace,
+			Proxmox: func(n *nic) model.Value { return model.Flag(!n.props.Bool("link_down", false)) },
+			NetBox:  func(n *nic) model.Value { return model.Flag(n.stored.Enabled) },
+			Mirror:  func(n *nic, flag string) error { n.Set("enabled", netbox.Literal(flag)); return nil },
+			Push: func(n *nic, flag string) error {
+				return n.put("link_down", map[string]string{"false": "1"}[flag])
+			},
+		},
+		{
+			Name: "vlan", Doc: "`tag` and `trunks`, as the 802.1Q mode and VLANs; a vnet's own VLAN is shown too",
+			Owner: model.OwnedByProxmox, Class: rewired, Traits: resource.Gentle | unlisted,
+			Proxmox: (*nic).proxmoxVLANs, NetBox: (*nic).netboxVLANs, Shown: (*nic).shownVLANs,
+			Mirror: (*nic).mirrorVLANs, Push: (*nic).pushVLANs,
+		},
+		addressField(kind, ipv4),
+		addressField(kind, ipv6),
+	}
+})
+
+func (n *nic) put(part, value string) error { return n.guest.edit.putPart(n.slot, "", part, value) }
+
+// wantedMAC is the interface's primary MAC. On a row that a person has just
+// entered, its only MAC counts as that.
+func (n *nic) wantedMAC() string {
+	if n.stored.PrimaryMAC.ID == 0 && len(n.stored.MACs) == 1 && n.Old == nil && (n.Fresh || n.guest.Building) {
+		return strings.ToUpper(n.stored.MACs[0].MAC)
+	}
+	return strings.ToUpper(n.stored.PrimaryMAC.MAC)
+}
+
+func (g *guest) mergeNICs() {
+	if g.Pass.Settings.Skips("interfaces") {
+		return
+	}
+	var slots []match.Slot
+	for _, slot := range slotsIn(g.pve.Config, nicSlot) {
+		n := &nic{guest: g, slot: slot, props: parseNIC(g.kind, g.pve.Config[slot]), stored: &netbox.Port{}}
+		g.nics = append(g.nics, n)
+	}
+	inside := g.readInside()
+	for _, n := range g.nics {
+		s := match.Slot{Key: n.slot, MAC: macOf(g.kind, n.props), Aliases: append(inside[n.slot].names, n.props.Get("name"))}
+		for _, address := range slices.Concat(n.configured(), inside[n.slot].addresses) {
+			s.Addresses = append(s.Addresses, address.Addr().String())
+		}
+		slots = append(slots, s)
+	}
+	parts := make([]match.Part, len(g.vm.Ports))
+	for i, port := range g.vm.Ports {
+		parts[i] = match.Part{ID: port.ID, Name: port.Name, Key: g.slotOf(&port.Row, nicSlot.MatchString), Description: port.Description, MACs: portMACs(port)}
+		for _, address := range port.Addresses {
+			parts[i].Addresses = append(parts[i].Addresses, address.Address.Addr().String())
+		}
+	}
+	found := match.NICs(slots, parts)
+	g.fillInOrder(found, slots, parts)
+
+	for _, n := range g.nics {
+		var stored *netbox.Row
+		if i := slices.IndexFunc(g.vm.Ports, func(p *netbox.Port) bool { return p.ID == found[n.slot] }); i >= 0 {
+			n.stored, stored = g.vm.Ports[i], &g.vm.Ports[i].Row
+		}
+		n.Row = g.partRow(netbox.VMPorts, n.slot, stored, parts)
+		n.merge(inside[n.slot])
+	}
+	for i, port := range g.vm.Ports {
+		if !slices.ContainsFunc(g.nics, func(n *nic) bool { return n.stored == port }) {
+			g.leftOverPort(port, parts[i].Key, parts)
+		}
+	}
+}
+
+func (n *nic) merge(inside inside) {
+	g := n.guest
+	port := &ipam.Port{Name: n.slot, Model: netbox.VMPorts, Ref: n.Ref(), Rows: n.stored.Addresses, Reported: inside.addresses, Seen: inside.seen}
+	if !isTemplate(g.pve) {
+		port.Configured = n.configured()
+	}
+	g.ports = append(g.ports, port)
+	if resource.IsTooNew(n.Stored) {
+		g.Hold(model.Blocked, n.slot, "a newer pvebox wrote this interface's state, so it is left alone; upgrade pvebox")
+		return
+	}
+	if base, ok := n.Next.Base["mac"]; ok && n.stored.PrimaryMAC.ID != 0 && base.NetBox != n.wantedMAC() && n.wantedMAC() != macOf(g.kind, n.props) {
+		n.Next.OwnMAC = n.Next.OwnMAC && len(n.stored.MACs) == 1 // Somebody has chosen another.
+	}
+	resource.Merge(n.Row, n, nicFields[g.kind])
+	if mac := n.wantedMAC(); n.stored.PrimaryMAC.ID == 0 && mac == macOf(g.kind, n.props) {
+		n.newMAC = cmp.Or(n.newMAC, mac)
+	}
+	n.allocate(port)
+}
+
+// leftOverPort deals with an interface that has no NIC: one that was removed, is
+// asked for, or is people's note of something inside the guest.
+func (g *guest) leftOverPort(stored *netbox.Port, slot string, parts []match.Part) {
+	port := &ipam.Port{Name: stored.Name, Model: netbox.VMPorts, Ref: &stored.Ref, Rows: stored.Addresses}
+	g.ports = append(g.ports, port)
+	state := resource.PartState(&stored.Row, g.vm.ID)
+	if state == nil || g.pve.Config[state.Key] != "" {
+		plausible := match.IsPhysical(stored.Name) || stored.Custom[netbox.FieldBridge] != ""
+		if state == nil && plausible && !resource.IsTooNew(&stored.Row) && (slot != "" || g.isWish(netbox.VMPorts, &stored.Row)) {
+			g.addNIC(stored, cmp.Or(slot, g.nicSlotFor(stored.Name, parts)), false)
+		}
+		return
+	}
+	if g.Managed && state.Gone.IsZero() && !g.intent.Has("networks."+slot) && nicSlot.MatchString(slot) {
+		switch policy, _ := g.Policy(slot, "interfaces", false); {
+		case g.Resolution(slot) == model.Proxmox:
+		case g.Building, policy == model.Revert, g.Resolution(slot) == model.NetBox:
+			g.addNIC(stored, slot, !g.Building)
+			return
+		case policy == model.ReportOnly:
+			g.Hold(model.Drifted, slot, "removed in Proxmox. "+g.ResolveHint())
+			return
+		}
+	}
+	r := g.NewRow(netbox.VMPorts, netbox.StageParts, &stored.Row, state, "").PartOf(g.Row, slot)
+	keep := r.PortKeepsake(stored, g.vm.Ports)
+	port.Removed, port.Deleted = true, keep == ""
+	g.former = append(g.former, formerPart{Row: r, keep: keep, port: port})
+}
+
+func (g *guest) nicSlotFor(name string, parts []match.Part) string {
+	if slot := strings.ToLower(name); nicSlot.MatchString(slot) {
+		return slot
+	}
+	guess := match.GuessSlot(name)
+	if nicSlot.MatchString(guess) && g.edit.config[guess] == "" && !slices.ContainsFunc(parts, func(p match.Part) bool { return p.Name == guess }) {
+		return guess
+	}
+	return g.freeSlot("net", nicSlot.MatchString, parts)
+}
+
+// blankNIC is a NIC with nothing but what Proxmox demands.
+func (g *guest) blankNIC(slot string) string {
+	bridge := "bridge=" + cmp.Or(g.intent.Text("bridge"), "vmbr0")
+	return either(g.kind, "virtio,"+bridge, "name=eth"+strings.TrimPrefix(slot, "net")+","+bridge)
+}
+
+// addNIC makes a NIC of all that an interface says.
+func (g *guest) addNIC(stored *netbox.Port, slot string, revert bool) {
+	switch {
+	case slot == "" || g.edit.config[slot] != "":
+		g.Hold(model.Blocked, stored.Name, "there is no free slot for this interface; name it after one, from net0 to net31")
+		return
+	case g.intent.Has("networks." + slot):
+		g.Hold(model.Blocked, slot, "the config context removes this NIC with null; take that out, or delete the interface")
+		return
+	case !g.Allows(slot, model.PermitConfigure):
+		return
+	}
+	before := g.edit
+	g.edit.put(slot, g.blankNIC(slot))
+	n := &nic{guest: g, slot: slot, stored: stored, Row: g.NewRow(netbox.VMPorts, netbox.StageParts, &stored.Row, nil, "")}
+	n.Fresh = true
+	for _, f := range nicFields[g.kind] {
+		if value := f.NetBox(n).Text; value != "" {
+			if err := f.Push(n, value); err != nil {
+				g.HoldFor(slot+"."+f.Name, err)
+				g.edit = before
+				return
+			}
+		}
+	}
+	g.addition(slot, stored.ID, revert)
+}

@@ -1,0 +1,321 @@
+package guest
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+)
+
+// option is one key of the context, on both sides.
+type option struct {
+	intent.Setting
+	guest *guest
+}
+
+// mergeOptions merges the keys that the context has. An absent key is not owned,
+// so it has no baseline either.
+func (g *guest) mergeOptions() {
+	r := g.Row
+	owned := []string{resource.IntentPrefix + "source"}
+	for _, setting := range g.intent.Settings {
+		if o := (option{setting, g}); !o.IsDirective() && !o.superseded() {
+			owned = append(owned, resource.IntentPrefix+o.Setting.Name)
+			o.merge()
+		}
+	}
+	if g.Managed && r.Next.Source != "" && !g.Building {
+		resource.MergeField(r, g, &sourceField, sourceField.Name)
+	}
+	maps.DeleteFunc(r.Next.Base, func(key string, _ model.Pair) bool {
+		return strings.HasPrefix(key, resource.IntentPrefix) && (!g.Managed || !slices.Contains(owned, key))
+	})
+	g.dropPathless()
+}
+
+var sourceField = field{
+	Name: "source", Owner: model.OwnedByIntent, Class: model.Immutable,
+	Proxmox: func(g *guest) model.Value { return model.Text(g.Row.Next.Source) },
+	NetBox: func(g *guest) model.Value {
+		s, err := readSource(g.intent)
+		return model.Value{Text: s.String(), Known: err == nil}
+	},
+	Push: func(g *guest, _ string) error {
+		return fmt.Errorf("the guest was built from %s, and another source needs a new one; set it back, or keep the guest with: pvebox resolve %s --use proxmox",
+			g.Row.Next.Source, g.Key)
+	},
+}
+
+// superseded reports whether the value's home in NetBox has the last word.
+func (o option) superseded() bool {
+	g := o.guest
+	if o.Key == "onboot" {
+		return g.Pass.Catalog.Version.HasStartOnBoot()
+	}
+	for _, f := range []family{ipv4, ipv6} {
+		if o.Part == f.ip {
+			return slices.ContainsFunc(g.nics, func(n *nic) bool { return n.slot == o.Slot && n.assigned(f) != nil }) ||
+				g.edit.isNew(o.Slot) && strings.Contains(g.edit.props(g.edit.config, o.Target(), "").Get(f.ip), "/")
+		}
+	}
+	return false
+}
+
+func (o option) merge() {
+	f := resource.Field[option]{
+		Name: o.Path, Owner: model.OwnedByIntent, Class: o.Class, Traits: resource.Rewritten,
+		Proxmox: option.have, Push: option.push,
+		NetBox: func(o option) model.Value { return model.Text(o.Normal(o.Value)) },
+		Alike:  func(o option, have, want string) bool { return o.Option.Alike(have, want) },
+	}
+	if o.Unlisted {
+		f.Traits |= resource.Unlisted
+	}
+	if o.Type == intent.SecretName && !o.asSecret(&f) {
+		return
+	}
+	resource.MergeField(o.guest.Row, o, &f, o.Setting.Name)
+}
+
+// makes reports whether the key makes or removes its slot, rather than editing it.
+func (o option) makes() bool {
+	return o.Part == "" && (o.Key == "*" && o.Path != "extra.*" || o.isStateDisk())
+}
+
+func (o option) isStateDisk() bool { return o.Key == "efidisk0" || o.Key == "tpmstate0" }
+
+// have is Proxmox's value. A key for a slot that the guest lacks is left alone,
+// since one site's context reaches guests of every shape.
+func (o option) have() model.Value {
+	e := &o.guest.edit
+	text := e.base[o.Target()]
+	switch {
+	case o.makes():
+		return o.haveSlot(parseDrive(e.kind, text))
+	case o.Part == "" && o.Type == intent.Keys:
+		return model.Text(intent.KeyLines(proxmox.DecodeSSHKeys(text)))
+	case o.Part == "":
+		return model.Text(o.Normal(text))
+	case o.isStateDisk() && e.config[o.Key] == "" && o.Value != "":
+	case o.Key != "features" && e.config[cmp.Or(o.Slot, o.Key)] == "":
+		return model.Unknown
+	case strings.HasPrefix(o.Path, "disks.") && parseDrive(e.kind, e.config[o.Target()]).isCD():
+		return model.Unknown
+	}
+	return model.Text(o.Normal(e.props(e.base, o.Target(), o.Bare).Get(o.Part)))
+}
+
+func (o option) haveSlot(d drive) model.Value {
+	switch {
+	case o.guest.edit.base[o.Target()] == "":
+		return model.Text("")
+	case o.Type == intent.Removal:
+		return model.Text(o.guest.edit.base[o.Target()])
+	case o.isStateDisk():
+		return model.Value{Text: d.storage(), Known: !o.guest.blueprint}
+	case o.Type == intent.Bool:
+		return model.Text(intent.Digit(d.isCloudInit()))
+	}
+	return model.Text(d.volume)
+}
+
+func (o option) push(string) error {
+	g, e, key := o.guest, &o.guest.edit, o.Target()
+	switch {
+	case o.makes():
+		return o.pushSlot(parseDrive(e.kind, e.config[key]))
+	case o.Class == model.Immutable && e.base[key] != "" && o.isStateDisk():
+		return errors.New("it is fixed when that disk is made; set it back")
+	case o.Class == model.Immutable && !o.isStateDisk() && (!g.blueprint || g.intent.Text("source.clone") != ""):
+		return errors.New("it is fixed when a guest is created, and another value needs a new one; set it back")
+	case o.isStateDisk() && e.config[key] == "":
+		if err := o.makeStateDisk(""); err != nil {
+			return err
+		}
+	case o.Key == "sockets":
+		return o.pushSockets()
+	case o.Type == intent.Keys && o.Value != "":
+		e.put(key, proxmox.EncodeSSHKeys(o.Value+"\n"))
+		return nil
+	}
+	if o.Part == "" {
+		e.put(key, o.Value)
+		return nil
+	}
+	return o.pushPart()
+}
+
+func (o option) pushPart() error {
+	e, key, value := &o.guest.edit, o.Target(), o.Value
+	switch {
+	case value == "" && (o.Part == "model" || o.Part == "name" || o.Part == "mp"):
+		return errors.New("Proxmox needs a value here; give one, or leave the key out")
+	case o.Part == "discard" && value != "":
+		value = map[string]string{"1": "on", "0": "ignore"}[value]
+	}
+	for _, f := range []family{ipv4, ipv6} {
+		static := strings.Contains(e.props(e.config, key, "").Get(f.ip), "/")
+		// Proxmox takes a gateway without a static address, and then spoils the entry.
+		if o.Part == f.gw && value != "" && !static && o.guest.awaits == "" && !o.guest.blueprint {
+			return errors.New("a gateway needs a static address; assign one to the interface")
+		} else if o.Part == f.gw && !static {
+			return nil
+		}
+		if o.Part == f.ip {
+			return cmp.Or(e.putPart(key, "", f.ip, value), e.putPart(key, "", f.gw, ""))
+		}
+	}
+	return e.putPart(key, o.Bare, o.Part, value)
+}
+
+func (o option) pushSockets() error {
+	e := &o.guest.edit
+	sockets, _ := strconv.ParseInt(cmp.Or(o.Value, "1"), 10, 64)
+	if err := e.spread(numberOr(e.config, "sockets", 1)*numberOr(e.config, "cores", 1), sockets); err != nil {
+		return err
+	}
+	e.put("sockets", o.Value)
+	return nil
+}
+
+// systemFolder matches what must never be bound into a container.
+var systemFolder = regexp.MustCompile(`^/($|(etc|var|usr|boot|dev|root|run|srv|sys|bin|sbin|proc|lib[^/]*)(/|$))`)
+
+// pushSlot makes or removes a NIC, a CD drive, a bind mount or a small disk of the firmware's.
+func (o option) pushSlot(d drive) error {
+	g, e, key := o.guest, &o.guest.edit, o.Target()
+	removes := o.Value == "" || o.Type == intent.Bool && o.Value == "0"
+	switch {
+	case nicSlot.MatchString(key):
+		e.put(key, "")
+		e.put(ipOption(e.kind, key), "")
+	case o.isStateDisk() && (removes || d.volume != ""):
+		return fmt.Errorf("pvebox never moves or removes a volume; to move it, on %s run: qm disk move %d %s STORAGE", g.pve.Node, g.vmid, key)
+	case o.isStateDisk():
+		return o.makeStateDisk(o.Value)
+	case d.volume != "" && !d.isCD() && !(e.kind == model.KindLXC && d.isHostPath()):
+		return errors.New("this slot holds a volume, which pvebox never detaches; do that in Proxmox, or use another slot")
+	case removes:
+		e.put(key, "")
+	case e.kind == model.KindLXC:
+		return o.bind(d)
+	case o.Type == intent.Bool && (d.volume != "" || cloudInitDrive(e.config) != ""):
+		return errors.New("this slot is in use, or the VM has a cloud-init drive in another; take the key out")
+	case o.Type == intent.Bool:
+		storage, err := g.diskStorage("")
+		if err != nil {
+			return err
+		}
+		e.put(key, storage+":cloudinit")
+	case d.isCloudInit():
+		return errors.New("this slot holds the cloud-init drive; use another")
+	default:
+		e.put(key, o.Value+",media=cdrom")
+	}
+	return nil
+}
+
+func (o option) makeStateDisk(storage string) error {
+	storage, err := o.guest.diskStorage(storage)
+	if err == nil {
+		o.guest.edit.put(o.Key, storage+":1")
+	}
+	return err
+}
+
+func (o option) bind(d drive) error {
+	g, folder := o.guest, path.Clean(o.Value)
+	switch {
+	case systemFolder.MatchString(folder):
+		return errors.New("a system folder of the node is never bound into a container; choose another")
+	case d.volume == "":
+		g.edit.put(o.Slot, folder)
+	case path.Clean(d.volume) != folder:
+		return fmt.Errorf("a bind mount is pointed elsewhere by hand; on %s run: pct set %d --%s %s",
+			g.pve.Node, g.vmid, o.Slot, shellWord(d.With("volume", folder).String()))
+	}
+	return nil
+}
+
+var plainWord = regexp.MustCompile(`^[\w/.,=:@+-]+$`)
+
+// shellWord quotes a text for a command that a person will paste.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// dropPathless takes back a new mount point that has nowhere to appear.
+func (g *guest) dropPathless() {
+	if g.kind != model.KindLXC || len(g.Wishes) == 0 {
+		return
+	}
+	for _, slot := range slotsIn(g.edit.config, mountSlot) {
+		if slot != "rootfs" && g.edit.isNew(slot) && !parseDrive(g.kind, g.edit.config[slot]).Has("mp") {
+			g.edit.put(slot, "")
+			g.Wishes = slices.DeleteFunc(g.Wishes, func(w resource.Wish) bool { return w.Name == slot || strings.HasPrefix(w.Name, "mounts."+slot+".") })
+			g.Hold(model.Blocked, slot, "a new mount point needs mounts."+slot+".path in the config context")
+		}
+	}
+}
+
+// asSecret adapts a field to a password, which Proxmox never gives back. Its
+// baseline has a keyed hash, so that NetBox's readers cannot test guesses.
+func (o option) asSecret(f *resource.Field[option]) bool {
+	g, r := o.guest, o.guest.Row
+	secret, err := g.secret(o.Value)
+	if err != nil {
+		g.HoldFor(o.Setting.Name, err)
+		return false
+	}
+	mark := ""
+	if o.Value != "" {
+		which := keyedHash(g.Pass.Key, "key")[:6]
+		mark = model.Hash(o.Value)[:6] + "-" + which + "-" + keyedHash(g.Pass.Key, strconv.Itoa(g.vm.ID)+" "+secret.Reveal())
+		// Under a new Proxmox token the old hash says nothing. Setting the password
+		// again would make every guest's next boot a first one.
+		key := resource.IntentPrefix + o.Setting.Name
+		if base := r.Next.Base[key]; len(base.NetBox) == len(mark) && base.NetBox[:6] == mark[:6] && base.NetBox[7:13] != which {
+			r.SetBase(key, model.Pair{Proxmox: base.Proxmox, NetBox: mark})
+		}
+	}
+	f.Traits |= resource.Secret
+	f.Alike = nil
+	f.NetBox = func(option) model.Value { return model.Text(mark) }
+	f.Proxmox = func(o option) model.Value { return model.Text(map[bool]string{true: "set"}[g.edit.base[o.Key] != ""]) }
+	f.Push = func(o option, _ string) error {
+		g.edit.put(o.Key, secret.Reveal())
+		g.edit.forced = append(g.edit.forced, o.Key)
+		return nil
+	}
+	return true
+}
+
+func (g *guest) secret(name string) (model.Secret, error) {
+	secret := g.Pass.Settings.Secrets[name]
+	if name != "" && secret.Reveal() == "" {
+		return secret, fmt.Errorf("pvebox's config has no secret %q; add it under secrets", model.Line(name, 64))
+	}
+	return secret, nil
+}
+
+func keyedHash(key model.Secret, text string) string {
+	mac := hmac.New(sha256.New, []byte(key.Reveal()))
+	mac.Write([]byte(text))
+	return hex.EncodeToString(mac.Sum(nil)[:12])
+}

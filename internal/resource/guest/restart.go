@@ -1,0 +1,120 @@
+package guest
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"pvebox/internal/model"
+	"pvebox/internal/plan"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+)
+
+// addressWait is how long after a restart the guest may take to report an address.
+const addressWait = 3 * time.Minute
+
+// expectRestart records, before a write to a running guest, what may then need a restart.
+func (g *guest) expectRestart(state *model.State, keys []string, wishes []resource.Wish, hasDrive bool) {
+	if !g.runs() || g.pve.Detail == nil {
+		return
+	}
+	if state.Restart == nil {
+		state.Restart = &model.Restart{PID: g.pve.Detail.PID, Node: g.pve.Node}
+	}
+	r := state.Restart
+	r.Options = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Options, keys))))
+	for _, w := range wishes {
+		// All of a VM's unlisted changes are cloud-init's.
+		if _, known := r.Running[w.Name]; known || !w.Unlisted || g.kind == model.KindQEMU && !hasDrive {
+			continue
+		}
+		if r.Running == nil {
+			r.Running = model.Baseline{}
+		}
+		// A password reads the same whatever it is, so it cannot be seen to change back.
+		r.Running[w.Name] = model.Pair{Proxmox: w.Value.Proxmox, NetBox: w.Value.Proxmox, Lost: w.Name == "cloud_init.password"}
+	}
+}
+
+// outstanding lists pvebox's own changes that the running guest does not have
+// yet, and forgets those that it has, or that were taken back.
+func (g *guest) outstanding() []string {
+	s := g.Row.Next
+	r := s.Restart
+	if r == nil || g.pve.Detail == nil {
+		return nil
+	}
+	if r.Node == g.pve.Node && r.PID != g.pve.Detail.PID {
+		r.Running = nil
+	}
+	r.Node, r.PID = g.pve.Node, g.pve.Detail.PID
+	r.Options = slices.DeleteFunc(r.Options, func(key string) bool { return !g.isPending(key) })
+	maps.DeleteFunc(r.Running, func(name string, running model.Pair) bool { return g.Seen[name] == running })
+	names := slices.Concat(r.Options, slices.Sorted(maps.Keys(r.Running)))
+	if !g.runs() || len(names) == 0 {
+		s.Restart = nil
+		return nil
+	}
+	return names
+}
+
+// restartStep returns the one restart that follows the other steps, if there is to be one.
+func (g *guest) restartStep(before []step) []step {
+	names := g.outstanding()
+	follows := slices.ContainsFunc(before, func(s step) bool {
+		return slices.ContainsFunc(s.wishes, func(w resource.Wish) bool { return w.Restart })
+	})
+	if len(names) == 0 && !follows || g.edit.power == "shutdown" {
+		return nil
+	}
+	if why := g.whyNoRestart(); why != "" {
+		if len(names) > 0 {
+			g.Hold(model.PendingReboot, strings.Join(names, ", "), "applied, and in effect after a restart; "+why)
+		}
+		return nil
+	}
+	s := g.newStep(taskRestart, model.ActionRestart, nil)
+	if g.pve.Detail != nil {
+		s.task.Target = strconv.Itoa(g.pve.Detail.PID)
+	}
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		return c.Power(ctx, g.pve.Ref(), "reboot", nil)
+	}
+	return []step{s}
+}
+
+func (g *guest) whyNoRestart() string {
+	push, own := g.Pass.Settings.Push, g.Row.Next.Restart
+	switch {
+	case !push.Allows(model.PermitReboot):
+		return `restart it from Proxmox, or add "reboot" to push.allow`
+	case g.pve.Status != proxmox.Running || g.vm.Status != plan.Active:
+		return "pvebox restarts only an active guest"
+	case !push.RebootWindow.Open(g.Pass.Now):
+		return "pvebox restarts it in its reboot window, " + push.RebootWindow.Text
+	case g.pve.Detail == nil:
+		return ""
+	}
+	for _, pending := range g.pve.Detail.Pending {
+		if (own == nil || !slices.Contains(own.Options, pending.Key)) && g.edit.base[pending.Key] == g.edit.config[pending.Key] {
+			return "that would also apply somebody's pending change to " + pending.Key + ", so restart it from Proxmox"
+		}
+	}
+	return ""
+}
+
+// lacksAddress reports whether a guest that could report an address has not done so.
+func (g *guest) lacksAddress() bool {
+	own := macs(g.kind, g.pve.Config)
+	if !hasAgent(g.pve) || g.pve.LiveUnread != "" || len(own) == 0 || g.Pass.Settings.Skips("addresses") {
+		return false
+	}
+	return !slices.ContainsFunc(g.pve.Live, func(live proxmox.LiveInterface) bool {
+		return slices.Contains(own, live.MAC) && slices.ContainsFunc(live.Addresses, func(a netip.Prefix) bool { return a.Addr().IsGlobalUnicast() })
+	})
+}

@@ -1,0 +1,293 @@
+package guest
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"pvebox/internal/model"
+	"pvebox/internal/plan"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+)
+
+const (
+	disturbs      = plan.Disturbs
+	guardedReason = "held, since many guests would change at once; run pvebox plan to see them, and how to accept them"
+)
+
+// step is one request that a guest needs.
+type step struct {
+	task model.Task
+	// change is empty for a request that only completes another.
+	change  model.Change
+	wishes  []resource.Wish
+	send    func(context.Context, *proxmox.Client) (proxmox.UPID, error)
+	prepare func(*model.State)
+	risk    plan.Risk
+}
+
+// newStep starts a step that carries the wishes which a test picks.
+func (g *guest) newStep(kind string, action model.Action, picks func(resource.Wish) bool) step {
+	s := step{task: model.Task{Kind: kind, Node: g.pve.Node}, change: model.Change{Action: action}, risk: disturbs}
+	for _, w := range g.Wishes {
+		if picks != nil && picks(w) {
+			w.Restart = w.Restart && g.runs() && g.edit.power != "shutdown"
+			w.Old, w.New = model.Line(w.Old, 2000), model.Line(w.New, 2000)
+			s.wishes, s.change.Fields = append(s.wishes, w), append(s.change.Fields, w.FieldChange)
+		}
+	}
+	return s
+}
+
+func named(name string) func(resource.Wish) bool {
+	return func(w resource.Wish) bool { return w.Name == name }
+}
+
+func (g *guest) runs() bool { return g.pve.Status == proxmox.Running || g.pve.Status == proxmox.Paused }
+
+// push works out all the requests that the guest needs, and proposes the first.
+func (g *guest) push(reborn bool) {
+	if g.Building {
+		g.completeEdit()
+	}
+	destroy := g.retire()
+	steps := g.editSteps()
+	if g.Building {
+		steps = g.buildSteps(steps)
+	}
+	steps = append(steps, g.restartStep(steps)...)
+	if destroy {
+		steps = []step{g.destroyStep()}
+	}
+	if len(steps) == 0 {
+		if g.Row.Next.Failure = nil; g.awaits != "" {
+			g.Hold(model.Waiting, "", "for "+g.awaits)
+		}
+		return
+	}
+	g.wantFresh()
+	switch lock := g.pve.Config["lock"]; {
+	case reborn:
+	case g.vm.Status == plan.Planned:
+		g.Hold(model.Waiting, "", "nothing is pushed while the status is Planned")
+	case lock != "":
+		g.Hold(model.Waiting, "", "Proxmox has locked the guest ("+model.Line(lock, 40)+")")
+		g.Unsettled = g.Building
+	default:
+		g.propose(steps, nil)
+	}
+}
+
+// editSteps orders the edit: a guest stops before it changes, and starts after.
+func (g *guest) editSteps() []step {
+	e := &g.edit
+	var steps []step
+	if e.power == "shutdown" {
+		steps = append(steps, g.powerStep(e.power))
+	}
+	if len(g.Wishes) > 0 || g.Building {
+		if keys := e.keys(); len(keys) > 0 {
+			steps = append(steps, g.configureStep(keys))
+		}
+	}
+	if s := g.Row.Next; s.Redrive && cloudInitDrive(e.base) == "" {
+		s.Redrive = false
+	} else if s.Redrive {
+		steps = append(steps, g.redriveStep())
+	}
+	for _, slot := range slices.Sorted(maps.Keys(e.resize)) {
+		s, ref, size, digest := g.newStep(taskResize, model.ActionUpdate, named(slot+".size")), g.pve.Ref(), e.resize[slot], e.base["digest"]
+		s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+			return c.Resize(ctx, ref, slot, size, digest)
+		}
+		steps = append(steps, s)
+	}
+	if e.repool {
+		s := g.newStep(taskPool, model.ActionUpdate, named("pool"))
+		s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+			return "", c.SetPool(ctx, g.vmid, g.pve.Pool, e.pool)
+		}
+		steps = append(steps, s)
+	}
+	if e.node != "" {
+		steps = append(steps, g.migrateStep(e.node))
+	}
+	if e.template {
+		s := g.newStep(taskTemplate, model.ActionUpdate, named("kind"))
+		s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+			return c.MakeTemplate(ctx, g.pve.Ref())
+		}
+		steps = append(steps, s)
+	}
+	if e.power != "" && e.power != "shutdown" {
+		steps = append(steps, g.powerStep(e.power))
+	}
+	return steps
+}
+
+// isCloudInitOption reports whether an option goes into a VM's cloud-init drive.
+func isCloudInitOption(key string) bool {
+	return strings.HasPrefix(key, "ci") || strings.HasPrefix(key, "ipconfig") || key == "sshkeys" || key == "nameserver" || key == "searchdomain"
+}
+
+func (g *guest) configureStep(keys []string) step {
+	e := &g.edit
+	s := g.newStep(taskConfigure, model.ActionUpdate, func(w resource.Wish) bool {
+		return !slices.Contains([]string{"status", "device", "kind", "pool"}, w.Name) && !strings.HasSuffix(w.Name, ".size")
+	})
+	s.task.Options = slices.DeleteFunc(slices.Clone(keys), g.isPending)
+	params := e.params()
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		return c.Configure(ctx, g.pve.Ref(), params)
+	}
+
+	hasDrive := g.kind == model.KindQEMU && cloudInitDrive(e.config) != ""
+	redrive := g.kind == model.KindQEMU && slices.ContainsFunc(keys, isCloudInitOption)
+	switch {
+	case g.Building:
+	case hasDrive && (redrive || slices.Contains(keys, "name") || !slices.Equal(macs(g.kind, e.base), macs(g.kind, e.config))):
+		s.change.Note = "cloud-init will take the next boot for a first one, and make new SSH host keys"
+	case redrive:
+		s.change.Note = "the VM has no cloud-init drive, so its cloud-init values have no effect"
+	}
+	s.prepare = func(state *model.State) {
+		state.Redrive = state.Redrive || redrive && hasDrive && !g.Building
+		// A birthmark that pvebox itself changes must not look like another guest's.
+		if marks := birthmark(g.kind, e.config); len(marks) == 0 {
+			state.Birthmark = nil
+		} else {
+			state.Birthmark = slices.Compact(slices.Sorted(slices.Values(append(marks, state.Birthmark...))))
+		}
+		g.expectRestart(state, keys, s.wishes, hasDrive)
+	}
+	return s
+}
+
+func (g *guest) redriveStep() step {
+	s := g.newStep(taskRedrive, "", nil)
+	s.risk = 0
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		return c.RegenerateCloudInit(ctx, g.pve.Ref())
+	}
+	return s
+}
+
+func (g *guest) powerStep(verb string) step {
+	s, params := g.newStep(taskStart, model.ActionStart, named("status")), proxmox.Params{}
+	s.risk = 0
+	if verb == "shutdown" {
+		s = g.newStep(taskStop, model.ActionStop, named("status"))
+		if g.intent.Bool("force_stop", false) {
+			params["forceStop"] = "1"
+		}
+	}
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		return c.Power(ctx, g.pve.Ref(), verb, params)
+	}
+	return s
+}
+
+func (g *guest) migrateStep(node string) step {
+	s, params := g.newStep(taskMigrate, model.ActionMigrate, named("device")), proxmox.Params{"target": node}
+	if s.task.Target = node; g.runs() && g.kind == model.KindQEMU {
+		params["online"], params["with-local-disks"] = intent.Digit(true), intent.Digit(true)
+	}
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		return c.Migrate(ctx, g.pve.Ref(), params)
+	}
+	return s
+}
+
+// retire follows a decommissioning guest to its end, and reports whether that has come.
+func (g *guest) retire() bool {
+	s, push := g.Row.Next, g.Pass.Settings.Push
+	if g.vm.Status != plan.Decommissioning {
+		s.Doomed = time.Time{}
+		return false
+	}
+	var fate plan.Fate
+	fate, s.Doomed = plan.Retire(plan.Retirement{
+		Stopped: g.pve.Status == proxmox.Stopped, Marked: g.vm.Tags.Has(model.TagDestroy), Protected: g.pve.Config.Bool("protection"),
+		Allowed: push.Allows(model.PermitDestroy), Since: s.Doomed, Wait: push.DestroyAfter,
+	}, g.Pass.Now)
+	switch fate {
+	case plan.ShutDown:
+		if g.runs() && g.Allows("status", model.PermitPower) {
+			g.edit.power = "shutdown"
+			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: "status", Old: g.power().Text, New: plan.Decommissioning, Class: model.InPlace}})
+		}
+	case plan.Forbidden:
+		g.Allows("destroy", model.PermitDestroy)
+	case plan.Protected:
+		g.Hold(model.Blocked, "destroy", "Proxmox's protection flag is on; turn it off")
+	case plan.Wait:
+		g.Hold(model.Waiting, "destroy", "the guest is destroyed after "+s.Doomed.Add(push.DestroyAfter).Format(time.RFC3339)+"; remove the tag "+model.TagDestroy+" to keep it")
+	}
+	return fate == plan.Destroy
+}
+
+func (g *guest) destroyStep() step {
+	s := g.newStep(taskDestroy, model.ActionDestroy, nil)
+	s.risk, s.change.Note = plan.Destroys, "with its disks"
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) { return c.Destroy(ctx, g.pve.Ref()) }
+	return s
+}
+
+// intentOf stands for what a step asks, so that a failure can be told from a new wish.
+func intentOf(s step) string {
+	parts := []string{s.task.Kind, s.task.Target, s.change.Part}
+	for _, w := range s.wishes {
+		parts = append(parts, w.Name, w.Value.NetBox)
+	}
+	return model.Hash(parts...)
+}
+
+// propose makes the first step the guest's next push, unless it must wait.
+func (g *guest) propose(steps []step, adjust func(*resource.Push)) {
+	first, p, state := steps[0], g.Pass, g.Row.Next
+	first.task.Intent, first.task.At = intentOf(first), p.Now
+	push := &resource.Push{Send: first.send, VMID: g.vmid, Sent: first.wishes, Task: &first.task}
+	for i, s := range steps {
+		switch {
+		case s.change.Action == "":
+		case i == 0:
+			push.Changes = append(push.Changes, s.change)
+		default:
+			push.Later = append(push.Later, s.change)
+		}
+		if s.change.Target = model.Proxmox; s.risk != 0 && (!g.Building || s.risk == plan.Creates) && !g.backsOff(first.task.Intent) {
+			g.Stake(s.risk, s.change)
+		}
+	}
+	push.Prepare = func(state *model.State) {
+		if state.Slots = maps.Clone(g.slots); first.prepare != nil {
+			first.prepare(state)
+		}
+	}
+	if adjust != nil {
+		adjust(push)
+	}
+	switch {
+	case g.backsOff(first.task.Intent):
+		g.Hold(model.Failed, "", state.Failure.Reason)
+	case g.Guarded():
+		g.Hold(model.Blocked, "", guardedReason)
+	case !p.Proxmox.Quorate:
+		g.Hold(model.Waiting, "", "the cluster has no quorum")
+	case g.setbacks() >= maxSetbacks:
+		g.Hold(model.Waiting, "", "Proxmox is busy, or the guest keeps changing; the next pass tries again")
+		g.Unsettled = true
+	case g.markTasks(push.Task):
+		g.Propose(push)
+	}
+}
+
+// backsOff reports whether the same request has failed too recently. It is never sent twice in one pass.
+func (g *guest) backsOff(intent string) bool {
+	f := g.Row.Next.Failure
+	return plan.BacksOff(f, intent, g.Pass.Now) || f != nil && f.Intent == intent && (g.failedNow || len(g.Outcomes()) > 0)
+}

@@ -1,0 +1,190 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/resource"
+)
+
+const (
+	maxVID = 4094
+	// maxListed is the most VLANs that are mirrored one by one. A longer trunk shows as "all".
+	maxListed = 256
+)
+
+// vlans is a NIC's untagged VLAN and its trunk. As text it is "30", "trunk
+// 10;20-29" or "30, trunk all".
+type vlans struct {
+	untagged int
+	tagged   []int
+	all      bool
+}
+
+// parseVIDs reads "10;20-29", leaving out what is no VLAN.
+func parseVIDs(list string) []int {
+	var has [maxVID + 1]bool
+	var vids []int
+	for part := range strings.SplitSeq(list, ";") {
+		first, last, _ := strings.Cut(part, "-")
+		from, _ := strconv.Atoi(first)
+		to, _ := strconv.Atoi(cmp.Or(last, first))
+		for vid := max(from, 1); vid <= min(to, maxVID); vid++ {
+			if !has[vid] {
+				has[vid], vids = true, append(vids, vid)
+			}
+		}
+	}
+	slices.Sort(vids)
+	return vids
+}
+
+func parseVLANs(text string) vlans {
+	untagged, trunk, _ := strings.Cut(text, "trunk ")
+	v := vlans{all: trunk == "all", tagged: parseVIDs(trunk)}
+	v.untagged, _ = strconv.Atoi(strings.TrimSuffix(untagged, ", "))
+	return v
+}
+
+// trunk writes the tagged VLANs, with runs as ranges if allowed.
+func (v vlans) trunk(ranges bool) string {
+	var parts []string
+	for i := 0; i < len(v.tagged); i++ {
+		part, start := strconv.Itoa(v.tagged[i]), i
+		for ranges && i+1 < len(v.tagged) && v.tagged[i+1] == v.tagged[i]+1 {
+			i++
+		}
+		if i > start {
+			part += "-" + strconv.Itoa(v.tagged[i])
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, ";")
+}
+
+func (v vlans) String() string {
+	var parts []string
+	if v.untagged != 0 {
+		parts = append(parts, strconv.Itoa(v.untagged))
+	}
+	if v.all || len(v.tagged) >= maxVID-1 {
+		parts = append(parts, "trunk all")
+	} else if len(v.tagged) > 0 {
+		parts = append(parts, "trunk "+v.trunk(true))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (n *nic) proxmoxVLANs() model.Value {
+	p := n.guest.Pass
+	var v vlans
+	if trunks := n.props.Get("trunks"); trunks != "" {
+		v.tagged = parseVIDs(trunks)
+	}
+	if tag, _ := strconv.Atoi(n.props.Get("tag")); tag > 0 && tag <= maxVID {
+		v.untagged = tag
+	}
+	// With SDN unread, a VLAN that NetBox shows may be the vnet's.
+	mayBeVNet := v.untagged == 0 && p.Proxmox.SDNUnread != "" && n.Next.Base["vlan"].Proxmox == "" && n.Next.Base["vlan"].NetBox != ""
+	return model.Value{Text: v.String(), Known: !p.Settings.Skips("vlans") && !mayBeVNet}
+}
+
+func (n *nic) netboxVLANs() model.Value {
+	v := vlans{untagged: n.stored.Untagged.VID, all: n.stored.Mode == "tagged-all"}
+	if n.stored.Mode == "q-in-q" {
+		return model.Text("q-in-q")
+	}
+	for _, link := range n.stored.Tagged {
+		v.tagged = append(v.tagged, link.VID)
+	}
+	slices.Sort(v.tagged)
+	v.tagged = slices.Compact(v.tagged)
+	return model.Text(v.String())
+}
+
+// vnetVLAN is the VLAN of the vnet with a name, or 0.
+func (n *nic) vnetVLAN(bridge string) int {
+	for _, vnet := range n.guest.Pass.Proxmox.VNets {
+		if vnet.Name == bridge {
+			return vnet.VLAN
+		}
+	}
+	return 0
+}
+
+func (n *nic) shownVLANs(text string) string {
+	vnet := n.vnetVLAN(n.props.Get("bridge"))
+	if vnet == 0 && !strings.Contains(text, "trunk") {
+		return text
+	}
+	v := parseVLANs(text)
+	v.untagged = cmp.Or(v.untagged, vnet)
+	v.all = v.all || len(v.tagged) > maxListed
+	return v.String()
+}
+
+// mirrorVLANs sends the mode and both lists together: NetBox drops whichever the mode does not allow.
+func (n *nic) mirrorVLANs(text string) error {
+	v := parseVLANs(text)
+	var untagged *netbox.Ref
+	var tagged []*netbox.Ref
+	var err error
+	mode := netbox.Null
+	if v.untagged != 0 {
+		if untagged, err = n.vlan(v.untagged); err != nil {
+			return err
+		}
+		mode = netbox.Text("access")
+	}
+	for _, vid := range v.tagged {
+		vlan, err := n.vlan(vid)
+		if err != nil {
+			return err
+		}
+		tagged, mode = append(tagged, vlan), netbox.Text("tagged")
+	}
+	if v.all {
+		mode = netbox.Text("tagged-all")
+	}
+	if n.IsNew() && text == "" {
+		return nil
+	}
+	n.Set("mode", mode)
+	n.Set("untagged_vlan", netbox.To(untagged))
+	if !n.IsNew() || tagged != nil {
+		n.Set("tagged_vlans", netbox.ToAll(tagged))
+	}
+	return nil
+}
+
+// vlan keeps the VLAN with a VID that the interface has already, which may be a person's choice.
+func (n *nic) vlan(vid int) (*netbox.Ref, error) {
+	g := n.guest
+	for _, link := range append([]netbox.VLANLink{n.stored.Untagged}, n.stored.Tagged...) {
+		if link.VID == vid && resource.IDOf(g.site) == g.vm.Site.ID {
+			return &netbox.Ref{ID: link.ID}, nil
+		}
+	}
+	return g.Pass.VLAN(vid, resource.VLANScope{Site: g.site, Placement: g.placed.Placement})
+}
+
+func (n *nic) pushVLANs(text string) error {
+	if text == "q-in-q" {
+		return errors.New("a NIC in Proxmox has no Q-in-Q mode; use a vnet of a QinQ zone as its bridge")
+	}
+	e, v := &n.guest.edit, parseVLANs(text)
+	tag := resource.Positive(v.untagged).Text
+	if v.untagged == n.vnetVLAN(e.props(e.config, n.slot, "").Get("bridge")) {
+		tag = "" // The vnet tags it already.
+	}
+	if v.all {
+		v.tagged = parseVIDs("2-4094")
+	}
+	// A container's trunks have no ranges.
+	return cmp.Or(n.put("tag", tag), n.put("trunks", v.trunk(n.guest.kind == model.KindQEMU)))
+}

@@ -1,0 +1,87 @@
+package ipam
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/resource"
+)
+
+// Network returns the row of a prefix in a VRF, or nil.
+func Network(p *resource.Pass, network netip.Prefix, vrf int) *netbox.Prefix {
+	rows := p.Rows.Prefixes.Find(network.Masked())
+	if i := slices.IndexFunc(rows, func(row *netbox.Prefix) bool { return row.VRF.ID == vrf }); i >= 0 {
+		return rows[i]
+	}
+	return nil
+}
+
+// Gateway is the one that a prefix names, if any. A mask after it is allowed.
+func Gateway(row *netbox.Prefix) (netip.Addr, error) {
+	if row == nil || strings.TrimSpace(row.Custom[netbox.FieldGateway]) == "" {
+		return netip.Addr{}, nil
+	}
+	text, _, _ := strings.Cut(strings.TrimSpace(row.Custom[netbox.FieldGateway]), "/")
+	gateway, err := netip.ParseAddr(text)
+	if err != nil || gateway.Zone() != "" || gateway.Is4() != row.Prefix.Addr().Is4() {
+		return netip.Addr{}, fmt.Errorf("the gateway of the prefix %s is not an address of that family; correct its field %s", row.Prefix, netbox.FieldGateway)
+	}
+	return gateway, nil
+}
+
+// Allocate plans that a port gets the next free address of a prefix. NetBox picks
+// and assigns it in one request, so that no address is taken twice or lost.
+func Allocate(o *resource.Object, traits model.Traits, port *Port, network netip.Prefix) error {
+	p := o.Pass
+	vrf := VRF(p, traits, network.Addr())
+	prefix := Network(p, network, resource.IDOf(vrf))
+	if prefix == nil {
+		return fmt.Errorf("NetBox has no prefix %s in %s; create it, or correct the context", network, vrfName(vrf))
+	}
+	gateway, err := Gateway(prefix)
+	if err != nil {
+		return err
+	}
+	r := o.NewRow(netbox.Addresses, netbox.StageAddresses, nil, nil, "from "+network.String()+" for "+string(o.Key)+" "+port.Name)
+	r.Op.Verb, r.Op.From, r.Op.Body.Holder = netbox.Allocate, &prefix.Ref, port.Ref
+	r.Part, r.Note = "address", "the next free one of "+network.String()+", for "+port.Name
+	r.Set("assigned_object_type", netbox.Text(port.Model.Type))
+	r.Set("assigned_object_id", netbox.To(port.Ref))
+	r.Mark(nil)
+	r.Next.Origin = model.Allocated
+	if reserve := reserveGateway(p, gateway, prefix); reserve != nil {
+		r.Op.After = []*netbox.Op{reserve}
+	}
+	if !r.Commit() {
+		return resource.Holdf(model.Failed, "no address could be taken from %s", network.String())
+	}
+	return nil
+}
+
+func vrfName(vrf *netbox.Ref) string {
+	if vrf == nil {
+		return "the global table"
+	}
+	return "the VRF " + vrf.Name
+}
+
+// reserveGateway gives the gateway a row if it has none: NetBox would offer it as free.
+func reserveGateway(p *resource.Pass, gateway netip.Addr, prefix *netbox.Prefix) *netbox.Op {
+	known := func(row *netbox.Address) bool { return row.VRF.ID == prefix.VRF.ID }
+	if !prefix.Prefix.Contains(gateway) || slices.ContainsFunc(p.Rows.Addresses.Find(gateway), known) {
+		return nil
+	}
+	address := netip.PrefixFrom(gateway, prefix.Prefix.Bits()).String()
+	return p.Once(netbox.Addresses, strings.TrimSpace(address+" "+prefix.VRF.Name), func(op *netbox.Op) {
+		op.Body.Set("address", netbox.Text(address))
+		op.Body.Set("status", netbox.Text("reserved"))
+		op.Body.Set("description", netbox.Text("Gateway"))
+		if prefix.VRF.ID != 0 {
+			op.Body.Set("vrf", netbox.To(&netbox.Ref{ID: prefix.VRF.ID}))
+		}
+	}).Creation
+}

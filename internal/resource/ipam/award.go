@@ -1,0 +1,187 @@
+package ipam
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/resource"
+)
+
+// place is an address in one VRF.
+type place struct {
+	vrf  int
+	addr netip.Addr
+}
+
+// VRF returns the VRF that the rules give an address of a holder, or nil.
+func VRF(p *resource.Pass, traits model.Traits, addr netip.Addr) *netbox.Ref {
+	traits.Address = addr
+	return p.Existing(netbox.VRFs, p.Settings.Place(traits).VRF)
+}
+
+// award meets a claim with the address's row, moved or new, unless another has it.
+func (b *Book) award(c claim, won map[place]*Holder) {
+	h, addr := c.port.holder, c.address.Addr()
+	if !resource.Usable(c.port.Ref) {
+		return
+	}
+	vrf := VRF(b.pass, h.Traits, addr)
+	at := place{resource.IDOf(vrf), addr}
+	clash := func(holder string) {
+		h.Object.Remark(c.port.Name, fmt.Sprintf("%s is also used here, but stays on %s", addr, holder))
+	}
+	if winner := won[at]; winner != nil {
+		clash(winner.Row.Ref().Name)
+		return
+	}
+	rows := slices.DeleteFunc(slices.Clone(b.pass.Rows.Addresses.Find(addr)), func(row *netbox.Address) bool { return row.VRF.ID != at.vrf })
+	if slices.ContainsFunc(rows, func(row *netbox.Address) bool {
+		return IsShared(row) || row.Tags.Has(model.TagIgnore) || resource.IsTooNew(&row.Row)
+	}) {
+		return
+	}
+	held := &holding{port: c.port, address: c.address, origin: c.origin}
+	i := slices.IndexFunc(rows, func(row *netbox.Address) bool { return b.loose[row.ID] != nil || row.PortID == 0 })
+	switch {
+	case len(rows) == 0:
+		held.start(nil)
+		held.row.Set("address", netbox.Text(c.address.String()))
+		held.row.Set("vrf", netbox.To(vrf))
+	case i < 0:
+		clash(holderOf(rows[0]))
+		return
+	default:
+		b.take(held, rows[i])
+	}
+	held.assign()
+	won[at], h.held = h, append(h.held, held)
+}
+
+func holderOf(row *netbox.Address) string {
+	if row.Port == nil {
+		return "another object"
+	}
+	return fmt.Sprintf("%s (%s)", cmp.Or(row.Port.VM.Name, row.Port.Device.Name, "another object"), row.Port.Name)
+}
+
+// take moves a row that is unassigned, or that its holder has let go.
+func (b *Book) take(held *holding, row *netbox.Address) {
+	from := b.loose[row.ID]
+	if from != nil {
+		row = from.stored
+		delete(b.loose, row.ID)
+	}
+	held.start(row)
+	if row.State.WasCreated() {
+		held.setMask()
+	} else {
+		held.address = row.Address
+	}
+	if from != nil {
+		held.row.Note = "from " + from.port.holder.Row.Ref().Name + " " + from.port.Name
+		from.leave(held.row.Op)
+		held.setDNSName("")
+	}
+}
+
+// start begins a write to the holding's row, which is created if stored is nil.
+func (h *holding) start(stored *netbox.Address) {
+	o := h.port.holder.Object
+	if h.stored = stored; stored == nil {
+		h.row, h.stored = o.NewRow(netbox.Addresses, netbox.StageAddresses, nil, nil, h.address.String()), &netbox.Address{}
+	} else {
+		h.row = o.NewRow(netbox.Addresses, netbox.StageAddresses, &stored.Row, stored.State, "")
+	}
+	h.row.Part, h.row.Op.Parent = "address "+h.address.String(), h.port.holder.Row.Ref()
+}
+
+func (h *holding) assign() {
+	r := h.row
+	r.Set("assigned_object_type", netbox.Text(h.port.Model.Type))
+	r.Set("assigned_object_id", netbox.To(h.port.Ref))
+	r.Changed("interface", "", h.port.Name)
+	r.Mark(h.stored.Tags)
+	r.Op.Body.Holder = h.port.Ref
+	r.Next.Parent, r.Next.Address, r.Next.Origin = h.port.Ref.ID, h.address.String(), h.origin
+}
+
+// confirm notes that the port does use an address that it has.
+func (h *holding) confirm(c claim, placed bool) {
+	if h.origin = c.origin; !placed || h.stored.State.Origin == model.Allocated {
+		return
+	}
+	h.start(h.stored)
+	h.row.Next.Origin = c.origin
+	if h.row.Old.Created {
+		h.address = c.address
+		h.setMask()
+	}
+}
+
+// setMask corrects the mask of a row that pvebox created.
+func (h *holding) setMask() {
+	if h.address != h.stored.Address {
+		h.row.Set("address", netbox.Text(h.address.String()))
+		h.row.Changed("address", h.stored.Address.String(), h.address.String())
+		h.row.Next.Address = h.address.String()
+	}
+}
+
+// setDNSName writes a name, if the row has none or still has pvebox's.
+func (h *holding) setDNSName(name string) {
+	have, ours := h.stored.DNSName, h.stored.State.Clone().DNSName
+	if have == name || have != "" && have != ours || h.stored.Tags.Has(model.TagIgnore) || resource.IsTooNew(&h.stored.Row) {
+		return
+	}
+	if h.row == nil {
+		h.start(h.stored)
+	}
+	h.row.Set("dns_name", netbox.Text(name))
+	h.row.Changed("dns_name", have, name)
+	h.row.Next.DNSName = name
+}
+
+// dropUnclaimed takes off a holder the addresses that it has let go and nobody else uses.
+func (b *Book) dropUnclaimed(h *Holder) {
+	for _, port := range h.Ports {
+		for _, row := range port.Rows {
+			held := b.loose[row.ID]
+			switch {
+			case held == nil:
+			case h.Gone && !port.Removed && row.State.Origin != model.Allocated:
+				h.held = append(h.held, held)
+			default:
+				held.drop()
+			}
+		}
+	}
+}
+
+func (h *holding) drop() {
+	h.start(h.stored)
+	row := h.stored
+	untouched := IsPlaced(row) && (row.DNSName == "" || row.DNSName == row.State.DNSName) && row.Role == "" && row.Status == "active"
+	if untouched && h.row.Keepsake() == "" {
+		h.leave(h.row.Op)
+		h.row.Delete("no longer in use")
+		return
+	}
+	h.unassign("no longer in use")
+}
+
+// unassign keeps the row, on no interface.
+func (h *holding) unassign(why string) {
+	r := h.row
+	r.Set("assigned_object_type", netbox.Null)
+	r.Set("assigned_object_id", netbox.Null)
+	r.Changed("interface", h.port.Name, "")
+	r.Note, r.Action = why, model.ActionUpdate
+	r.Next.Parent, r.Next.Address, r.Next.Origin = 0, "", ""
+	h.setDNSName("")
+	h.leave(r.Op)
+	r.Commit()
+}

@@ -1,0 +1,160 @@
+// Package ipam decides which interface holds each address, across all the nodes
+// and guests of a cluster.
+//
+// An address has one row and one holder. It leaves a holder only if pvebox put
+// it there, and that holder is gone or is seen not to have it. Handlers describe
+// their interfaces to a [Book], which then settles all claims at once.
+package ipam
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/resource"
+)
+
+// Holder is a device or a virtual machine.
+type Holder struct {
+	resource.Placed
+	// Traits choose the VRF.
+	Traits model.Traits
+	// Running holders use their configured addresses more plainly than stopped ones.
+	Running bool
+	// Gone holders keep their addresses until another claims them.
+	Gone bool
+	// DNSName, if set, is for the primary address.
+	DNSName string
+	// Ports are in the order in which they are tried for the primary address.
+	Ports []*Port
+
+	// release clears primary addresses that are about to leave.
+	release *netbox.Op
+	held    []*holding
+}
+
+// Port is an interface.
+type Port struct {
+	Name  string
+	Model *netbox.Model
+	Ref   *netbox.Ref
+	// Rows are the addresses that NetBox has on it.
+	Rows []*netbox.Address
+	// Configured addresses are in Proxmox's config, and Reported ones come from the guest.
+	Configured, Reported []netip.Prefix
+	// Seen is true if Reported is all that the guest has there.
+	Seen bool
+	// Removed ports give up all that pvebox put on them, and Frees what it allocated.
+	Removed, Frees bool
+	// Deleted ports give up people's addresses too, which NetBox would delete with them.
+	Deleted bool
+	// Leaving is filled in by the book: the ops that take addresses off the port.
+	Leaving []*netbox.Op
+
+	holder *Holder
+}
+
+// holding is an address that a port has once the pass is done.
+type holding struct {
+	port    *Port
+	row     *resource.Row
+	stored  *netbox.Address
+	address netip.Prefix
+	// origin is empty unless Proxmox or the guest confirms the address.
+	origin model.Origin
+}
+
+// Book collects holders.
+type Book struct {
+	pass    *resource.Pass
+	holders []*Holder
+	// loose are the rows that pvebox placed and may now move, by id.
+	loose map[int]*holding
+}
+
+// NewBook returns an empty book.
+func NewBook(p *resource.Pass) *Book { return &Book{pass: p, loose: map[int]*holding{}} }
+
+// Add enters a holder. One that is not entered keeps all that it has.
+func (b *Book) Add(h *Holder) {
+	for _, port := range h.Ports {
+		port.holder = h
+	}
+	b.holders = append(b.holders, h)
+}
+
+// IsPlaced reports whether pvebox put an address on its port, and nobody has changed it since.
+func IsPlaced(row *netbox.Address) bool {
+	s := row.State
+	if s == nil || s.Parent != row.PortID || row.Tags.Has(model.TagIgnore) {
+		return false
+	}
+	// An allocated address was not known when its state was written.
+	return s.Origin == model.Allocated || s.Origin != "" && s.Address == row.Address.String()
+}
+
+// IsShared reports whether an address is meant to be on several machines, like VRRP's.
+func IsShared(row *netbox.Address) bool {
+	return slices.Contains([]netbox.Choice{"anycast", "vip", "vrrp", "hsrp", "glbp", "carp"}, row.Role) || row.PortType == "ipam.fhrpgroup"
+}
+
+// Settle plans every address, and each holder's primary ones.
+func (b *Book) Settle() {
+	if b.pass.Settings.Skips("addresses") {
+		return
+	}
+	var open []claim
+	for _, h := range b.holders {
+		open = append(open, b.keep(h)...)
+	}
+	slices.SortStableFunc(open, func(x, y claim) int { return cmp.Compare(y.strength, x.strength) })
+	won := map[place]*Holder{}
+	for _, c := range open {
+		b.award(c, won)
+	}
+	for _, h := range b.holders {
+		b.dropUnclaimed(h)
+	}
+	for _, h := range b.holders {
+		h.finish()
+	}
+}
+
+// keep sorts a holder's rows into those that stay and those that may move, and
+// returns the claims that none of them meets.
+func (b *Book) keep(h *Holder) []claim {
+	claims := b.claims(h)
+	for _, port := range h.Ports {
+		for _, row := range port.Rows {
+			held := &holding{port: port, stored: row, address: row.Address}
+			placed := IsPlaced(row)
+			// People may keep an address on any interface of the machine that has it.
+			met := func(c claim) bool { return c.address.Addr() == row.Address.Addr() && (c.port == port || !placed) }
+			i := slices.IndexFunc(claims, met)
+			switch {
+			case port.Deleted, placed && port.lets(row, i >= 0) && b.pass.Settings.Networks.Covers(row.Address.Addr()):
+				b.loose[row.ID] = held
+				continue
+			case i >= 0:
+				held.confirm(claims[i], placed)
+			}
+			claims = slices.DeleteFunc(claims, met)
+			h.held = append(h.held, held)
+		}
+	}
+	return claims
+}
+
+// lets reports whether a port no longer has an address that pvebox put on it.
+func (p *Port) lets(row *netbox.Address, claimed bool) bool {
+	switch origin := row.State.Origin; {
+	case origin == model.Allocated:
+		return p.Removed || p.Frees
+	case claimed:
+		return false
+	default:
+		return p.Removed || p.holder.Gone || origin == model.Configured || p.Seen
+	}
+}

@@ -1,0 +1,239 @@
+package node
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/ipam"
+)
+
+// port is one interface of a node, on both sides.
+type port struct {
+	*resource.Row
+	pve    proxmox.NodeInterface
+	stored *netbox.Port
+	all    *network
+}
+
+// network is all of a node's interfaces.
+type network struct{ ports []*port }
+
+type formerPort struct {
+	*resource.Row
+	stored    *netbox.Port
+	addresses *ipam.Port
+	keep      string
+}
+
+// portTypes maps Proxmox's types to NetBox's. Any other is a physical port.
+var portTypes = map[string]string{
+	"bridge": "bridge", "OVSBridge": "bridge", "bond": "lag", "OVSBond": "lag",
+	"vlan": "virtual", "OVSIntPort": "virtual", "alias": "virtual", "vnet": "virtual", "fabric": "virtual",
+}
+
+// portFields is the table for a node's interfaces.
+var portFields = []resource.Field[*port]{
+	{
+		Name: "type", Owner: model.OwnedByProxmox,
+		Proxmox: func(p *port) model.Value { return model.Text(cmp.Or(portTypes[p.pve.Type], "other")) },
+		NetBox:  func(p *port) model.Value { return model.Text(string(p.stored.Type)) },
+		// People know a physical port's type better, and a cabled row must stay physical.
+		Alike: func(p *port, proxmox, netbox string) bool {
+			return netbox != "" && (proxmox == "other" || !p.Next.Created && netbox != "other" && netbox != "virtual")
+		},
+		Mirror: func(p *port, value string) error { p.Set("type", netbox.Text(value)); return nil },
+	},
+	{
+		Name: "mtu", Owner: model.OwnedByProxmox, Traits: resource.Gentle,
+		Proxmox: func(p *port) model.Value { return resource.Positive(p.pve.Options.Int("mtu")) },
+		NetBox:  func(p *port) model.Value { return resource.Positive(p.stored.MTU) },
+		Mirror:  func(p *port, value string) error { p.Set("mtu", netbox.Literal(value)); return nil },
+	},
+	{
+		Name: "description", Owner: model.Shared,
+		Proxmox: func(p *port) model.Value { return model.Text(model.Line(p.pve.Options["comments"], 200)) },
+		NetBox:  func(p *port) model.Value { return model.Text(p.stored.Description) },
+		Mirror:  func(p *port, value string) error { p.Set("description", netbox.Text(value)); return nil },
+	},
+	relation("lag", func(p *netbox.Port) netbox.Link { return p.LAG }, func(p *port) *port {
+		return p.master("lag", "slaves", "ovs_bonds")
+	}),
+	relation("bridge", func(p *netbox.Port) netbox.Link { return p.Bridge }, func(p *port) *port {
+		return cmp.Or(p.all.named(p.pve.Options["ovs_bridge"]), p.master("bridge", "bridge_ports", "ovs_ports"))
+	}),
+	relation("parent", func(p *netbox.Port) netbox.Link { return p.Parent }, (*port).parent),
+}
+
+func relation(name string, stored func(*netbox.Port) netbox.Link, target func(*port) *port) resource.Field[*port] {
+	return resource.Field[*port]{
+		Name: name, Owner: model.OwnedByProxmox, Traits: resource.Gentle,
+		Proxmox: func(p *port) model.Value {
+			if other := target(p); other != nil {
+				return model.Text(other.Ref().Name)
+			}
+			return model.Text("")
+		},
+		NetBox: func(p *port) model.Value { return model.Text(stored(p.stored).Name) },
+		Mirror: func(p *port, _ string) error {
+			other := target(p)
+			if other == nil {
+				return p.Link(name, nil)
+			}
+			return p.Link(name, other.Ref())
+		},
+	}
+}
+
+func (n *network) named(name string) *port {
+	if i := slices.IndexFunc(n.ports, func(p *port) bool { return p.pve.Name == name }); i >= 0 {
+		return n.ports[i]
+	}
+	return nil
+}
+
+// master returns the interface of a type that lists this one as a member.
+func (p *port) master(kind string, lists ...string) *port {
+	// NetBox puts no virtual interface into a LAG, and a bridge in a bridge could form a ring.
+	if own := portTypes[p.pve.Type]; own == kind || own == "bridge" || kind == "lag" && own != "" {
+		return nil
+	}
+	for _, other := range p.all.ports {
+		for _, list := range lists {
+			if portTypes[other.pve.Type] == kind && slices.Contains(strings.Fields(other.pve.Options[list]), p.pve.Name) {
+				return other
+			}
+		}
+	}
+	return nil
+}
+
+func (p *port) parent() *port {
+	if portTypes[p.pve.Type] != "virtual" || p.stored.Type != "virtual" && !p.IsNew() && p.stored.Type != "other" {
+		return nil
+	}
+	name := p.pve.Options["vlan-raw-device"]
+	if i := strings.LastIndexAny(p.pve.Name, ".:"); name == "" && i > 0 {
+		name = p.pve.Name[:i]
+	}
+	// A parent that sorts first, or is not virtual, cannot lead back here.
+	if other := p.all.named(name); other != nil && other != p.master("bridge", "bridge_ports") && (portTypes[other.pve.Type] != "virtual" || name < p.pve.Name) {
+		return other
+	}
+	return nil
+}
+
+func (n *Node) mirrorNetwork(book *ipam.Book) {
+	p := n.Pass
+	switch {
+	case p.Settings.Skips("node_networks"):
+		return
+	case n.pve.Unread != "":
+		p.NotRead("the network of node "+n.Name, n.pve.Unread)
+		return
+	case n.pve.Staged != "":
+		p.NotRead("the network of node "+n.Name, "it has changes that are not applied yet")
+		return
+	}
+	rows := slices.Clone(n.placed.Host.Ports)
+	all := &network{}
+	for _, pve := range n.pve.Interfaces {
+		port := &port{pve: pve, all: all}
+		port.stored, rows = takeRow(rows, pve.Name, n.Row.Ref().ID)
+		if port.stored == nil {
+			port.stored, port.Row = &netbox.Port{}, n.NewRow(netbox.DevicePorts, netbox.StageParts, nil, nil, model.Line(pve.Name, 64))
+			port.Set("device", netbox.To(n.Row.Ref()))
+			port.Set("name", netbox.Text(port.Ref().Name))
+		} else {
+			port.Row = n.NewRow(netbox.DevicePorts, netbox.StageParts, &port.stored.Row, resource.PartState(&port.stored.Row, n.Row.Ref().ID), "")
+		}
+		port.PartOf(n.Row, pve.Name).Next.Gone = time.Time{}
+		all.ports = append(all.ports, port)
+	}
+
+	holder := &ipam.Holder{Placed: n.placed, Traits: n.traits(), Running: true}
+	for _, port := range all.ports {
+		if !resource.IsTooNew(port.Stored) {
+			resource.Merge(port.Row, port, portFields)
+			port.Commit()
+		}
+		entry := &ipam.Port{Name: port.pve.Name, Model: netbox.DevicePorts, Ref: port.Ref(), Rows: port.stored.Addresses, Configured: addresses(port.pve)}
+		// The address by which the cluster knows the node comes first, and so is its primary.
+		if slices.ContainsFunc(entry.Configured, func(a netip.Prefix) bool { return a.Addr() == n.pve.Address }) {
+			holder.Ports = slices.Insert(holder.Ports, 0, entry)
+		} else {
+			holder.Ports = append(holder.Ports, entry)
+		}
+	}
+	for _, row := range rows {
+		holder.Ports = append(holder.Ports, n.leftOver(row))
+	}
+	book.Add(holder)
+}
+
+// takeRow removes from rows the one for an interface: by its state, else by its name.
+func takeRow(rows []*netbox.Port, name string, device int) (*netbox.Port, []*netbox.Port) {
+	for _, matches := range []func(*netbox.Port) bool{
+		func(row *netbox.Port) bool {
+			state := resource.PartState(&row.Row, device)
+			return state != nil && state.Key == name
+		},
+		func(row *netbox.Port) bool { return row.Name == name },
+		func(row *netbox.Port) bool { return row.State == nil && strings.EqualFold(row.Name, name) },
+	} {
+		if i := slices.IndexFunc(rows, matches); i >= 0 {
+			row := rows[i]
+			return row, slices.Delete(rows, i, i+1)
+		}
+	}
+	return nil, rows
+}
+
+func addresses(pve proxmox.NodeInterface) []netip.Prefix {
+	var found []netip.Prefix
+	for _, key := range []string{"cidr", "cidr6"} {
+		if address, err := netip.ParsePrefix(pve.Options[key]); err == nil {
+			found = append(found, address)
+		}
+	}
+	return found
+}
+
+// leftOver deals with a row that no interface of the node stands behind.
+func (n *Node) leftOver(row *netbox.Port) *ipam.Port {
+	entry := &ipam.Port{Name: row.Name, Model: netbox.DevicePorts, Ref: &row.Ref, Rows: row.Addresses}
+	state := resource.PartState(&row.Row, n.Row.Ref().ID)
+	if state == nil {
+		return entry
+	}
+	// A bridge that the token may not see is left out of the list in silence.
+	if row.Type == "bridge" && !n.Pass.Proxmox.Privileges.Has("/sdn/zones/localnetwork/"+state.Key, "SDN.Audit") {
+		entry.Rows = nil
+		return entry
+	}
+	r := n.NewRow(netbox.DevicePorts, netbox.StageParts, &row.Row, state, "").PartOf(n.Row, state.Key)
+	keep := r.PortKeepsake(row, n.device.Ports)
+	entry.Removed, entry.Deleted = true, keep == ""
+	n.former = append(n.former, formerPort{Row: r, stored: row, addresses: entry, keep: keep})
+	return entry
+}
+
+// retirePorts removes the rows of interfaces that are gone, children first.
+func (n *Node) retirePorts() {
+	slices.SortStableFunc(n.former, func(a, b formerPort) int { return cmp.Compare(b.stored.Parent.ID, a.stored.Parent.ID) })
+	for _, f := range n.former {
+		after := slices.Clone(f.addresses.Leaving)
+		for _, child := range n.former {
+			if child.stored.Parent.ID == f.stored.ID && child.Op.Verb == netbox.Delete {
+				after = append(after, child.Op)
+			}
+		}
+		f.Retire(f.keep, after)
+	}
+}
