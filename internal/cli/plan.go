@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"pvebox/internal/cli/render"
+	"pvebox/internal/engine"
+	"pvebox/internal/model"
+)
+
+type planFlags struct {
+	passFlags
+	exitCode bool
+}
+
+func (a *app) planCommand() *cobra.Command {
+	var f planFlags
+	cmd := &cobra.Command{
+		Use:   "plan",
+		Short: "Show what a pass would do, and write nothing",
+		Example: `  pvebox plan
+  pvebox plan --cluster prod --output json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), &f) },
+	}
+	a.addPassFlags(cmd, &f.passFlags)
+	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with 3 if there are changes, those that a guard holds included")
+	return cmd
+}
+
+func (a *app) plan(ctx context.Context, f *planFlags) error {
+	cfg, err := a.load()
+	if err != nil {
+		return err
+	}
+	clusters, err := pickClusters(cfg, f.clusters)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := interruptible(ctx)
+	defer cancel()
+	eng, req := a.engine(cfg, engine.Options{}), f.request()
+	req.DryRun = true
+	reports := eachCluster(clusters, func(label string) *model.Report { return eng.Pass(ctx, label, req) })
+	if err := a.report(reports, f.outputFlags, render.Plan); err != nil {
+		return err
+	}
+	if f.exitCode && slices.ContainsFunc(reports, func(r *model.Report) bool { return len(r.Changes) > 0 || r.Guard != nil }) {
+		return exitChanges
+	}
+	return nil
+}

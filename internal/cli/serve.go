@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"pvebox/internal/config"
+	"pvebox/internal/daemon"
+	"pvebox/internal/engine"
+	"pvebox/internal/metrics"
+	"pvebox/internal/model"
+)
+
+// serve is "pvebox sync" without --once.
+func (a *app) serve(ctx context.Context, f *passFlags) error {
+	reload := make(chan os.Signal, 1)
+	signal.Notify(reload, syscall.SIGHUP)
+	defer signal.Stop(reload)
+	if err := a.startLog(slog.LevelInfo); err != nil {
+		return err
+	}
+
+	// The daemon sees the picked clusters, and the engine the whole config.
+	var whole *config.Config
+	load := func() (*config.Config, error) {
+		cfg, err := a.load()
+		if err != nil {
+			return nil, err
+		}
+		picked := *cfg
+		picked.Clusters, err = pickClusters(cfg, f.clusters)
+		whole = cfg
+		return &picked, err
+	}
+	cfg, err := load()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", cfg.Daemon.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; is another pvebox running? If not, set PVEBOX_LISTEN to a free address", err)
+	}
+	series := metrics.New(Version())
+	return daemon.Run(ctx, listener, daemon.Options{
+		Config: cfg, Load: load, Reload: reload, Logger: a.log, Metrics: series, Version: Version(),
+		NewEngine: func(_ *config.Config, progress daemon.Progress) daemon.Engine {
+			return resident{a.engine(whole, engine.Options{Observe: series.Call, Progress: progress, Resident: true}), f.only}
+		},
+	})
+}
+
+// resident is the engine as the daemon sees it.
+type resident struct {
+	*engine.Engine
+	only []model.Key
+}
+
+func (r resident) Pass(ctx context.Context, cluster string, req daemon.Request) *model.Report {
+	return r.Engine.Pass(ctx, cluster, engine.Request{DryRun: req.DryRun, Accept: req.Accept, Woken: req.Woken, Stop: req.Stop, Only: r.only})
+}
