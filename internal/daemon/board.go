@@ -130,8 +130,12 @@ func (b *board) remember(r *model.Report) {
 		return
 	}
 	var recent []RecentChange
-	for _, c := range r.Changes[:min(len(r.Changes), maxRecent)] {
-		recent = append(recent, RecentChange{ended(r), c})
+	for _, c := range r.Changes {
+		// An update of no field only saves pvebox's own state on the row.
+		bookkeeping := c.Target == model.NetBox && c.Action == model.ActionUpdate && len(c.Fields) == 0
+		if !bookkeeping && len(recent) < maxRecent {
+			recent = append(recent, RecentChange{ended(r), c})
+		}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()

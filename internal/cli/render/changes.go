@@ -49,6 +49,9 @@ func groups(changes []model.Change, target model.Side) (list []group) {
 }
 
 func title(o model.Object) string {
+	if o.Key.Kind() == model.KindShared {
+		return "shared rows"
+	}
 	if o.Name == "" || strings.EqualFold(o.Name, o.Key.ID()) {
 		return string(o.Key)
 	}

@@ -51,7 +51,9 @@ func eventful() *model.Report {
 		Changes: []model.Change{
 			change(app, model.Proxmox, model.ActionCreate, "", model.FieldChange{Name: "source", New: "debian-12"}),
 			change(app, model.Proxmox, model.ActionStart, ""),
+			change(app, model.NetBox, model.ActionUpdate, "", model.FieldChange{Name: "status", Old: "staged", New: "active"}),
 			change(object("lxc/9", "old"), model.Proxmox, model.ActionDestroy, ""),
+			change(object("shared/netbox", ""), model.NetBox, model.ActionCreate, "tag prod"),
 			adopt, change(web, model.NetBox, model.ActionDelete, "address 192.0.2.1/24"),
 		},
 		Guard: &model.GuardHold{Hash: "1f3a9c", Reasons: []string{"would orphan all 2 guests"}, Changes: []model.Change{

@@ -44,7 +44,9 @@ func Summary(w io.Writer, reports []*model.Report, opts Options) error {
 		}
 		if !r.DryRun {
 			p.groups("Pushed to Proxmox", groups(r.Changes, model.Proxmox))
-			if mirrored := groups(r.Changes, model.NetBox); opts.Verbose || len(mirrored) <= briefRows {
+			if opts.Verbose {
+				p.groups("Mirrored to NetBox", groups(r.Changes, model.NetBox))
+			} else if mirrored := groups(unshared(r.Changes), model.NetBox); len(mirrored) <= briefRows {
 				p.groups("Mirrored to NetBox", mirrored)
 			}
 		}
@@ -106,12 +108,30 @@ func (p *printer) outstanding(r *model.Report, limit int) {
 	}
 }
 
-// totals counts objects, not rows: a VM with a new disk is one update.
-func totals(r *model.Report, planned bool) string {
-	count := map[model.Action]int{}
-	for _, g := range slices.Concat(groups(r.Changes, model.Proxmox), groups(r.Changes, model.NetBox)) {
-		count[g.action]++
+// unshared leaves out the rows that belong to no one object, such as tags.
+func unshared(changes []model.Change) []model.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c model.Change) bool { return c.Key.Kind() == model.KindShared })
+}
+
+// countActions counts each object once: a VM with a new disk is one update, and
+// so is a push with the status that it leaves on the row.
+func countActions(changes []model.Change) map[model.Action]int {
+	actions := map[model.Key]model.Action{}
+	for _, g := range slices.Concat(groups(changes, model.Proxmox), groups(changes, model.NetBox)) {
+		if slices.Index(weight, g.action) > slices.Index(weight, actions[g.Key]) {
+			actions[g.Key] = g.action
+		}
 	}
+	count := map[model.Action]int{}
+	for _, action := range actions {
+		count[action]++
+	}
+	return count
+}
+
+func totals(r *model.Report, planned bool) string {
+	own := unshared(r.Changes)
+	count := countActions(own)
 	var parts []string
 	add := func(n int, what string) {
 		if n > 0 {
@@ -126,6 +146,9 @@ func totals(r *model.Report, planned bool) string {
 		} else {
 			add(count[action], strings.TrimSuffix(string(action), "e")+"ed")
 		}
+	}
+	if shared := len(r.Changes) - len(own); shared > 0 {
+		parts = append(parts, plural(shared, "shared row", "shared rows"))
 	}
 	if len(parts) == 0 {
 		parts = []string{"no changes"}
