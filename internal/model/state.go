@@ -45,6 +45,9 @@ type State struct {
 	Task    *Task    `json:"task,omitempty"`
 	Restart *Restart `json:"restart,omitempty"`
 	Failure *Failure `json:"failure,omitempty"`
+	// Definition is the one that the guest was built from, and Seed its cloud-init ISO.
+	Definition *Definition `json:"definition,omitempty"`
+	Seed       *Seed       `json:"seed,omitempty"`
 	// Undo lists options that a failed write may have left pending.
 	Undo []string `json:"undo,omitempty"`
 	// Redrive is true while the cloud-init drive may lack what pvebox has set.
@@ -98,6 +101,24 @@ type Build struct {
 	Node string `json:"node"`
 	// Fetched is an image that was downloaded only to be imported.
 	Fetched string `json:"fetched,omitempty"`
+}
+
+// Definition names the environment definition that a guest was built from.
+type Definition struct {
+	Name string `json:"name"`
+	Hash string `json:"hash"`
+	// SnapshotDue is true until the snapshot that it asks for is seen.
+	SnapshotDue bool `json:"snapshot_due,omitempty"`
+}
+
+// Seed is what a VM's cloud-init ISO depends on besides the VM's config.
+type Seed struct {
+	// Packages are the last that the context named, with spaces between them.
+	Packages string `json:"packages,omitempty"`
+	// Serial counts the times that pvebox has set the password.
+	Serial int `json:"serial,omitempty"`
+	// Node is where the ISO was last seen.
+	Node string `json:"node,omitempty"`
 }
 
 // Task is a request to Proxmox that is recorded before it is sent, so that a
@@ -170,6 +191,7 @@ func (s *State) Clone() *State {
 	c.Birthmark, c.Strays = slices.Clone(s.Birthmark), slices.Clone(s.Strays)
 	c.Undo, c.Noted, c.Subnets = slices.Clone(s.Undo), slices.Clone(s.Noted), slices.Clone(s.Subnets)
 	c.Build, c.Failure = copyOf(s.Build), copyOf(s.Failure)
+	c.Definition, c.Seed = copyOf(s.Definition), copyOf(s.Seed)
 	if c.Task = copyOf(s.Task); c.Task != nil {
 		c.Task.Options, c.Task.Before = slices.Clone(c.Task.Options), slices.Clone(c.Task.Before)
 	}
@@ -179,7 +201,7 @@ func (s *State) Clone() *State {
 	return &c
 }
 
-func copyOf[T Build | Failure | Task | Restart](p *T) *T {
+func copyOf[T Build | Definition | Seed | Failure | Task | Restart](p *T) *T {
 	if p == nil {
 		return nil
 	}

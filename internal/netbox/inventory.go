@@ -184,11 +184,12 @@ func fillContexts[H interface{ host() *Host }](ctx context.Context, c *Client, m
 	contexts, err := listParts[struct {
 		Ref
 		Context Context `json:"config_context"`
+		Local   Context `json:"local_context_data"`
 	}](ctx, c, m, filter, "id", IDs(ids...), cluster != 0)
 	for _, row := range contexts {
 		// A row edited between the two reads keeps no context, and waits for the next pass.
 		if h := managed[row.ID]; h != nil && h.Stamp == row.Stamp {
-			if h.Context = row.Context; h.Context == nil {
+			if h.Context, h.Local = row.Context, row.Local; h.Context == nil {
 				h.Context = Context{}
 			}
 		}

@@ -158,6 +158,8 @@ type Host struct {
 	Ports []*Port `json:"-"`
 	// Context is the rendered config context. It is read for managed rows alone.
 	Context Context `json:"-"`
+	// Local is the part of it that is on the row itself.
+	Local Context `json:"-"`
 }
 
 func (h *Host) host() *Host { return h }

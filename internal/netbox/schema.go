@@ -24,6 +24,8 @@ const (
 	FieldGateway   = "pvebox_gateway"
 	FieldResources = "pvebox_resources"
 
+	FieldBuiltFrom = "pvebox_definition"
+
 	FieldCIUser      = "pvebox_ciuser"
 	FieldSSHKeys     = "pvebox_sshkeys"
 	FieldIPConfig    = "pvebox_ipconfig0"
@@ -76,6 +78,7 @@ var OwnFields = []OwnField{
 	{Name: FieldKind, Label: "Kind", Description: "A VM, a container, or a template of either", Type: choice, On: onVMs, Group: proxmoxGroup, Editable: true,
 		Choices: []string{"qemu", "lxc", "qemu-template", "lxc-template"}},
 	{Name: FieldPool, Label: "Pool", Description: "The resource pool", Type: text, On: onVMs, Group: proxmoxGroup, Editable: true},
+	{Name: FieldBuiltFrom, Label: "Definition hash", Description: "Of the definition that the VM was built from", Type: text, On: onVMs, Group: proxmoxGroup},
 	{Name: FieldBridge, Label: "Proxmox bridge", Description: "The bridge or vnet", Type: text, On: []*Model{VMPorts}, Group: proxmoxGroup, Editable: true},
 	{Name: FieldStorage, Label: "Storage", Description: "The storage that holds the volume", Type: text, On: []*Model{Disks}, Group: proxmoxGroup, Editable: true},
 	{Name: FieldGateway, Label: "Gateway", Description: "For addresses pushed from this prefix", Type: text, On: []*Model{Prefixes}, Group: proxmoxGroup, Editable: true},

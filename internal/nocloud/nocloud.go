@@ -27,6 +27,8 @@ type Seed struct {
 	Packages []string
 	// Password is the login's. Proxmox shows only a mask of its own copy.
 	Password model.Secret
+	// Serial is raised to make a new instance of a seed that differs only in its password.
+	Serial int
 }
 
 // agentPackage is started once it is installed, as some distributions wait for the next boot.
@@ -108,7 +110,7 @@ func words(list string) []string {
 func (s Seed) ID() string {
 	// The inputs are hashed, not the files: a new layout of those must not make a first boot.
 	u := s.user()
-	parts := []string{fmt.Sprint(s.VMID, u.Upgrade), u.FQDN, s.Config["ciuser"], s.Config["nameserver"], s.Config["searchdomain"],
+	parts := []string{fmt.Sprint(s.VMID, s.Serial, u.Upgrade), u.FQDN, s.Config["ciuser"], s.Config["nameserver"], s.Config["searchdomain"],
 		strings.Join(u.Keys, "\n"), strings.Join(s.Packages, " ")}
 	for _, nic := range s.nics() {
 		parts = append(parts, nic.name, nic.mac, nic.settings.Sorted())

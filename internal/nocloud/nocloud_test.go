@@ -40,7 +40,7 @@ func filesOf(t *testing.T, s Seed) map[string]string {
 }
 
 func TestFiles(t *testing.T) {
-	want := map[string]string{"meta-data": "instance-id: pvebox-8767409f01377271\nlocal-hostname: lab-1\n", "user-data": `#cloud-config
+	want := map[string]string{"meta-data": "instance-id: pvebox-3e4f62991419aed9\nlocal-hostname: lab-1\n", "user-data": `#cloud-config
 hostname: lab-1
 fqdn: lab-1.example.net
 manage_etc_hosts: true

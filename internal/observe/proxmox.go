@@ -21,6 +21,9 @@ type ProxmoxFacts struct {
 	Storages   *Lookup[string, []proxmox.StorageStatus]
 	Appliances *Lookup[string, []string]
 	Volumes    *Lookup[Shelf, []proxmox.Volume]
+	// Snapshots are a guest's names for them.
+	Snapshots *Lookup[proxmox.Ref, []string]
+	CloudInit *Lookup[proxmox.Ref, proxmox.CloudInitState]
 
 	set set
 }
@@ -43,6 +46,7 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.Tasks = each(&f.set, func(ctx context.Context, ref proxmox.Ref) ([]proxmox.TaskEntry, error) {
 		return c.Tasks(ctx, ref.Node, ref.VMID, false)
 	})
+	f.Snapshots, f.CloudInit = each(&f.set, c.Snapshots), each(&f.set, c.CloudInit)
 	f.Storages = each(&f.set, c.Storages)
 	f.Appliances = each(&f.set, c.Appliances)
 	f.Volumes = each(&f.set, func(ctx context.Context, s Shelf) ([]proxmox.Volume, error) {

@@ -116,13 +116,18 @@ func (g *guest) chooseSource() (source, error) {
 	if kind := model.Kind(strings.TrimSuffix(g.vm.Custom[netbox.FieldKind], "-template")); slices.Contains(kinds, kind) {
 		kinds = []model.Kind{kind}
 	}
+	if !g.readDefinition() {
+		return source{}, errHeld
+	} else if g.recipe != nil {
+		kinds = []model.Kind{model.KindQEMU}
+	}
 	var found []source
 	var failure error
 	for _, kind := range kinds {
-		wanted, _ := intent.Parse(g.vm.Context[key], key, kind)
+		wanted, _ := intent.Parse(g.context(), key, kind)
 		s, err := readSource(wanted)
 		if s.kind = kind; err == nil && s.way == byClone {
-			s.template, err = g.findTemplate(s.name)
+			s.template, err = g.findTemplate(s.name, "source.clone")
 		}
 		switch {
 		case err == nil && (s.template == nil || s.template.Kind == kind):
@@ -229,6 +234,7 @@ func (g *guest) freeVMID() (vmid int, chosen bool, err error) {
 func (d *design) record(state *model.State) {
 	state.Key, state.Source, state.Build = string(model.GuestKey(d.kind, d.vmid)), d.source.String(), &d.build
 	state.Slots, state.Managed = d.slots, true
+	state.Definition, state.Seed = d.recipe.origin(), nil
 	state.Base, state.Birthmark, state.Strays = nil, nil, nil
 	state.Gone, state.Doomed, state.Destroyed = time.Time{}, time.Time{}, false
 }
@@ -246,22 +252,31 @@ func (g *guest) completeEdit() {
 			_ = e.putPart(key, "", "ip", "dhcp") // The value is a plain word.
 		}
 	}
-	needsDrive := g.kind == model.KindQEMU && g.intent.Bool("cloud_init.drive", true) && cloudInitDrive(e.config) == "" &&
+	g.enableAgent()
+	needsDrive := g.kind == model.KindQEMU && !g.needsSeed() && g.intent.Bool("cloud_init.drive", true) && cloudInitDrive(e.config) == "" &&
 		slices.ContainsFunc(e.keys(), isCloudInitOption)
 	if !needsDrive {
 		return
 	}
 	storage, err := g.diskStorage("")
-	slots := []string{"ide2", "ide0", "ide3", "ide1", "sata5"}
-	i := slices.IndexFunc(slots, func(slot string) bool { return e.config[slot] == "" && !g.intent.Has("disks."+slot) })
-	switch {
+	switch slot := g.freeDriveSlot(); {
 	case err != nil:
 		g.HoldFor("cloud_init", err)
-	case i < 0:
+	case slot == "":
 		g.Hold(model.Blocked, "cloud_init", "every IDE slot is in use; name one for the drive with disks.SLOT.cloud_init")
 	default:
-		e.put(slots[i], storage+":cloudinit")
+		e.put(slot, storage+":cloudinit")
 	}
+}
+
+// freeDriveSlot is a slot for cloud-init's CD-ROM drive, or "".
+func (g *guest) freeDriveSlot() string {
+	for _, slot := range []string{"ide2", "ide0", "ide3", "ide1", "sata5"} {
+		if g.edit.config[slot] == "" && !g.intent.Has("disks."+slot) {
+			return slot
+		}
+	}
+	return ""
 }
 
 // buildSteps adds what ends a build, and ends it when nothing is left.

@@ -122,9 +122,9 @@ func (d *disk) merge() bool {
 		// NetBox demands a size, even of a volume whose size Proxmox has not recorded.
 		d.Set("size", netbox.Literal("0"))
 		have, _ := strconv.ParseInt(size.Text, 10, 64)
-		if g.Building && len(g.vm.Disks) == 0 && d.slot == bootDisk(g.kind, g.pve.Config) && size.Known && g.vm.Disk > have {
-			g.edit.grow(d.slot, g.vm.Disk)
-			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: d.slot + ".size", Old: size.Text, New: model.Number(g.vm.Disk).Text, Class: model.GrowOnly}})
+		if g.Building && d.slot == bootDisk(g.kind, g.pve.Config) && size.Known && g.bootSize() > have {
+			g.edit.grow(d.slot, g.bootSize())
+			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: d.slot + ".size", Old: size.Text, New: model.Number(g.bootSize()).Text, Class: model.GrowOnly}})
 		}
 	}
 	resource.Merge(d.Row, d, diskFields)

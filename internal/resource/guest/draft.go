@@ -28,7 +28,7 @@ const (
 // is not a clone gives the whole config to create it with.
 func (d *design) draft(of *guest) {
 	g := &guest{
-		all: of.all, kind: of.kind, vmid: of.vmid, vm: of.vm, stored: true, intent: of.intent, blueprint: true, slots: model.Slots{},
+		all: of.all, kind: of.kind, vmid: of.vmid, vm: of.vm, stored: true, intent: of.intent, recipe: of.recipe, blueprint: true, slots: model.Slots{},
 		Object: &resource.Object{Object: of.Object.Object, Pass: of.Pass},
 	}
 	d.guest = g
@@ -46,10 +46,12 @@ func (d *design) draft(of *guest) {
 	g.merge()
 	g.completeEdit()
 	create := d.createStep()
-	d.steps = append(fetch, create)
+	seed, snapshot := d.foresee()
+	d.steps = slices.Concat(fetch, []step{create}, seed)
 	if g.intent.Bool("start", true) && !g.edit.template {
 		d.steps = append(d.steps, step{change: model.Change{Action: model.ActionStart}})
 	}
+	d.steps = append(d.steps, snapshot...)
 }
 
 func (d *design) startingConfig() proxmox.Config {

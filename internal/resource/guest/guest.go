@@ -43,6 +43,7 @@ type guest struct {
 	renamed, parks bool
 
 	intent intent.Guest
+	recipe *recipe
 	edit   edit
 	// blueprint is true if pve is only what a new guest would start from.
 	blueprint bool
@@ -195,7 +196,7 @@ func (g *guest) prepare() bool {
 		// The listing's status lags by seconds, and would undo a start or stop of pvebox's.
 		g.wantFresh()
 	}
-	return !g.settleTask() && !g.undo() && g.readIntent()
+	return !g.settleTask() && !g.undo() && g.readDefinition() && g.readIntent()
 }
 
 // wantFresh asks for the guest's live status and pending changes. If the pass has
@@ -205,7 +206,7 @@ func (g *guest) wantFresh() { g.Pass.Live.Fresh.Find(g.Pass.Proxmox.Guest(g.vmid
 func (g *guest) readIntent() bool {
 	key := g.Pass.Settings.ContextKey
 	var problems []intent.Problem
-	g.intent, problems = intent.Parse(g.vm.Context[key], key, g.kind)
+	g.intent, problems = intent.Parse(g.context(), key, g.kind)
 	for _, problem := range problems {
 		g.Hold(model.Blocked, "", "in the config context, "+problem.Error())
 	}
@@ -252,6 +253,7 @@ func (g *guest) merge() {
 	g.mergeSite()
 	g.mergeTags()
 	g.mergeCloudInit()
+	g.showDefinition()
 	r.Next.Strays = nil
 	g.mergeNICs()
 	g.mergeDisks()

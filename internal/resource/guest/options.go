@@ -37,7 +37,7 @@ func (g *guest) mergeOptions() {
 			o.merge()
 		}
 	}
-	if g.Managed && r.Next.Source != "" && !g.Building {
+	if g.Managed && r.Next.Source != "" && !g.Building && r.Next.Definition == nil {
 		resource.MergeField(r, g, &sourceField, sourceField.Name)
 	}
 	maps.DeleteFunc(r.Next.Base, func(key string, _ model.Pair) bool {

@@ -65,8 +65,8 @@ func readSource(wanted intent.Guest) (source, error) {
 	return s, nil
 }
 
-// findTemplate returns the template with a name or VMID.
-func (g *guest) findTemplate(name string) (*proxmox.Guest, error) {
+// findTemplate returns the template with a name or VMID, which is given in some place.
+func (g *guest) findTemplate(name, place string) (*proxmox.Guest, error) {
 	var found []*proxmox.Guest
 	for _, listed := range g.Pass.Proxmox.Guests {
 		if t := g.all.listed[listed.VMID]; strconv.Itoa(t.VMID) == name || isTemplate(t) && strings.EqualFold(nameOf(t), name) {
@@ -78,12 +78,12 @@ func (g *guest) findTemplate(name string) (*proxmox.Guest, error) {
 	}
 	switch {
 	case len(found) == 0:
-		return nil, fmt.Errorf("Proxmox shows no template %q; correct source.clone", model.Line(name, 64))
+		return nil, fmt.Errorf("Proxmox shows no template %q; correct %s", model.Line(name, 64), place)
 	case len(found) > 1:
-		return nil, fmt.Errorf("the templates %d and %d have that name; give the VMID in source.clone", found[0].VMID, found[1].VMID)
+		return nil, fmt.Errorf("the templates %d and %d have that name; give the VMID in %s", found[0].VMID, found[1].VMID, place)
 	case !isTemplate(found[0]):
 		// Whoever can tag a row could otherwise copy any guest's data.
-		return nil, fmt.Errorf("the guest %d is not a template; name one that is in source.clone", found[0].VMID)
+		return nil, fmt.Errorf("the guest %d is not a template; name one that is in %s", found[0].VMID, place)
 	case found[0].Config == nil:
 		fresh, err := g.Pass.Live.Fresh.Get(g.Pass.Proxmox.Guest(found[0].VMID))
 		return fresh, unreadable(err)

@@ -55,13 +55,14 @@ func (g *guest) push(reborn bool) {
 		g.completeEdit()
 	}
 	destroy := g.retire()
-	steps := g.editSteps()
+	steps := g.withSeed(g.editSteps())
 	if g.Building {
 		steps = g.buildSteps(steps)
 	}
 	steps = append(steps, g.restartStep(steps)...)
+	steps = append(steps, g.snapshotStep(steps)...)
 	if destroy {
-		steps = []step{g.destroyStep()}
+		steps = append(g.dropSeeds(), g.destroyStep())
 	}
 	if len(steps) == 0 {
 		if g.Row.Next.Failure = nil; g.awaits != "" {
@@ -145,7 +146,7 @@ func (g *guest) configureStep(keys []string) step {
 		return c.Configure(ctx, g.pve.Ref(), params)
 	}
 
-	hasDrive := g.kind == model.KindQEMU && cloudInitDrive(e.config) != ""
+	hasDrive := g.kind == model.KindQEMU && (cloudInitDrive(e.config) != "" || g.hasSeed())
 	redrive := g.kind == model.KindQEMU && slices.ContainsFunc(keys, isCloudInitOption)
 	switch {
 	case g.Building:
@@ -156,6 +157,7 @@ func (g *guest) configureStep(keys []string) step {
 	}
 	s.prepare = func(state *model.State) {
 		state.Redrive = state.Redrive || redrive && hasDrive && !g.Building
+		countPassword(state, keys)
 		// A birthmark that pvebox itself changes must not look like another guest's.
 		if marks := birthmark(g.kind, e.config); len(marks) == 0 {
 			state.Birthmark = nil
@@ -251,6 +253,9 @@ func (g *guest) propose(steps []step, adjust func(*resource.Push)) {
 	first, p, state := steps[0], g.Pass, g.Row.Next
 	first.task.Intent, first.task.At = intentOf(first), p.Now
 	push := &resource.Push{Send: first.send, VMID: g.vmid, Sent: first.wishes, Task: &first.task}
+	if first.task.Kind == taskClone {
+		push.Sent = nil // A clone takes no options: they follow in a write of their own.
+	}
 	for i, s := range steps {
 		switch {
 		case s.change.Action == "":

@@ -38,7 +38,7 @@ const (
 var taskTypes = map[string][]string{
 	taskConfigure: {"config"}, taskResize: {"resize"}, taskMigrate: {"migrate", "qmigrate"}, taskTemplate: {"template"},
 	taskStart: {"start", "resume"}, taskStop: {"shutdown", "stop"}, taskRestart: {"reboot"}, taskDestroy: {"destroy"},
-	taskCreate: {"create"}, taskDownload: {"download"},
+	taskCreate: {"create"}, taskDownload: {"download"}, taskSnapshot: {"qmsnapshot"},
 }
 
 const (

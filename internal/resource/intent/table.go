@@ -110,6 +110,8 @@ var cloudInit = []Option{
 	{Path: "cloud_init.password", Kind: vm, Key: "cipassword", Type: SecretName, Class: reboot, Unlisted: true, Sample: `"secret:ops"`, Doc: "A secret of pvebox's config"},
 	{Path: "cloud_init.ssh_keys", Kind: container, Type: Keys, Sample: sampleKeys, Doc: "Root's public keys, at creation only"},
 	{Path: "cloud_init.password", Kind: container, Type: SecretName, Sample: `"secret:ops"`, Doc: "Root's password, at creation only"},
+	{Path: "cloud_init.packages", Kind: vm, Type: List, Separator: " ", Pattern: `[A-Za-z0-9][A-Za-z0-9+._=:~-]{0,127}`, Max: 128, Sample: `["htop", "jq=1.6-2.1"]`,
+		Doc: "Packages for a new VM, which then gets an ISO in place of the cloud-init drive"},
 	{Path: "cloud_init.drive", Kind: vm, Type: Bool, Default: "1", Sample: `false`, Doc: "Whether a new VM with cloud-init values gets a drive for them"},
 	{Path: "nameserver", Kind: vm, Key: "nameserver", Type: List, Separator: " ", Pattern: `[0-9A-Fa-f:.]+`, Class: reboot, Unlisted: true,
 		Sample: `["192.0.2.53", "192.0.2.54"]`, Doc: "DNS servers, through cloud-init"},

@@ -1,0 +1,236 @@
+package guest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/nocloud"
+	"pvebox/internal/observe"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource/intent"
+)
+
+// This file keeps the seed: the ISO that a VM built with packages has in place of
+// Proxmox's cloud-init drive. Like that drive it follows the VM's config. Its name
+// holds a hash of its contents, so the config shows whether it is up to date.
+// Earlier seeds stay until the VM is destroyed, since a snapshot may name one.
+
+const (
+	packagesKey = "cloud_init.packages"
+	seedMark    = ":iso/pvebox-seed-"
+	taskUpload  = "upload"
+)
+
+// seedSlot is the drive that holds a seed, or "". A clone starts with its template's.
+func seedSlot(config proxmox.Config) string {
+	for _, slot := range slotsIn(config, driveSlot) {
+		if strings.Contains(config[slot], seedMark) {
+			return slot
+		}
+	}
+	return ""
+}
+
+// seedPrefix has the row's id, as clusters that share a storage may share VMIDs.
+func (g *guest) seedPrefix() string { return fmt.Sprintf("%s%d-%d-", seedMark, g.vmid, g.vm.ID) }
+
+// needsSeed reports whether a guest that is being built gets one.
+func (g *guest) needsSeed() bool {
+	return g.kind == model.KindQEMU && g.intent.Bool("cloud_init.drive", true) && (g.intent.Text(packagesKey) != "" || seedSlot(g.edit.config) != "")
+}
+
+// hasSeed reports whether pvebox keeps a seed in one of the VM's drives.
+func (g *guest) hasSeed() bool {
+	slot := seedSlot(g.edit.config)
+	return g.Row.Next.Seed != nil && slot != "" && !g.intent.Under("disks."+slot)
+}
+
+// withSeed adds the step that brings the seed up to date: after the steps that
+// it follows from, and before a start.
+func (g *guest) withSeed(steps []step) []step {
+	state := g.Row.Next
+	switch {
+	case g.Building && g.needsSeed():
+		state.Seed = cmp.Or(state.Seed, &model.Seed{})
+	case !g.hasSeed():
+		if g.intent.Text(packagesKey) != "" {
+			g.Remark(packagesKey, "they are installed only in a VM that pvebox builds with them")
+		}
+		return steps
+	}
+	if g.intent.Has(packagesKey) {
+		state.Seed.Packages = g.intent.Text(packagesKey)
+	}
+	if g.Building && g.awaits != "" {
+		return steps
+	}
+	more, err := g.seedSteps()
+	if err != nil {
+		g.HoldFor("cloud_init", err)
+	}
+	starts := func(s step) bool { return s.task.Kind == taskStart }
+	if at := slices.IndexFunc(steps, starts); at >= 0 {
+		return slices.Insert(steps, at, more...)
+	}
+	return append(steps, more...)
+}
+
+func (g *guest) seedSteps() ([]step, error) {
+	known, config := g.Row.Next.Seed, g.edit.config
+	password, err := g.secret(g.intent.Text("cloud_init.password"))
+	if err != nil {
+		return nil, nil //nolint:nilerr // The password's own key holds the guest for it.
+	}
+	seed := nocloud.Seed{Config: config, VMID: g.vmid, Packages: intent.SplitList(known.Packages), Password: password, Serial: known.Serial}
+	name := g.seedPrefix() + seed.ID() + ".iso"
+	slot, err := g.slotForSeed()
+	current := parseDrive(g.kind, config[slot]).volume
+	if err != nil || strings.HasSuffix(current, name) && known.Node == g.pve.Node {
+		return nil, err
+	}
+	storage, err := g.seedStorage(g.pve.Node)
+	if err != nil {
+		return nil, err
+	}
+	volumes, err := g.Pass.Live.Volumes.Get(observe.Shelf{Node: g.pve.Node, Storage: storage, Content: "iso"})
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	var steps []step
+	volume := storage + name
+	if !slices.ContainsFunc(volumes, func(v proxmox.Volume) bool { return v.ID == volume }) {
+		steps = append(steps, g.uploadStep(volume, seed))
+	}
+	if current != volume {
+		steps = append(steps, g.insertStep(slot, current, volume))
+	}
+	if steps == nil {
+		known.Node = g.pve.Node
+	} else if !g.Allows("cloud_init", model.PermitConfigure) {
+		return nil, nil
+	}
+	return steps, nil
+}
+
+// slotForSeed is the drive that has one, else Proxmox's own, which it replaces, else a free one.
+func (g *guest) slotForSeed() (string, error) {
+	config := g.edit.config
+	slot := cmp.Or(seedSlot(config), cloudInitDrive(config), g.freeDriveSlot())
+	switch {
+	case slot == "":
+		return "", errors.New("every IDE slot is in use, and packages need a CD-ROM drive; free one")
+	case g.intent.Under("disks." + slot):
+		return "", fmt.Errorf("packages come on an ISO that takes the place of the cloud-init drive; take disks.%s out of the config context", slot)
+	case g.Building && config["cicustom"] != "":
+		return "", errors.New("the ISO that carries packages cannot hold the snippets of cicustom; set cicustom to null, or name the packages in a snippet")
+	}
+	return slot, nil
+}
+
+func (g *guest) seedStorage(node string) (string, error) {
+	names, err := g.storagesFor(node, "iso")
+	wanted := g.Pass.Settings.ISOStorage
+	switch {
+	case err != nil:
+		return "", err
+	case slices.Contains(names, wanted):
+		return wanted, nil
+	case wanted != "":
+		return "", fmt.Errorf("the node %s has no active storage %s that takes ISOs; correct definitions.storage in pvebox's config", node, wanted)
+	case len(names) == 0:
+		return "", fmt.Errorf("packages come on an ISO, and no storage of the node %s takes ISOs; allow that content on one", node)
+	}
+	return names[0], nil
+}
+
+func (g *guest) uploadStep(volume string, seed nocloud.Seed) step {
+	s, node := g.newStep(taskUpload, model.ActionCreate, nil), g.pve.Node
+	s.risk, s.task.Target, s.change.Part = 0, volume, "cloud-init ISO"
+	if g.Building {
+		s.change.Action = model.ActionUpdate // A build has one entry in the journal: its create.
+	}
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		image, err := seed.Image()
+		if err != nil {
+			return "", err
+		}
+		storage, file, _ := strings.Cut(volume, ":iso/")
+		sum := sha256.Sum256(image)
+		return c.Upload(ctx, node, storage, "iso", file, bytes.NewReader(image), int64(len(image)), hex.EncodeToString(sum[:]))
+	}
+	return s
+}
+
+func (g *guest) insertStep(slot, old, volume string) step {
+	s := g.newStep(taskConfigure, model.ActionUpdate, nil)
+	s.task.Target = volume
+	s.change.Fields = []model.FieldChange{{Name: slot, Old: old, New: volume, Class: model.InPlace, Reason: "the cloud-init ISO"}}
+	if !g.Building && old != volume {
+		s.change.Note = "cloud-init will take the next boot for a first one, and make new SSH host keys"
+	}
+	params := proxmox.Params{slot: volume + ",media=cdrom", "digest": g.edit.base["digest"]}
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		return c.Configure(ctx, g.pve.Ref(), params)
+	}
+	return s
+}
+
+// countPassword notes that a write sets the password, which no config shows.
+func countPassword(state *model.State, keys []string) {
+	if state.Seed != nil && slices.Contains(keys, "cipassword") {
+		state.Seed.Serial++
+	}
+}
+
+// dropSeeds deletes a VM's seeds just before it is destroyed: Proxmox leaves ISOs behind.
+func (g *guest) dropSeeds() []step {
+	if g.Row.Next.Seed == nil {
+		return nil
+	}
+	storages, err := g.storagesFor(g.pve.Node, "iso")
+	var steps []step
+	for _, storage := range storages {
+		volumes, listErr := g.Pass.Live.Volumes.Get(observe.Shelf{Node: g.pve.Node, Storage: storage, Content: "iso"})
+		err = cmp.Or(err, listErr)
+		for _, v := range volumes {
+			if !strings.HasPrefix(v.ID, storage+g.seedPrefix()) {
+				continue
+			}
+			s := g.newStep(taskDiscard, model.ActionDelete, nil)
+			s.risk, s.change.Part = 0, "cloud-init ISO "+v.ID
+			s.prepare = func(state *model.State) { state.Seed.Node = "" } // Should the VM be kept after all, it gets a new one.
+			s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+				return c.DeleteVolume(ctx, g.pve.Node, v.ID)
+			}
+			steps = append(steps, s)
+		}
+	}
+	if err != nil {
+		g.Remark("cloud_init", "its ISOs cannot be listed, so may be left behind: "+err.Error())
+	}
+	return steps
+}
+
+// foresee checks, before anything is created, that the seed can be made, and
+// lists what follows the create.
+func (d *design) foresee() (seed, snapshot []step) {
+	if d.needsSeed() {
+		_, slotErr := d.slotForSeed()
+		_, storageErr := d.seedStorage(d.build.Node)
+		d.lack("cloud_init", cmp.Or(slotErr, storageErr))
+		packages := model.FieldChange{Name: packagesKey, New: model.Line(d.intent.Text(packagesKey), 2000)}
+		seed = []step{{change: model.Change{Action: model.ActionUpdate, Part: "cloud-init ISO", Fields: []model.FieldChange{packages}}}}
+	}
+	if d.recipe != nil && d.recipe.Snapshot && !d.edit.template {
+		snapshot = []step{{change: snapshotChange}}
+	}
+	return seed, snapshot
+}
