@@ -1,0 +1,56 @@
+# One set of build flags everywhere: each other set compiles go-netbox anew, which takes minutes.
+export CGO_ENABLED := 0
+
+LAB := deploy/lab/lab.sh
+# The real-NetBox suite empties these labs, and never the one of "make lab".
+TEST_LABS := test1 test2
+comma := ,
+
+.PHONY: help build lab-tool demo test test-netbox test-long fuzz lint generate bench dist lab lab-down
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
+
+build: ## Build bin/pvebox
+	go build -o bin/pvebox ./cmd/pvebox
+
+lab-tool:
+	go build -o bin/pvebox-lab ./cmd/pvebox-lab
+
+demo: build lab-tool ## Show pvebox at work on simulators; needs only Go
+	@bin/pvebox-lab demo
+
+test: ## Run every test that needs only Go
+	go test ./...
+
+test-netbox: build ## Run the stories with the built program on a real NetBox
+	@trap 'for lab in $(TEST_LABS); do PVEBOX_LAB_NAME=$$lab $(LAB) down; done' EXIT; \
+	$(LAB) prepare && \
+	PVEBOX_TEST_NETBOX=real PVEBOX_TEST_BINARY=$(CURDIR)/bin/pvebox PVEBOX_TEST_LABS=$(subst $() ,$(comma),$(TEST_LABS)) \
+		go test -count=1 -p 1 -timeout $(or $(TIMEOUT),25m) $(TEST_FLAGS) ./test/...
+
+test-long: ## The same, with the runs that take an hour
+	PVEBOX_TEST_LONG=1 $(MAKE) test-netbox TIMEOUT=3h
+
+fuzz: ## Fuzz every parser; FUZZTIME=5m for each
+	test/fuzz.sh
+
+lint: ## Run the linters
+	go vet ./...
+	golangci-lint run
+	shellcheck -x .ci/run $$(git ls-files '*.sh')
+
+generate: ## Write the generated pages of docs/ anew
+	go test ./internal/resource/reference -update
+
+bench: build lab-tool ## Measure pvebox against NetBox's own speed and other tools
+	bin/pvebox-lab bench $(BENCH_FLAGS)
+
+dist: ## Build the archives and the .deb into dist/
+	deploy/package/dist.sh
+
+lab: ## Start a real NetBox on loopback, and write .lab/env
+	$(LAB) up
+
+lab-down: ## Stop it
+	$(LAB) down
