@@ -59,7 +59,7 @@ type State struct {
 	// Destroyed is true if the guest is gone because pvebox destroyed it.
 	Destroyed bool `json:"destroyed,omitempty"`
 	// Noted has a hash of each open matter that is already in the journal, and
-	// Notes counts the entries, so that equal matters at different times differ.
+	// Notes counts how often some were closed, so that one that comes back is new.
 	Noted []string `json:"noted,omitempty"`
 	Notes int      `json:"notes,omitempty"`
 

@@ -33,7 +33,9 @@ func (o *Object) Finish() {
 // conclude adds the status and journal entry to a row's write, and commits it.
 func (o *Object) conclude(r *Row, parts []*netbox.Op) bool {
 	if !o.Managed {
-		r.Next.Noted = nil
+		if r.Next.Noted != nil {
+			r.Next.Noted, r.Next.Notes = nil, r.Next.Notes+1
+		}
 	} else if entry := o.holdEntry(r.Next); entry != nil {
 		if entry.After = parts; o.Write(entry, model.Change{}) && r.Op.Stage == netbox.StageRows {
 			r.Op.After = append(r.Op.After, entry)

@@ -84,7 +84,6 @@ func (o *Object) entry(state *model.State, matters []matter, tone netbox.Tone, h
 	if len(ids) == 1 {
 		return nil
 	}
-	state.Notes++
 	return netbox.NewEntry(o.Row.Op.Model, o.Row.Ref(), tone, strings.Join(lines, "\n"), model.Hash(ids...))
 }
 
@@ -104,6 +103,7 @@ func (o *Object) pushEntry(push *Push) *netbox.Op {
 // holdEntry puts new holds on record. What was noted is forgotten once nothing is open.
 func (o *Object) holdEntry(state *model.State) *netbox.Op {
 	matters := holdMatters(o.Holds)
+	noted := len(state.Noted)
 	if len(o.Wishes) == 0 && o.Push == nil && state.Task == nil && state.Failure == nil && state.Build == nil {
 		state.Noted = slices.DeleteFunc(state.Noted, func(id string) bool {
 			return !slices.ContainsFunc(matters, func(m matter) bool { return m.id == id })
@@ -111,6 +111,9 @@ func (o *Object) holdEntry(state *model.State) *netbox.Op {
 	}
 	// A wish that is edited again and again while it waits must not grow the state.
 	state.Noted = state.Noted[max(0, len(state.Noted)-256):]
+	if len(state.Noted) < noted {
+		state.Notes++
+	}
 	tone := netbox.ToneWarning
 	if o.Status() == model.Failed {
 		tone = netbox.ToneDanger
