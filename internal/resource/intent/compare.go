@@ -25,7 +25,7 @@ func (o *Option) Normal(value string) string {
 		}
 	case List:
 		words := SplitList(value)
-		if o.Enum != nil {
+		if o.Enum != nil || o.Unordered {
 			slices.Sort(words)
 		}
 		return strings.Join(words, o.Separator)

@@ -26,7 +26,7 @@ func isGuestField(name string) (bool, []string) {
 		_, ok := o.match(name)
 		return ok || strings.HasSuffix(o.Path, "."+name)
 	})
-	return known || slices.Contains(NodeKeys, slot), slices.Concat(NativeFields, childrenOf(""))
+	return known || slot == GuestConfigDrive.Key || slices.Contains(NodeKeys, slot), slices.Concat(NativeFields, childrenOf(""))
 }
 
 // ParseDrift reads on_drift into policies: one word, or a word for each field

@@ -53,6 +53,8 @@ type Option struct {
 	Min, Max int64
 	// Separator joins a list.
 	Separator string
+	// Unordered lists are sets. So is any list with an Enum.
+	Unordered bool
 
 	// Key is Proxmox's option, with "*" for the slot. It is empty for a directive:
 	// a key that only steers pvebox.
@@ -123,6 +125,8 @@ func (s Setting) Target() string {
 // Guest is all that a context asks of one guest, in the order of the table.
 type Guest struct {
 	Settings []Setting
+	// ConfigDrive has at most one entry.
+	ConfigDrive []Entry
 	// Drift has on_drift by field, with "default" for the rest.
 	Drift map[string]model.Policy
 }

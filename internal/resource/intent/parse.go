@@ -94,6 +94,8 @@ func (p *parser) section(section Object) {
 				p.fail(key, "it must be an object of keys and values")
 			}
 		case slices.Contains(NodeKeys, key):
+		case key == GuestConfigDrive.Key:
+			p.configDrive(value)
 		case key == "on_drift":
 			p.problems = append(p.problems, ParseDrift(value, p.root+".on_drift", p.guest.Drift, isGuestField)...)
 		default:
@@ -251,7 +253,7 @@ func unknown(parent, key string) string {
 	}
 	choices := childrenOf(parent)
 	if parent == "" {
-		choices = slices.Concat(choices, NodeKeys, []string{"on_drift", string(vm), string(container)})
+		choices = slices.Concat(choices, NodeKeys, []string{"on_drift", GuestConfigDrive.Key, string(vm), string(container)})
 	}
 	return "unknown key; " + config.Suggest(model.Cut(key, 64), choices)
 }

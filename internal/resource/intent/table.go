@@ -218,4 +218,4 @@ func partsOfSlot(bare string, options []Option) []Option {
 
 // NodeKeys are the top-level keys that are meant for nodes. One site's context
 // reaches its guests too, which ignore them.
-var NodeKeys = []string{"node"}
+var NodeKeys = []string{"node", DNS.Key, Bonds.Key, Bridges.Key, Images.Key, ConfigDrives.Key}

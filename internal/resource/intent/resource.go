@@ -1,0 +1,116 @@
+package intent
+
+import (
+	"slices"
+	"strings"
+
+	"pvebox/internal/model"
+)
+
+// Files is the type of an object that maps each file's path to its text.
+const Files Type = "files"
+
+// Resource is a kind of thing that a node's context or a cluster's
+// pvebox_resources declares. Its key holds a list of entries.
+type Resource struct {
+	// Key holds the entries, and Noun is what one is called in a plan.
+	Key, Noun, Doc string
+	// Permit is the word of push.allow that writing one needs.
+	Permit model.Permit
+	// Single is true if the key holds one entry, not a list.
+	Single bool
+	// KeyedBy, if set, lets an object stand for the list, with the values of that
+	// attribute as its keys. NetBox merges objects across contexts, but no lists.
+	KeyedBy string
+	// Identity lists the attributes that tell entries apart, and Joiner goes between them.
+	Identity []string
+	Joiner   string
+	// Required attributes must be there. A purged entry needs only those of Identity.
+	Required []string
+	// Attributes have their name in Path. One with a Class is compared with
+	// Proxmox's option Key; the others only say which thing, or how to make it.
+	Attributes []Option
+	// Homes says where attributes live that NetBox has a field for.
+	Homes Values
+
+	// check finds what is wrong between an entry's attributes.
+	check func(*Entry) error
+}
+
+// Attribute returns the attribute with a name, or nil.
+func (r *Resource) Attribute(name string) *Option {
+	if i := slices.IndexFunc(r.Attributes, func(o Option) bool { return o.Path == name }); i >= 0 {
+		return &r.Attributes[i]
+	}
+	return nil
+}
+
+// Values maps a name to a text.
+type Values map[string]string
+
+// Entry is one declared thing.
+type Entry struct {
+	*Resource
+	// Values has the attributes that are there, in Proxmox's form. Null is "".
+	Values Values
+	// Files is the value of the attribute of that type.
+	Files Values
+}
+
+// Text returns an attribute's value, or else its default.
+func (e Entry) Text(name string) string {
+	if option := e.Attribute(name); option != nil && e.Values[name] == "" {
+		return option.Default
+	}
+	return e.Values[name]
+}
+
+// Purged reports whether the thing is to be removed.
+func (e Entry) Purged() bool { return e.Values[purged.Path] == "1" }
+
+// ID tells the entry from the others of its kind: "web", "ops@pve!ci".
+func (e Entry) ID() string {
+	var parts []string
+	for _, name := range e.Identity {
+		if value := e.Values[name]; value != "" {
+			parts = append(parts, value)
+		}
+	}
+	return strings.Join(parts, e.Joiner)
+}
+
+// Field is the entry's name in a hold, a baseline and on_drift: "pools.web".
+func (e Entry) Field() string {
+	if e.Single {
+		return e.Key
+	}
+	return e.Key + "." + e.ID()
+}
+
+// String is the entry's name in a plan: "pool web".
+func (e Entry) String() string { return strings.TrimSpace(e.Noun + " " + e.ID()) }
+
+// Declared is all that a node's context or a cluster's pvebox_resources asks for.
+type Declared struct {
+	// Entries are in the order of the table, and within a kind by ID.
+	Entries []Entry
+	// Drift has on_drift by field, with "default" for the rest.
+	Drift map[string]model.Policy
+}
+
+// Of returns the entries of one kind.
+func (d Declared) Of(r *Resource) []Entry {
+	return slices.DeleteFunc(slices.Clone(d.Entries), func(e Entry) bool { return e.Resource != r })
+}
+
+var purged = Option{Path: "purged", Type: Bool, Default: "0", Sample: `true`, Doc: "Removes it. Taking the entry out removes nothing"}
+
+// options gives each attribute with a class the Proxmox option of its own name.
+func options(attributes ...Option) []Option {
+	for i, a := range attributes {
+		if a.Class != "" {
+			attributes[i].Key = a.Path
+		}
+	}
+	return attributes
+}
