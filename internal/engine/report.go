@@ -14,8 +14,12 @@ import (
 
 // record adds the writes that NetBox has saved to the report.
 func (p *pass) record(ops []*netbox.Op) {
+	pushed := map[model.Key]bool{}
+	for _, change := range p.report.Changes {
+		pushed[change.Key] = pushed[change.Key] || change.Target == model.Proxmox
+	}
 	for _, op := range ops {
-		if change, ok := p.plan.Change(op); ok && op.Result == netbox.Done {
+		if change, ok := p.plan.Change(op); ok && op.Result == netbox.Done && !goesWithoutSaying(change, pushed) {
 			p.report.Changes = append(p.report.Changes, change)
 		}
 	}
@@ -26,6 +30,12 @@ func (p *pass) record(ops []*netbox.Op) {
 	}
 }
 
+// goesWithoutSaying reports whether a change only puts a push and its outcome on record.
+func goesWithoutSaying(change model.Change, pushed map[model.Key]bool) bool {
+	return pushed[change.Key] && change.Action == model.ActionUpdate &&
+		!slices.ContainsFunc(change.Fields, func(f model.FieldChange) bool { return f.Name != "sync" })
+}
+
 // describe puts into the report what the plan would do.
 func (p *pass) describe() {
 	pushed := map[model.Key]bool{}
@@ -34,9 +44,7 @@ func (p *pass) describe() {
 		p.report.Changes = slices.Concat(p.report.Changes, o.Push.Changes, o.Push.Later)
 	}
 	for _, op := range p.mirrorOps() {
-		change, ok := p.plan.Change(op)
-		// That a push is also put on record goes without saying.
-		if ok && (!pushed[change.Key] || change.Action != model.ActionUpdate || len(change.Fields) > 0) {
+		if change, ok := p.plan.Change(op); ok && !goesWithoutSaying(change, pushed) {
 			p.report.Changes = append(p.report.Changes, change)
 		}
 	}

@@ -49,6 +49,13 @@ func (g *guest) planBuild() {
 			push.VMID, push.Custom = design.vmid, netbox.Attrs{netbox.FieldVMID: netbox.Literal(strconv.Itoa(design.vmid))}
 			push.Prepare = design.record
 		})
+		if g.Push != nil {
+			for _, changes := range [][]model.Change{g.Push.Changes, g.Push.Later} {
+				for i := range changes {
+					changes[i].Key = model.GuestKey(g.kind, design.vmid)
+				}
+			}
+		}
 	}
 }
 
@@ -84,7 +91,8 @@ func (g *guest) design() *design {
 	if old := g.Row.Next.Build; old != nil {
 		d.build = *old
 	}
-	d.build.Nonce = cmp.Or(d.build.Nonce, model.Hash(g.Pass.Seed, strconv.Itoa(g.vm.ID)))
+	// Two processes that read the same version of the row agree on the nonce, and so on whose guest it is.
+	d.build.Nonce = cmp.Or(d.build.Nonce, model.Hash(g.Pass.Name, strconv.Itoa(g.vm.ID), g.vm.Stamp))
 	var nodeErr, vmidErr error
 	d.build.Node, nodeErr = g.chooseNode(d.build.Node)
 	g.vmid, d.build.Chosen, vmidErr = g.chooseVMID()
@@ -195,7 +203,7 @@ func (g *guest) chooseVMID() (vmid int, chosen bool, err error) {
 	case vmid < minVMID || vmid > maxVMID:
 		return vmid, false, fmt.Errorf("a VMID is from %d to %d; correct %s, or clear it", minVMID, maxVMID, netbox.FieldVMID)
 	case err != nil:
-		return vmid, chosen, unreadable(err)
+		return vmid, chosen, resource.Unreadable(err)
 	case free && g.all.claimed[vmid]:
 		return vmid, false, fmt.Errorf("another staged row has the VMID %d too; clear %s to get a free one", vmid, netbox.FieldVMID)
 	case free:
@@ -204,6 +212,10 @@ func (g *guest) chooseVMID() (vmid int, chosen bool, err error) {
 	case build != nil && (holder == nil || holder.Config == nil):
 		g.Unsettled = holder != nil
 		return vmid, chosen, resource.Holdf(model.Waiting, "the VMID %s is in use, but that guest cannot be read yet; it may be this one", strconv.Itoa(vmid))
+	case chosen && len(g.Outcomes()) > 0:
+		// An overlapping process may have built it, which only a new read of the row can show.
+		g.Unsettled = true
+		return vmid, chosen, resource.Holdf(model.Waiting, "the VMID %s has just been taken; the next pass looks by whom", strconv.Itoa(vmid))
 	case chosen:
 		return g.freeVMID()
 	}
@@ -216,7 +228,7 @@ func (g *guest) freeVMID() (vmid int, chosen bool, err error) {
 		return 0, true, nil
 	}
 	if vmid, err = live.NextID.Get(observe.None{}); err != nil {
-		return 0, true, unreadable(err)
+		return 0, true, resource.Unreadable(err)
 	}
 	for ; ; vmid++ {
 		if g.all.vmids[vmid] {
@@ -225,7 +237,7 @@ func (g *guest) freeVMID() (vmid int, chosen bool, err error) {
 		// A guest that the token cannot see may have it.
 		if free, err := live.Free.Get(vmid); free || err != nil {
 			g.all.vmids[vmid] = true
-			return vmid, true, unreadable(err)
+			return vmid, true, resource.Unreadable(err)
 		}
 	}
 }
@@ -299,6 +311,7 @@ func (g *guest) buildSteps(steps []step) []step {
 		return []step{g.powerStep("start")}
 	}
 	r.Next.Build, g.Building = nil, false
+	g.mergeSource()
 	status := cmp.Or(g.power().Text, plan.Active)
 	if g.vm.Status == plan.Staged {
 		r.Set("status", netbox.Text(status))
@@ -316,7 +329,7 @@ func (g *guest) discardStep() []step {
 	storage, _, _ := strings.Cut(build.Fetched, ":")
 	volumes, err := g.Pass.Live.Volumes.Get(observe.Shelf{Node: g.pve.Node, Storage: storage, Content: "import"})
 	if err != nil {
-		g.HoldFor("source", unreadable(err))
+		g.HoldFor("source", resource.Unreadable(err))
 		return nil
 	}
 	if !slices.ContainsFunc(volumes, func(v proxmox.Volume) bool { return v.ID == build.Fetched }) {

@@ -2,9 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -37,13 +34,18 @@ func (g *guest) mergeOptions() {
 			o.merge()
 		}
 	}
-	if g.Managed && r.Next.Source != "" && !g.Building && r.Next.Definition == nil {
-		resource.MergeField(r, g, &sourceField, sourceField.Name)
-	}
+	g.mergeSource()
 	maps.DeleteFunc(r.Next.Base, func(key string, _ model.Pair) bool {
 		return strings.HasPrefix(key, resource.IntentPrefix) && (!g.Managed || !slices.Contains(owned, key))
 	})
 	g.dropPathless()
+}
+
+// mergeSource holds a change to what a finished guest was built from.
+func (g *guest) mergeSource() {
+	if g.Managed && g.Row.Next.Source != "" && !g.Building && g.Row.Next.Definition == nil {
+		resource.MergeField(g.Row, g, &sourceField, sourceField.Name)
+	}
 }
 
 var sourceField = field{
@@ -274,26 +276,15 @@ func (g *guest) dropPathless() {
 	}
 }
 
-// asSecret adapts a field to a password, which Proxmox never gives back. Its
-// baseline has a keyed hash, so that NetBox's readers cannot test guesses.
+// asSecret adapts a field to a password, which Proxmox never gives back.
 func (o option) asSecret(f *resource.Field[option]) bool {
-	g, r := o.guest, o.guest.Row
-	secret, err := g.secret(o.Value)
+	g := o.guest
+	secret, err := g.Pass.Secret(o.Value)
 	if err != nil {
 		g.HoldFor(o.Setting.Name, err)
 		return false
 	}
-	mark := ""
-	if o.Value != "" {
-		which := keyedHash(g.Pass.Key, "key")[:6]
-		mark = model.Hash(o.Value)[:6] + "-" + which + "-" + keyedHash(g.Pass.Key, strconv.Itoa(g.vm.ID)+" "+secret.Reveal())
-		// Under a new Proxmox token the old hash says nothing. Setting the password
-		// again would make every guest's next boot a first one.
-		key := resource.IntentPrefix + o.Setting.Name
-		if base := r.Next.Base[key]; len(base.NetBox) == len(mark) && base.NetBox[:6] == mark[:6] && base.NetBox[7:13] != which {
-			r.SetBase(key, model.Pair{Proxmox: base.Proxmox, NetBox: mark})
-		}
-	}
+	mark := g.SecretMark(o.Setting.Name, o.Value)
 	f.Traits |= resource.Secret
 	f.Alike = nil
 	f.NetBox = func(option) model.Value { return model.Text(mark) }
@@ -304,18 +295,4 @@ func (o option) asSecret(f *resource.Field[option]) bool {
 		return nil
 	}
 	return true
-}
-
-func (g *guest) secret(name string) (model.Secret, error) {
-	secret := g.Pass.Settings.Secrets[name]
-	if name != "" && secret.Reveal() == "" {
-		return secret, fmt.Errorf("pvebox's config has no secret %q; add it under secrets", model.Line(name, 64))
-	}
-	return secret, nil
-}
-
-func keyedHash(key model.Secret, text string) string {
-	mac := hmac.New(sha256.New, []byte(key.Reveal()))
-	mac.Write([]byte(text))
-	return hex.EncodeToString(mac.Sum(nil)[:12])
 }

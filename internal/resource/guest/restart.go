@@ -18,6 +18,9 @@ import (
 // addressWait is how long after a restart the guest may take to report an address.
 const addressWait = 3 * time.Minute
 
+// awaitsAddress is the option of a restart that ends only once the guest has an address.
+const awaitsAddress = "address"
+
 // expectRestart records, before a write to a running guest, what may then need a restart.
 func (g *guest) expectRestart(state *model.State, keys []string, wishes []resource.Wish, hasDrive bool) {
 	if !g.runs() || g.pve.Detail == nil {
@@ -81,6 +84,10 @@ func (g *guest) restartStep(before []step) []step {
 	s := g.newStep(taskRestart, model.ActionRestart, nil)
 	if g.pve.Detail != nil {
 		s.task.Target = strconv.Itoa(g.pve.Detail.PID)
+	}
+	// A guest that has no address, and stays on its networks, is not expected to get one.
+	if !g.lacksAddress() || slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "net") }) {
+		s.task.Options = []string{awaitsAddress}
 	}
 	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
 		return c.Power(ctx, g.pve.Ref(), "reboot", nil)

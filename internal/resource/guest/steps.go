@@ -36,6 +36,9 @@ func (g *guest) newStep(kind string, action model.Action, picks func(resource.Wi
 	for _, w := range g.Wishes {
 		if picks != nil && picks(w) {
 			w.Restart = w.Restart && g.runs() && g.edit.power != "shutdown"
+			if g.Building {
+				w.Reason = ""
+			}
 			w.Old, w.New = model.Line(w.Old, 2000), model.Line(w.New, 2000)
 			s.wishes, s.change.Fields = append(s.wishes, w), append(s.change.Fields, w.FieldChange)
 		}
@@ -184,7 +187,7 @@ func (g *guest) powerStep(verb string) step {
 	if verb == "shutdown" {
 		s = g.newStep(taskStop, model.ActionStop, named("status"))
 		if g.intent.Bool("force_stop", false) {
-			params["forceStop"] = "1"
+			params["forceStop"], s.task.Target = "1", "forced"
 		}
 	}
 	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
@@ -251,6 +254,7 @@ func intentOf(s step) string {
 // propose makes the first step the guest's next push, unless it must wait.
 func (g *guest) propose(steps []step, adjust func(*resource.Push)) {
 	first, p, state := steps[0], g.Pass, g.Row.Next
+	g.Due = true
 	first.task.Intent, first.task.At = intentOf(first), p.Now
 	push := &resource.Push{Send: first.send, VMID: g.vmid, Sent: first.wishes, Task: &first.task}
 	if first.task.Kind == taskClone {
@@ -281,13 +285,8 @@ func (g *guest) propose(steps []step, adjust func(*resource.Push)) {
 		g.Hold(model.Failed, "", state.Failure.Reason)
 	case g.Guarded():
 		g.Hold(model.Blocked, "", guardedReason)
-	case !p.Proxmox.Quorate:
-		g.Hold(model.Waiting, "", "the cluster has no quorum")
-	case g.setbacks() >= maxSetbacks:
-		g.Hold(model.Waiting, "", "Proxmox is busy, or the guest keeps changing; the next pass tries again")
-		g.Unsettled = true
-	case g.markTasks(push.Task):
-		g.Propose(push)
+	default:
+		g.Attempt(push, g.watch(push.Task))
 	}
 }
 

@@ -41,141 +41,43 @@ var taskTypes = map[string][]string{
 	taskCreate: {"create"}, taskDownload: {"download"}, taskSnapshot: {"qmsnapshot"},
 }
 
-const (
-	// effectWait is how long a request that has ended may take to show: the HA
-	// manager, for one, only files it.
-	effectWait = 10 * time.Minute
-	// maxSetbacks is how often one pass tries again after a lock or a lost race.
-	maxSetbacks = 3
-)
+// effectWait is how long a request that has ended may take to show: the HA
+// manager, for one, only files it.
+const effectWait = 10 * time.Minute
 
-func (g *guest) taskRef(t *model.Task) proxmox.Ref {
+func (g *guest) watch(t *model.Task) resource.Watch {
+	w := resource.Watch{Ref: proxmox.Ref{Node: t.Node, VMID: g.vmid}, Types: taskTypes[t.Kind], Unnamed: t.Kind == taskTemplate}
 	if t.Kind == taskDownload {
-		return proxmox.Ref{Node: t.Node}
+		w.Ref.VMID, w.ByTarget = 0, true
 	}
-	return proxmox.Ref{Node: t.Node, VMID: g.vmid}
-}
-
-// markTasks notes the guest's newest tasks, so that this one can be found should
-// its reply be lost. It needs no clocks to agree. It is false if they cannot be read.
-func (g *guest) markTasks(t *model.Task) bool {
-	if taskTypes[t.Kind] == nil {
-		return true
-	}
-	tasks, err := g.Pass.Live.Tasks.Get(g.taskRef(t))
-	if err != nil {
-		g.HoldFor("", unreadable(err))
-		return false
-	}
-	for _, task := range tasks {
-		if task.Started.Equal(tasks[0].Started) {
-			t.Before = append(t.Before, string(task.UPID))
-		}
-	}
-	return true
-}
-
-// findTask returns the task that a request started, or "" if it started none.
-func (g *guest) findTask(t *model.Task) (proxmox.UPID, error) {
-	if taskTypes[t.Kind] == nil {
-		return "", nil
-	}
-	tasks, err := g.Pass.Live.Tasks.Get(g.taskRef(t))
-	for _, task := range tasks {
-		later := len(t.Before) == 0 || !task.UPID.Started().Before(proxmox.UPID(t.Before[0]).Started()) && !slices.Contains(t.Before, string(task.UPID))
-		fits := slices.ContainsFunc(taskTypes[t.Kind], func(end string) bool { return strings.HasSuffix(task.Type, end) })
-		if later && fits && (t.Kind != taskDownload || strings.HasSuffix(t.Target, task.UPID.ID())) {
-			return task.UPID, nil
-		}
-	}
-	return "", err
-}
-
-// outcome is what this pass knows of the recorded request, or nil if it did not send it.
-func (g *guest) outcome(t *model.Task) *resource.Outcome {
-	if outcomes := g.Outcomes(); len(outcomes) > 0 {
-		if last := &outcomes[len(outcomes)-1]; last.Push.Task.Intent == t.Intent {
-			return last
-		}
-	}
-	return nil
+	return w
 }
 
 // settleTask finds out what became of the request that the row has on record,
 // and reports whether it is still under way.
 func (g *guest) settleTask() (busy bool) {
-	s := g.Row.Next
-	t := s.Task
+	t := g.Row.Next.Task
 	if t == nil {
 		return false
 	}
-	sent := g.outcome(t)
-	switch {
-	case sent != nil && proxmox.Uncertain(sent.Err):
-		return g.wait("Proxmox's reply to the " + t.Kind + " request was lost; the next pass finds out what became of it")
-	case sent != nil && sent.Err != nil:
-		g.failed(t, sent.Err)
-		return false
-	case sent != nil && sent.UPID != "":
-		t.UPID = string(sent.UPID)
-	case t.UPID == "" && (sent == nil || t.Kind == taskTemplate):
-		found, err := g.findTask(t)
-		if err != nil {
-			return g.wait("the " + t.Kind + " request cannot be followed: " + err.Error())
-		}
-		if t.UPID = string(found); found == "" && sent == nil {
-			s.Task = nil // It was never sent, or it shows in the guest.
-			return false
-		}
-	}
-
-	state, err := proxmox.TaskState{Done: true, OK: true}, error(nil)
-	if sent != nil && sent.Task.Done && sent.UPID != "" {
-		state = sent.Task
-	} else if t.UPID != "" {
-		state, err = g.Pass.Live.Task.Get(proxmox.UPID(t.UPID))
-	}
-	switch {
-	case errors.Is(err, proxmox.ErrNoTask):
-		s.Task = nil
+	switch progress, err := g.Follow(g.watch(t)); {
+	case progress != resource.Ended:
+		return progress == resource.Busy
 	case err != nil:
-		return g.wait("the " + t.Kind + " task cannot be followed: " + err.Error())
-	case !state.Done:
-		return g.wait("Proxmox's " + t.Kind + " task is running")
-	case !state.OK:
-		g.failed(t, state.Err())
-	default:
-		return g.awaitEffect(t)
+		g.failed(t, err)
+		return false
 	}
-	return false
+	return g.awaitEffect(t)
 }
 
 func (g *guest) wait(reason string) bool {
-	g.Hold(model.Waiting, "", reason)
-	g.Unsettled = true
+	g.Wait(reason)
 	return true
-}
-
-// passes reports whether a request failed for a reason that is gone by the next try.
-func passes(err error) bool {
-	return proxmox.Transient(err) || proxmox.Stale(err) || proxmox.Moved(err) || errors.Is(err, context.Canceled) ||
-		strings.Contains(err.Error(), "already exists") || strings.Contains(err.Error(), "already running")
-}
-
-// setbacks counts this pass's requests that have to be sent again.
-func (g *guest) setbacks() int {
-	n := 0
-	for _, o := range g.Outcomes() {
-		if err := errors.Join(o.Err, o.Task.Err()); err != nil && passes(err) {
-			n++
-		}
-	}
-	return n
 }
 
 func (g *guest) failed(t *model.Task, err error) {
 	s := g.Row.Next
-	if s.Task = nil; passes(err) {
+	if s.Task = nil; resource.Passes(err) {
 		return
 	}
 	reason := "Proxmox refused the " + t.Kind + " request: " + err.Error()
@@ -221,7 +123,7 @@ func (g *guest) awaitEffect(t *model.Task) (busy bool) {
 	}
 	switch t.Kind {
 	case taskRestart:
-		if s.Restart, s.Named = nil, true; age < addressWait && g.lacksAddress() {
+		if s.Restart, s.Named = nil, true; slices.Contains(t.Options, awaitsAddress) && age < addressWait && g.lacksAddress() {
 			return g.wait("restarted; waiting for an address")
 		}
 	case taskRedrive:
