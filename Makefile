@@ -32,7 +32,7 @@ test-netbox: build ## Run the stories with the built program on a real NetBox
 test-long: ## The same, with the runs that take an hour
 	PVEBOX_TEST_LONG=1 $(MAKE) test-netbox TIMEOUT=3h
 
-fuzz: ## Fuzz every parser; FUZZTIME=5m for each
+fuzz: ## Fuzz every parser; FUZZ_TIME=5m for each
 	test/fuzz.sh
 
 lint: ## Run the linters
