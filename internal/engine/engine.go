@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"pvebox/internal/config"
@@ -66,6 +67,8 @@ type Engine struct {
 	generation int
 	// names maps a cluster's name in NetBox to the label that uses it.
 	names sync.Map
+	// schemasSeen is true once a pass has brought NetBox's copies of the schemas up to date.
+	schemasSeen atomic.Bool
 }
 
 // site is one configured cluster and its clients.

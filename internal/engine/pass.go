@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -69,7 +70,7 @@ func (p *pass) run(ctx context.Context) error {
 	p.checkOnly()
 	if p.DryRun {
 		p.describe()
-		return p.checkRules(ctx, p.planned())
+		return cmp.Or(p.checkRules(ctx, p.planned()), p.installSchemas(ctx))
 	}
 	if err := p.preflight(ctx, p.planned()); err != nil {
 		return err
@@ -77,7 +78,10 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.push(ctx); err != nil {
 		return err
 	}
-	return p.mirror(ctx)
+	if err := p.mirror(ctx); err != nil {
+		return err
+	}
+	return p.installSchemas(ctx)
 }
 
 // build asks each handler for its part of the plan. It does no I/O.

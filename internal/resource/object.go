@@ -42,6 +42,8 @@ type Object struct {
 	Fields    []model.FieldExplained
 	// Seen, if not nil, collects what Proxmox holds in each field.
 	Seen model.Baseline
+	// Exporter is nil unless the object was read in Proxmox.
+	Exporter Exporter
 }
 
 // Policies maps a field's name to what follows its drift.

@@ -25,6 +25,8 @@ type Orders struct {
 	Resolve *Resolve
 	// Explain is an object whose fields are to be listed.
 	Explain model.Key
+	// Exporting is true if each object that was read is to get its Exporter.
+	Exporting bool
 	// Accept has the hashes of held plans that a person has let through.
 	Accept []string
 	// MirrorOnly is true once the pass has stopped pushing.

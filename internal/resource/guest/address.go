@@ -78,7 +78,9 @@ func (n *nic) configured() []netip.Prefix {
 func (n *nic) assigned(f family) *netbox.Address {
 	var found []*netbox.Address
 	for _, row := range n.stored.Addresses {
-		observed := ipam.IsPlaced(row) && row.State.Origin != model.Allocated
+		// A guest that is built anew gets back the static address that it had.
+		lost := n.guest.Building && ipam.IsPlaced(row) && row.State.Origin == model.Configured && !slices.Contains(n.configured(), row.Address)
+		observed := ipam.IsPlaced(row) && row.State.Origin != model.Allocated && !lost
 		inUse := row.Status == "active" || row.Status == "reserved"
 		if row.Address.Addr().Is6() == f.v6 && !observed && inUse && !ipam.IsShared(row) && !row.Tags.Has(model.TagIgnore) && !resource.IsTooNew(&row.Row) {
 			found = append(found, row)

@@ -132,7 +132,6 @@ func (g *guest) context() json.RawMessage {
 		keys[packagesKey] = intent.JSON(r.Packages)
 	}
 	if r.template != "" {
-		null := json.RawMessage("null")
 		keys["source."+byClone], keys["source."+byISO], keys["source."+byImage] = intent.JSON(r.template), null, null
 	}
 	own := g.ownIntent()

@@ -118,6 +118,9 @@ func (g *guest) plan() {
 		return
 	}
 	g.Object = p.NewObject(g.key(), cmp.Or(g.name, g.vm.Name))
+	if p.Exporting && g.pve.Config != nil {
+		g.Exporter = exporter{g.all, g.pve}
+	}
 	switch {
 	case g.candidates != nil:
 		g.holdAmbiguous()

@@ -1,0 +1,244 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"pvebox/internal/adopt"
+	"pvebox/internal/cli/render"
+	"pvebox/internal/config"
+	"pvebox/internal/engine"
+	"pvebox/internal/model"
+)
+
+const choosing = `NAME is a guest's name, a pattern such as 'web-*', a VMID, or a key such as
+qemu/101, node/pve1 or cluster/prod. --pool, --tag and --node pick guests; an
+object must match each sort of choice that is given.`
+
+// choiceFlags pick objects.
+type choiceFlags struct {
+	adopt.Choice
+	clusters []string
+}
+
+func (a *app) addChoiceFlags(cmd *cobra.Command, f *choiceFlags) {
+	a.addClusterFlag(cmd, &f.clusters)
+	cmd.Flags().StringSliceVar(&f.Pools, "pool", nil, "the guests in this `pool`")
+	cmd.Flags().StringSliceVar(&f.Tags, "tag", nil, "the guests with this Proxmox `tag`")
+	cmd.Flags().StringSliceVar(&f.Nodes, "node", nil, "the guests on this `node`")
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+}
+
+func (a *app) chosenClusters(f *choiceFlags) (*engine.Engine, []config.Cluster, error) {
+	cfg, err := a.load()
+	if err != nil {
+		return nil, nil, err
+	}
+	clusters, err := pickClusters(cfg, f.clusters)
+	return a.engine(cfg, engine.Options{}), clusters, err
+}
+
+// checkChoice keeps a misspelt name from passing as nothing to do.
+func checkChoice(choice adopt.Choice, picked []adopt.Subject) error {
+	if unmet := choice.Unmet(picked); len(unmet) > 0 {
+		return fmt.Errorf("nothing that is chosen, and could be read, is called %q; give a name, a VMID, or a key such as qemu/101", unmet[0])
+	}
+	if len(picked) == 0 && !choice.IsAll() {
+		return errors.New("no guest matches; check the spelling of --pool, --tag and --node")
+	}
+	return nil
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var f choiceFlags
+	format := "yaml"
+	cmd := &cobra.Command{
+		Use:   "export [NAME...]",
+		Short: "Print what runs in Proxmox as intent",
+		Long: "Print guests, nodes and cluster resources as intent, each with its gaps: what\nintent alone would not bring back. It writes nothing.\n\n" + choosing +
+			" With none, it prints all.",
+		Example: "  pvebox export web-01\n  pvebox export --pool prod --output json",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			f.Names = args
+			return a.export(cmd.Context(), &f, format == "json")
+		},
+	}
+	a.addChoiceFlags(cmd, &f)
+	addChoice(cmd, &format, "output", "o", "the form of the result", "yaml", "json")
+	return cmd
+}
+
+// byCluster is the JSON that export, adopt and release print.
+type byCluster[T any] struct {
+	Clusters []T `json:"clusters"`
+}
+
+func (a *app) export(ctx context.Context, f *choiceFlags, asJSON bool) error {
+	eng, clusters, err := a.chosenClusters(f)
+	if err != nil {
+		return err
+	}
+	all := byCluster[*engine.Exported]{eachCluster(clusters, func(label string) *engine.Exported { return eng.Export(ctx, label, f.Choice) })}
+	a.stderr.clear()
+	var picked []adopt.Subject
+	for _, c := range all.Clusters {
+		if picked = append(picked, c.Picked...); c.Error != "" {
+			a.complain(c.Cluster + ": " + c.Error)
+			err = exitFailed
+		}
+	}
+	if err == nil {
+		err = checkChoice(f.Choice, picked)
+	}
+	switch {
+	case len(picked) == 0 && err != nil:
+		return err
+	case asJSON:
+		return cmp.Or(render.JSON(a.stdout, all), err)
+	}
+	return cmp.Or(render.YAML(a.stdout, all), err)
+}
+
+// tagging is adopt or release.
+type tagging struct {
+	choiceFlags
+	outputFlags
+	verb             string
+	all, yes, dryRun bool
+	run              func(e *engine.Engine, ctx context.Context, label string, choice adopt.Choice, write bool) *adopt.Result
+}
+
+func (a *app) adoptCommand() *cobra.Command {
+	return a.taggingCommand(&tagging{verb: "adopt", run: (*engine.Engine).Adopt}, "Put running objects under management, as they are",
+		`Write each object's present state to NetBox as its intent, and tag it
+pvebox-managed. Nothing is written to Proxmox, and an object that the next pass
+would change there is refused.`)
+}
+
+func (a *app) releaseCommand() *cobra.Command {
+	return a.taggingCommand(&tagging{verb: "release", run: (*engine.Engine).Release}, "Stop managing objects; they are still mirrored",
+		"Remove the tag pvebox-managed. The objects and their config contexts stay as\nthey are, and the rows follow Proxmox again.")
+}
+
+func (a *app) taggingCommand(t *tagging, short, long string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: t.verb + " [NAME...]", Short: short, Long: long + " It shows what it will do, and asks.\n\n" + choosing,
+		Example: fmt.Sprintf("  pvebox %s web-01 db-01\n  pvebox %[1]s --pool prod --yes", t.verb),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if t.Names = args; t.IsAll() != t.all {
+				return usagef("choose objects by name, --pool, --tag or --node; or else give --all alone")
+			}
+			return a.retag(cmd.Context(), t)
+		},
+	}
+	a.addChoiceFlags(cmd, &t.choiceFlags)
+	t.add(cmd)
+	cmd.Flags().BoolVar(&t.all, "all", false, "every guest and node, and the cluster itself")
+	cmd.Flags().BoolVarP(&t.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&t.dryRun, "dry-run", false, "only show what it would do")
+	cmd.MarkFlagsMutuallyExclusive("yes", "dry-run")
+	return cmd
+}
+
+func (a *app) retag(ctx context.Context, t *tagging) error {
+	eng, clusters, err := a.chosenClusters(&t.choiceFlags)
+	if err != nil {
+		return err
+	}
+	shown := eachCluster(clusters, func(label string) *adopt.Result { return t.run(eng, ctx, label, t.Choice, false) })
+	var picked []adopt.Subject
+	due := 0
+	for _, r := range shown {
+		if r.Error != "" {
+			a.stderr.clear()
+			return fmt.Errorf("%s: %s", r.Cluster, r.Error)
+		}
+		for _, item := range r.Items {
+			picked = append(picked, item.Subject)
+		}
+		due += len(r.Keys(adopt.Due))
+	}
+	if err := checkChoice(t.Choice, picked); err != nil {
+		return err
+	}
+	if t.dryRun || due == 0 {
+		return a.showTagging(t, shown, !t.dryRun)
+	}
+	if !t.json() || !t.yes {
+		if err := a.showTagging(t, shown, false); err != nil {
+			return err
+		}
+	}
+	if err := a.agreed(t); err != nil {
+		return err
+	}
+	for _, r := range shown {
+		t.carryOut(ctx, eng, r)
+	}
+	return a.showTagging(t, shown, true)
+}
+
+// carryOut writes exactly the objects that were shown as due, and updates the result.
+func (t *tagging) carryOut(ctx context.Context, eng *engine.Engine, r *adopt.Result) {
+	choice := adopt.Choice{Keys: r.Keys(adopt.Due)}
+	if choice.IsAll() {
+		return
+	}
+	done := t.run(eng, ctx, r.Cluster, choice, true)
+	byKey := map[model.Key]*adopt.Item{}
+	for _, item := range done.Items {
+		byKey[item.Key] = item
+	}
+	for i, item := range r.Items {
+		if now := byKey[item.Key]; now != nil && now.Outcome != adopt.Due {
+			r.Items[i] = now
+		} else if item.Outcome == adopt.Due {
+			item.Refuse("it was not reached; run the command again")
+		}
+	}
+	r.Unread, r.Error = nil, done.Error
+}
+
+// agreed asks the person at the terminal, unless --yes has answered.
+func (a *app) agreed(t *tagging) error {
+	if t.yes {
+		return nil
+	}
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return usagef("nothing was written; add --yes to %s these objects", t.verb)
+	}
+	fmt.Fprint(a.stderr, "Go ahead? [y/N] ")
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
+	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+		return errors.New("nothing was written")
+	}
+	return nil
+}
+
+// showTagging prints the results. If they are final, a refusal fails the command.
+func (a *app) showTagging(t *tagging, results []*adopt.Result, final bool) (err error) {
+	a.stderr.clear()
+	if t.json() {
+		err = render.JSON(a.stdout, byCluster[*adopt.Result]{results})
+	} else {
+		err = render.Adoption(a.stdout, results, t.verb, a.style(t.outputFlags))
+	}
+	for _, r := range results {
+		if r.Error != "" {
+			a.complain(r.Cluster + ": " + r.Error)
+		}
+		if err == nil && final && (r.Error != "" || len(r.Keys(adopt.Refused)) > 0) {
+			err = exitFailed
+		}
+	}
+	return err
+}

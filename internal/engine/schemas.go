@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/resource"
+	"pvebox/internal/schemas"
+)
+
+// installSchemas lets NetBox check intent as it is typed. The schemas change only
+// with pvebox itself, so each process looks once. They are a convenience: a token
+// that may not write them fails no pass.
+func (p *pass) installSchemas(ctx context.Context) error {
+	e := p.engine
+	if e.schemasSeen.Load() || len(p.Only) > 0 {
+		return nil
+	}
+	var keys []string
+	for _, c := range e.clusters {
+		keys = append(keys, c.Settings.ContextKey)
+	}
+	e.shared.Lock()
+	defer e.shared.Unlock()
+	for _, plan := range []func() (*netbox.Op, error){
+		func() (*netbox.Op, error) {
+			return schemas.PlanProfile(ctx, p.site.netbox, p.estate.Catalog.Version, keys)
+		},
+	} {
+		op, err := plan()
+		if err == nil && op != nil {
+			err = p.installSchema(ctx, op)
+		}
+		if _, denied := errors.AsType[*netbox.DeniedError](err); denied || netbox.StatusOf(err) == http.StatusForbidden {
+			p.log.Info("NetBox will not check intent as it is typed", "reason", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	if !p.DryRun {
+		e.schemasSeen.Store(true)
+	}
+	return nil
+}
+
+func (p *pass) installSchema(ctx context.Context, op *netbox.Op) error {
+	ops := []*netbox.Op{op}
+	if err := p.site.netbox.Preflight(ctx, ops); err != nil {
+		return err
+	}
+	if !p.DryRun {
+		if err := p.apply(ctx, ops); err != nil {
+			return err
+		}
+	}
+	if op.Result == netbox.Refused {
+		p.log.Warn("NetBox refused a schema", "model", op.Model.Type, "reason", op.Reason)
+	} else if p.DryRun || op.Result == netbox.Done {
+		p.report.Changes = append(p.report.Changes, model.Change{
+			Object: model.Object{Key: resource.SharedKey, Name: "NetBox"}, Target: model.NetBox,
+			Action: model.Action(op.Verb), Part: op.Model.Name + " " + op.Row.Name, Note: "the schema that intent is checked against",
+		})
+	}
+	return nil
+}

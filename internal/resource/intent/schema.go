@@ -1,0 +1,159 @@
+package intent
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"pvebox/internal/model"
+)
+
+// SchemaDialect is the version of JSON Schema that pvebox writes.
+const SchemaDialect = "https://json-schema.org/draft/2020-12/schema"
+
+// ContextSchema describes a whole config context, in which pvebox has some keys.
+// Nodes has the schema of each of NodeKeys. It knows each value in its usual
+// spellings only, and cannot tell a VM from a container, so [Parse] has the last word.
+func ContextSchema(keys []string, nodes map[string]*jsonschema.Schema) *jsonschema.Schema {
+	self := func() *jsonschema.Schema { return &jsonschema.Schema{Ref: "#/$defs/intent"} }
+	top := SchemaOf(Options)
+	for _, section := range []model.Kind{vm, container} {
+		top.Properties[string(section)] = self()
+	}
+	top.Properties["on_drift"] = DriftSchema()
+	maps.Copy(top.Properties, nodes)
+
+	// The other ways to write a value, as in expand.
+	allow(top.Properties["features"], "string")
+	source := top.Properties["source"].Properties
+	for _, way := range []string{"iso", "image", "template"} {
+		file := source[way]
+		allow(file, "object")
+		file.Properties, file.AdditionalProperties = map[string]*jsonschema.Schema{"name": {Type: "string"}}, nothing()
+		for _, detail := range []string{"url", "checksum", "checksum_algorithm", "compression", "verify_certificates", "storage"} {
+			file.Properties[detail] = source[detail].CloneSchemas()
+		}
+	}
+	whole := &jsonschema.Schema{
+		Schema: SchemaDialect, Title: "A config context for pvebox", Type: "object",
+		Properties: map[string]*jsonschema.Schema{}, Defs: map[string]*jsonschema.Schema{"intent": top},
+	}
+	for _, key := range keys {
+		whole.Properties[key] = self()
+	}
+	return whole
+}
+
+// DriftSchema describes on_drift.
+func DriftSchema() *jsonschema.Schema {
+	policy := &jsonschema.Schema{Enum: []any{nil}}
+	var words []string
+	for _, p := range model.Policies {
+		words, policy.Enum = append(words, string(p)), append(policy.Enum, string(p))
+	}
+	return &jsonschema.Schema{
+		Description: "What follows a change made in Proxmox: one word, or one for each field and for default",
+		Types:       []string{"string", "object", "null"}, Pattern: "^(" + strings.Join(words, "|") + ")$", AdditionalProperties: policy,
+	}
+}
+
+// SchemaOf describes an object that has the keys of a table, and no others. It
+// uses no alternatives, as validators explain a failure of those badly.
+func SchemaOf(options []Option) *jsonschema.Schema { return branch(options, 0) }
+
+// branch describes the value at the path that some options share, to a depth.
+func branch(options []Option, depth int) *jsonschema.Schema {
+	var ending []Option
+	below := map[string][]Option{}
+	for _, o := range options {
+		if segments := strings.Split(o.Path, "."); len(segments) == depth {
+			ending = append(ending, o)
+		} else {
+			below[segments[depth]] = append(below[segments[depth]], o)
+		}
+	}
+	s := leaf(ending)
+	if len(below) == 0 {
+		return s
+	}
+	allow(s, "object")
+	s.Properties, s.PatternProperties, s.AdditionalProperties = map[string]*jsonschema.Schema{}, map[string]*jsonschema.Schema{}, nothing()
+	for segment, group := range below {
+		stem, slotted := strings.CutSuffix(segment, "*")
+		if !slotted {
+			s.Properties[segment] = branch(group, depth+1)
+			continue
+		}
+		var slots []string
+		for _, o := range group {
+			slots = appendNew(slots, o.Slots)
+		}
+		s.PatternProperties["^"+stem+"("+strings.Join(slots, "|")+")$"] = branch(group, depth+1)
+	}
+	return s
+}
+
+// jsonTypes has the forms in which each type is written, if not as a string.
+var jsonTypes = map[Type][]string{
+	Bool: {"boolean", "integer"}, Integer: {"integer"}, Number: {"number"}, Size: {"integer", "string"},
+	List: {"array", "string", "integer"}, Keys: {"array", "string"}, Properties: {"string", "number", "boolean"},
+	Text: {"string", "integer"}, Removal: {},
+}
+
+// leaf describes a value that any of some options may take: one path can be a VM's and a container's.
+func leaf(options []Option) *jsonschema.Schema {
+	s := &jsonschema.Schema{Types: []string{"null"}}
+	var docs, words []string
+	for _, o := range options {
+		types, special := jsonTypes[o.Type]
+		if !special {
+			types = []string{"string"}
+		}
+		allow(s, types...)
+		docs, words = appendNew(docs, o.Doc), appendNew(words, o.Enum...)
+	}
+	s.Description = strings.Join(docs, ". ")
+	if len(options) == 0 {
+		return s
+	}
+	o, item := options[0], s
+	if o.Type == List || o.Type == Keys {
+		item = &jsonschema.Schema{Types: []string{"string", "integer"}}
+		s.Items = item
+	}
+	switch {
+	case o.Type == Bool:
+		s.Minimum, s.Maximum = new(0.0), new(1.0)
+	case o.Type == SecretName:
+		s.Pattern = "^secret:."
+	case o.Max != 0 && o.Type != List:
+		s.Minimum, s.Maximum = new(float64(o.Min)), new(float64(o.Max))
+	case words != nil:
+		item.Enum = []any{nil}
+		for _, word := range words {
+			item.Enum = append(item.Enum, word)
+		}
+	case o.Pattern != "" && !strings.Contains(o.Pattern, "(?i)"): // Not every validator has that flag.
+		item.Pattern = "^(" + o.Pattern + ")$"
+	}
+	if sample := new(any); json.Unmarshal([]byte(o.Sample), sample) == nil && *sample != nil {
+		s.Examples = []any{*sample}
+	}
+	return s
+}
+
+func allow(s *jsonschema.Schema, types ...string) { s.Types = appendNew(s.Types, types...) }
+
+func nothing() *jsonschema.Schema { return &jsonschema.Schema{Not: &jsonschema.Schema{}} }
+
+func appendNew(list []string, items ...string) []string {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}

@@ -1,0 +1,78 @@
+// Package schemas gathers the JSON Schemas of all that people write for pvebox,
+// and plans their installation where NetBox can check against one.
+package schemas
+
+import (
+	"context"
+	"encoding/json"
+	"net/url"
+	"reflect"
+	"slices"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"pvebox/internal/config"
+	"pvebox/internal/definition"
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/resource/intent"
+)
+
+// Document is something that has a schema.
+type Document struct {
+	Name, About string
+	// Schema is given the key of a config context that holds intent.
+	Schema func(contextKey string) (*jsonschema.Schema, error)
+}
+
+// Documents lists them all.
+var Documents = []Document{
+	{"config", "the config file", func(string) (*jsonschema.Schema, error) { return config.JSONSchema() }},
+	{"context", "a config context", func(key string) (*jsonschema.Schema, error) { return Context(key), nil }},
+	{"definition", "an environment definition", func(string) (*jsonschema.Schema, error) { return definition.JSONSchema(), nil }},
+}
+
+// Context describes a config context that may reach guests and nodes.
+func Context(keys ...string) *jsonschema.Schema {
+	nodes := map[string]*jsonschema.Schema{}
+	for _, name := range intent.NodeKeys {
+		nodes[name] = &jsonschema.Schema{}
+	}
+	return intent.ContextSchema(keys, nodes)
+}
+
+// PlanProfile returns the op that creates or updates the context profile, or nil.
+// People choose it for their own contexts: pvebox does not edit those.
+func PlanProfile(ctx context.Context, c *netbox.Client, v netbox.Version, keys []string) (*netbox.Op, error) {
+	if !v.AtLeast(4, 0) {
+		return nil, nil
+	}
+	type profile struct {
+		netbox.Ref
+		Schema json.RawMessage `json:"schema"`
+	}
+	const name = model.TagOwn
+	rows, err := netbox.List[profile](ctx, c, netbox.ContextProfiles, url.Values{"name": {name}})
+	if err != nil {
+		return nil, err
+	}
+	schema, err := json.Marshal(Context(keys...))
+	if err != nil {
+		return nil, err
+	}
+	op := netbox.NewRow(netbox.StageShared, netbox.ContextProfiles, name)
+	if i := slices.IndexFunc(rows, func(p *profile) bool { return p.Name == name }); i < 0 {
+		op.Body.Set("name", netbox.Text(name))
+		op.Body.Set("description", netbox.Text("Checks the intent in a config context. pvebox keeps it up to date."))
+	} else if op.Verb, op.Row = netbox.Patch, &rows[i].Ref; sameJSON(rows[i].Schema, schema) {
+		return nil, nil
+	}
+	op.Body.Set("schema", netbox.Raw(schema))
+	return op, nil
+}
+
+// sameJSON ignores the order of keys, which NetBox does not keep.
+func sameJSON(a, b json.RawMessage) bool {
+	var x, y any
+	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+}
