@@ -1,0 +1,176 @@
+package netbox
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// windowSize is how many of a table's newest rows are compared. It is more than
+// one because a write that commits late has a stamp that is not the newest.
+const windowSize = 20
+
+// Watch notes how NetBox stood just before one cluster's rows were read, so that
+// [Client.Refresh] can tell what has changed since.
+//
+// It has two witnesses. Each table's count and newest stamps show even writes
+// that leave no record, such as a shell's. The change log names the rows that
+// were deleted, and covers all other tables in one request.
+type Watch struct {
+	cluster int
+	// log is nil if the token may not read it.
+	log *bookmark
+	// shared tables are noted before the catalog is read, and own ones before the inventory.
+	shared, own []*window
+}
+
+// Cluster is the id of the row that the watch covers, or 0.
+func (w *Watch) Cluster() int { return w.cluster }
+
+// StartWatch is to be called before the catalog is read.
+func (c *Client) StartWatch(ctx context.Context) (*Watch, error) {
+	w := &Watch{}
+	models := []*Model{Clusters, ConfigContexts}
+	var err error
+	if w.log, err = c.markLog(ctx); StatusOf(err) == http.StatusForbidden {
+		w.log, models = nil, slices.Concat(models, inCatalog, nested)
+	} else if err != nil {
+		return nil, err
+	}
+	for _, m := range models {
+		w.shared = append(w.shared, &window{model: m})
+	}
+	w.shared, err = c.open(ctx, w.shared)
+	return w, err
+}
+
+// Cover extends a watch to a cluster. It is to be called before the inventory is read.
+func (c *Client) Cover(ctx context.Context, w *Watch, cat *Catalog, cluster int) error {
+	scope := url.Values{"cluster_id": IDs(cluster)}
+	own := []*window{{model: Devices, scope: scope}, {model: VMs, scope: scope}, {model: VMPorts, scope: scope}, {model: Disks}, {model: MACs}, {model: Addresses}}
+	if cat.Proxbox {
+		own = append(own, &window{model: CloudInits})
+	}
+	own, err := c.open(ctx, own)
+	if err != nil {
+		return err
+	}
+	// All of NetBox may have a million interfaces, so those of the nodes are named if a request has room.
+	nodes, err := List[Ref](ctx, c, Devices, scope)
+	if err != nil {
+		return err
+	}
+	ports := &window{model: DevicePorts}
+	if chunks := chunkValues("device_id", idsOf(nodes)); len(chunks) == 1 {
+		ports.scope = url.Values{"device_id": chunks[0]}
+	}
+	last, err := c.open(ctx, []*window{ports})
+	w.cluster, w.own = cluster, append(own, last...)
+	return err
+}
+
+// open takes each window's first look, and drops those that the token may not have.
+func (c *Client) open(ctx context.Context, windows []*window) ([]*window, error) {
+	group, ctx := errgroup.WithContext(ctx)
+	for i, w := range windows {
+		group.Go(func() error {
+			err := w.look(ctx, c)
+			if StatusOf(err) == http.StatusForbidden {
+				windows[i], err = nil, nil
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return slices.DeleteFunc(windows, func(w *window) bool { return w == nil }), err
+}
+
+// version is a row as of one write.
+type version struct {
+	Ref
+	Created time.Time `json:"created"`
+}
+
+func (v *version) time() time.Time {
+	at, _ := time.Parse(time.RFC3339Nano, v.Stamp) // A row with no stamp is older than all.
+	return at
+}
+
+// window is a table's size and its newest rows, which one request shows.
+type window struct {
+	model *Model
+	scope url.Values
+	count int
+	// newest comes first.
+	newest []*version
+}
+
+// since is the filter for the rows that were written at or after a time. Rows
+// without a stamp would sort first, so it is never left out.
+func (w *window) since(at time.Time) url.Values {
+	if at.IsZero() {
+		at = time.Unix(0, 0)
+	}
+	query := url.Values{"last_updated__gte": {at.UTC().Format(time.RFC3339Nano)}}
+	maps.Copy(query, w.scope)
+	return query
+}
+
+func (w *window) look(ctx context.Context, c *Client) error {
+	query := w.since(time.Time{})
+	maps.Copy(query, url.Values{"ordering": {"-last_updated,-id"}, "limit": IDs(windowSize), "fields": {"id,created,last_updated"}, "exclude": {"config_context"}})
+	p, err := readPage[version](ctx, c, w.model, query)
+	w.count, w.newest = p.Count, slices.DeleteFunc(p.Results, func(v *version) bool { return v == nil })
+	return err
+}
+
+// floor is the stamp below which the window sees nothing.
+func (w *window) floor() time.Time {
+	if len(w.newest) == 0 || len(w.newest) >= w.count {
+		return time.Time{}
+	}
+	return w.newest[len(w.newest)-1].time()
+}
+
+// lacks reports whether a version is one that the window would have shown.
+func (w *window) lacks(v *version) bool {
+	return !v.time().Before(w.floor()) && !slices.ContainsFunc(w.newest, func(seen *version) bool { return seen.ID == v.ID && seen.Stamp == v.Stamp })
+}
+
+// movement is what became of a table between two looks.
+type movement struct {
+	*window
+	written []int
+	// lost is how many rows are missing, given those that were created.
+	lost int
+}
+
+func (m movement) moved() bool { return len(m.written) > 0 || m.lost != 0 }
+
+// advance looks again, and says what has happened.
+func (w *window) advance(ctx context.Context, c *Client) (movement, error) {
+	before := *w
+	err := w.look(ctx, c)
+	rows := w.newest
+	if err == nil && len(rows) > 0 && len(rows) < w.count && before.lacks(rows[len(rows)-1]) {
+		// More was written than the window shows.
+		filter := w.since(before.floor())
+		filter.Set("omit", "name")
+		rows, err = List[version](ctx, c, w.model, filter)
+	}
+	m := movement{window: w, lost: before.count - w.count}
+	for _, row := range rows {
+		if !before.lacks(row) {
+			continue
+		}
+		if m.written = append(m.written, row.ID); len(before.newest) == 0 || row.Created.After(before.newest[0].time()) {
+			m.lost++
+		}
+	}
+	return m, err
+}

@@ -1,0 +1,39 @@
+package observe
+
+import "pvebox/internal/netbox"
+
+// Inherit takes over an earlier pass's facts, less those that may have changed.
+// It is for tables that nothing has been asked of yet.
+func (f *NetBoxFacts) Inherit(old *NetBoxFacts, since netbox.Refreshed) {
+	if since.Others {
+		return
+	}
+	f.Named.inherit(old.Named)
+	f.VLANs.inherit(old.VLANs)
+	f.Prefixes.inherit(old.Prefixes)
+	if since.Guests {
+		return
+	}
+	// Emigrants are left out: they depend on another cluster's Proxmox too.
+	f.Addresses.inherit(old.Addresses)
+	f.MACs.inherit(old.MACs)
+	f.Devices.inherit(old.Devices)
+	f.Attachments.inherit(old.Attachments)
+	f.ProxboxVMIDs.inherit(old.ProxboxVMIDs)
+}
+
+func (l *Lookup[K, V]) inherit(old *Lookup[K, V]) {
+	for key, a := range old.known {
+		if a.err == nil {
+			l.known[key] = a
+		}
+	}
+}
+
+// Keep returns the facts as they are now, for Inherit alone. The copy cannot fetch,
+// and so does not keep the pass in memory.
+func (f *NetBoxFacts) Keep() *NetBoxFacts {
+	kept := NewNetBoxFacts(nil, nil)
+	kept.Inherit(f, netbox.Refreshed{})
+	return kept
+}
