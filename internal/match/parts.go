@@ -1,6 +1,8 @@
 package match
 
 import (
+	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -47,6 +49,8 @@ func both(a, b partTest) partTest { return func(s Slot, p Part) bool { return a(
 var (
 	physical = regexp.MustCompile(`(?i)^(eth|en[a-z]*|net|v?nic|vtnet|vio|em|vmx|ethernet|lan|network adapter)[ -]?(\d+(s\d+)?)?( \(.*\))?$`)
 	ordinal  = regexp.MustCompile(`(?i)^(?:(?:eth|vtnet|vio|em)(\d+)|(?:ens|enp[06]s)(\d+))$`)
+	// counted names start at 1, which Windows leaves out.
+	counted  = regexp.MustCompile(`(?i)^(?:ethernet|(?:ethernet|vnic|network adapter) (\d+))(?: \(.*\))?$`)
 	slotName = regexp.MustCompile(`(?i)^((net|ide|sata|scsi|virtio|mp|efidisk|tpmstate|unused)\d+|rootfs)$`)
 )
 
@@ -58,13 +62,14 @@ func IsPhysical(name string) bool { return physical.MatchString(name) }
 
 // GuessSlot returns the slot that a guest's usual name for a NIC stands for, or "".
 func GuessSlot(name string) string {
-	m := ordinal.FindStringSubmatch(name)
-	if m == nil {
-		return ""
-	}
-	n, _ := strconv.Atoi(m[1] + m[2])
-	if m[2] != "" {
-		n -= 18 // QEMU puts net0 in PCI slot 18.
+	n := -1
+	if m := ordinal.FindStringSubmatch(name); m != nil {
+		if n, _ = strconv.Atoi(m[1] + m[2]); m[2] != "" {
+			n -= 18 // QEMU puts net0 in PCI slot 18.
+		}
+	} else if m := counted.FindStringSubmatch(name); m != nil {
+		n, _ = strconv.Atoi(cmp.Or(m[1], "1"))
+		n--
 	}
 	if n < 0 {
 		return ""
@@ -85,6 +90,8 @@ func NICs(slots []Slot, parts []Part) Parts {
 	m.first(both(byMAC, byName), both(byMAC, isPhysical), both(byMAC, byAlias), byMAC, byName, byAlias)
 	m.first(both(unmarked, func(s Slot, p Part) bool { return Overlap(s.Addresses, p.Addresses) }))
 	m.first(both(unmarked, func(s Slot, p Part) bool { return GuessSlot(p.Name) == s.Key }))
+	// A restore or a move from another hypervisor gives a NIC a new MAC.
+	m.first(func(s Slot, p Part) bool { return GuessSlot(p.Name) == s.Key && len(slots) == 1 })
 	m.sole(both(unmarked, isPhysical))
 	return m.found
 }
@@ -94,10 +101,23 @@ func Disks(slots []Slot, parts []Part) Parts {
 	unmarked := func(_ Slot, p Part) bool { return !IsSlot(p.Name) && !strings.Contains(p.Name, ":") }
 	m := newPartMatcher(slots, parts)
 	m.first(byName, byAlias, func(s Slot, p Part) bool { return slices.Contains(s.Aliases, p.Description) })
+	m.first(func(s Slot, p Part) bool {
+		return slices.ContainsFunc(s.Aliases, func(volume string) bool { return volumeName(volume) != "" && volumeName(volume) == volumeName(p.Name) })
+	})
+	m.first(both(unmarked, func(s Slot, p Part) bool { return p.Size > 0 && (p.Size == s.Size || p.Size*1024 == s.Size*1000) }))
 	// Other tools and people count a gigabyte as 1000 MB or 1024, and a terabyte likewise.
 	m.first(both(unmarked, func(s Slot, p Part) bool { return p.Size > 0 && p.Size*100 >= s.Size*93 && p.Size*100 <= s.Size*108 }))
 	m.sole(unmarked)
 	return m.found
+}
+
+// volumeName is what stays of a volume's ID when it moves to another storage, or "" for other text.
+func volumeName(id string) string {
+	_, volume, ok := strings.Cut(id, ":")
+	if !ok {
+		return ""
+	}
+	return strings.TrimSuffix(path.Base(volume), path.Ext(volume))
 }
 
 type partMatcher struct {
