@@ -1,0 +1,20 @@
+package proxmox
+
+import "context"
+
+// Standing is who the client is to Proxmox, and what it may do there.
+type Standing struct {
+	Identity   string
+	Version    Version
+	Privileges Privileges
+}
+
+// Standing needs a login, but no privilege.
+func (c *Client) Standing(ctx context.Context) (Standing, error) {
+	privileges, err := c.privileges(ctx)
+	if err != nil {
+		return Standing{}, err
+	}
+	version, err := c.version(ctx)
+	return Standing{Identity: c.identity(), Version: version, Privileges: privileges}, err
+}
