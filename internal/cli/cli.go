@@ -125,6 +125,8 @@ Exit codes: 0 done, holds included; 1 something failed; 2 wrong usage or config.
 		a.validateCommand(),
 		a.schemaCommand(),
 		a.webhookCommand(),
+		a.doctorCommand(),
+		a.uninstallCommand(),
 		a.healthcheckCommand(),
 		a.versionCommand(),
 	)
