@@ -30,10 +30,8 @@ type Item struct {
 	model *netbox.Model
 }
 
-var profiles = &netbox.Model{Name: "context profile", Type: "extras.configcontextprofile", Path: "extras/config-context-profiles/"}
-
 // Models lists all that an uninstall must be allowed to view and delete.
-var Models = []*netbox.Model{netbox.EventRules, netbox.Webhooks, netbox.ConfigContexts, profiles, netbox.Tags, netbox.CustomFields, netbox.ChoiceSets}
+var Models = []*netbox.Model{netbox.EventRules, netbox.Webhooks, netbox.ConfigContexts, netbox.ContextProfiles, netbox.Tags, netbox.CustomFields, netbox.ChoiceSets}
 
 type survey struct {
 	client *netbox.Client
@@ -117,7 +115,7 @@ func (s *survey) webhooks(ctx context.Context) error {
 }
 
 func (s *survey) profiles(ctx context.Context) error {
-	return s.named(ctx, profiles, isProduct, "the config context %s is checked by it")
+	return s.named(ctx, netbox.ContextProfiles, isProduct, "the config context %s is checked by it")
 }
 
 func (s *survey) choiceSets(ctx context.Context) error {
@@ -137,7 +135,7 @@ func (s *survey) contexts(ctx context.Context) error {
 			s.add(netbox.ConfigContexts, c.Ref, "")
 			continue
 		}
-		s.uses(c.Ref, profiles, strconv.Itoa(c.Profile.ID))
+		s.uses(c.Ref, netbox.ContextProfiles, strconv.Itoa(c.Profile.ID))
 		for _, slug := range c.Tags {
 			s.uses(c.Ref, netbox.Tags, slug)
 		}
