@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -54,7 +53,7 @@ func newPass(e *Engine, s *site, req Request) *pass {
 		Request: req, engine: e, site: s, log: e.options.Logger.With("cluster", s.Label), report: &model.Report{},
 		admitted: map[model.Key]bool{}, chosen: map[observe.RowID]bool{},
 		orders: resource.Orders{
-			OnDrift: req.OnDrift, Resolve: req.Resolve, Accept: req.Accept, Seed: rand.Text(), Key: key,
+			OnDrift: req.OnDrift, Resolve: req.Resolve, Accept: req.Accept, Key: key,
 			Guarded: map[model.Key]bool{}, Refused: map[string]string{}, Outcomes: map[observe.RowID][]resource.Outcome{},
 		},
 	}
@@ -101,6 +100,10 @@ func build(estate *observe.Estate, orders resource.Orders) *resource.Pass {
 // settle plans again and again, until planning has all the facts that it asks for.
 func (p *pass) settle(ctx context.Context) error {
 	const limit = 64 // Far above the longest chain of questions.
+	p.estate.Foresee()
+	if _, err := p.estate.Fetch(ctx); err != nil {
+		return err
+	}
 	for range limit {
 		next := build(p.estate, p.orders)
 		asked, err := p.estate.Fetch(ctx)

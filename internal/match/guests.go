@@ -78,6 +78,12 @@ func Pair(guests []Guest, rows []Row) Guests {
 			free = append(free, guest)
 		}
 	}
+	// A copy shows beside its original even when their guest is gone.
+	for _, row := range rows {
+		if row.Own != nil && !genuine(row) && result.Rows[row.Own.VMID] != row.ID && slices.ContainsFunc(claims[row.Own.VMID], genuine) {
+			result.Copies[row.ID] = true
+		}
+	}
 	open := slices.DeleteFunc(slices.Clone(rows), func(r Row) bool { return r.Closed || r.Own != nil && !result.Copies[r.ID] })
 	for _, t := range tiers {
 		free, open = result.adopt(t, free, open)
@@ -103,15 +109,16 @@ func (o *Own) replaced(g Guest) bool {
 	return o.Reborn(g) || o.Gone && !Overlap(o.Birthmark, g.Birthmark)
 }
 
+// genuine reports whether a state agrees with its row's own VMID and name, as one that pvebox wrote does.
+func genuine(r Row) bool {
+	return r.Own.Stamped || r.VMID == r.Own.VMID && r.Own.Name != nil && r.Own.Name.NetBox == model.Brief(r.Name)
+}
+
 // settle chooses among the rows whose state names a guest's VMID.
 func (m *Guests) settle(guest Guest, claims []Row) bool {
-	claims = slices.DeleteFunc(claims, func(r Row) bool { return r.Own.replaced(guest) })
+	claims = slices.DeleteFunc(slices.Clone(claims), func(r Row) bool { return r.Own.replaced(guest) })
 	if len(claims) == 0 {
 		return false
-	}
-	// A state that pvebox wrote agrees with the row's own VMID and name.
-	genuine := func(r Row) bool {
-		return r.Own.Stamped || r.VMID == r.Own.VMID && r.Own.Name != nil && r.Own.Name.NetBox == model.Brief(r.Name)
 	}
 	rank := func(r Row) int {
 		rank := 0

@@ -123,7 +123,10 @@ func (c *Client) applyGroup(ctx context.Context, run Run, ops []*Op) error {
 			if err != nil {
 				return err
 			}
-			return c.narrow(ctx, run.Version, fresh)
+			if err := c.narrow(ctx, run.Version, fresh); err != nil {
+				return err
+			}
+			return c.yieldToElder(ctx, fresh)
 		})
 	}
 	return group.Wait()

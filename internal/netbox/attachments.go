@@ -12,7 +12,7 @@ import (
 // be lost with it. A row that is not in the result holds nothing of the kind.
 func (c *Client) Attachments(ctx context.Context, m *Model, ids []int) (map[int]string, error) {
 	found := map[int]string{}
-	checks := []func(context.Context, *Model, []string, map[int]string) error{c.ownValues}
+	checks := []func(context.Context, *Model, []string, map[int]string) error{c.ownValues, c.used}
 	if m == VMs || m == Addresses {
 		checks = append(checks, c.journalled, c.served, c.contacted)
 	}
@@ -24,9 +24,13 @@ func (c *Client) Attachments(ctx context.Context, m *Model, ids []int) (map[int]
 	return found, nil
 }
 
+// GatewayDescription is on the address that pvebox reserves for a prefix's gateway.
+const GatewayDescription = "Gateway"
+
 // personal are the fields, on any model, that pvebox does not fill or read in a pass.
 type personal struct {
 	Ref
+	Status      Choice          `json:"status"`
 	Description string          `json:"description"`
 	Comments    string          `json:"comments"`
 	Label       string          `json:"label"`
@@ -54,6 +58,9 @@ func (c *Client) ownValues(ctx context.Context, m *Model, ids []string, found ma
 	}
 	rows, err := ListBy[personal](ctx, c, m, filter, "id", ids)
 	for _, r := range rows {
+		if m == Addresses && r.Status == "reserved" && r.Description == GatewayDescription {
+			r.Description = ""
+		}
 		switch {
 		case r.Cable.ID != 0:
 			found[r.ID] = "a cable"

@@ -128,6 +128,9 @@ func (c *Client) recheck(ctx context.Context, v Version, batch []*Op) ([]*Op, er
 		if err = c.markStale(ctx, batch); err == nil {
 			err = c.markHolders(ctx, unsent(batch))
 		}
+		if err == nil {
+			err = c.markUsed(ctx, unsent(batch))
+		}
 	case op.Verb == Patch && !v.HasIfMatch():
 		err = c.markStale(ctx, batch)
 	}

@@ -42,6 +42,9 @@ type Object struct {
 	Fields    []model.FieldExplained
 	// Seen, if not nil, collects what Proxmox holds in each field.
 	Seen model.Baseline
+
+	// Due is true if the object needs a push, even one that cannot be sent now.
+	Due bool
 	// Exporter is nil unless the object was read in Proxmox.
 	Exporter Exporter
 }

@@ -37,9 +37,8 @@ type Orders struct {
 	Refused map[string]string
 	// Outcomes are those of the steps sent in this pass, by the id of the object's row.
 	Outcomes map[observe.RowID][]Outcome
-	// Seed is random for each pass. Key makes hashes that NetBox's readers cannot test.
-	Seed string
-	Key  model.Secret
+	// Key makes hashes that NetBox's readers cannot test.
+	Key model.Secret
 }
 
 // Resolve ends an object's conflicts in favour of one side.
@@ -62,11 +61,12 @@ type Pass struct {
 
 	changes map[*netbox.Op]model.Change
 	shared  shared
+	folded  map[observe.RowID]bool
 }
 
 // NewPass starts a plan with what NetBox needs before any other row.
 func NewPass(estate *observe.Estate, orders Orders) *Pass {
-	p := &Pass{Estate: estate, Orders: orders, changes: map[*netbox.Op]model.Change{}}
+	p := &Pass{Estate: estate, Orders: orders, changes: map[*netbox.Op]model.Change{}, folded: map[observe.RowID]bool{}}
 	p.planSchema()
 	return p
 }

@@ -92,7 +92,7 @@ func (o *Object) wasSent(field, value string) bool {
 // Propose makes a push the object's next.
 func (o *Object) Propose(push *Push) {
 	r := o.Row
-	if o.Pass.MirrorOnly {
+	if o.Due = true; o.Pass.MirrorOnly {
 		o.Hold(model.Waiting, "", "the next pass pushes this")
 		o.Unsettled = true
 		return

@@ -59,7 +59,7 @@ func (p *Pass) chooseVLAN(found []*netbox.VLAN) (*netbox.Ref, error) {
 }
 
 func (p *Pass) newVLAN(vid int, scope VLANScope, group *netbox.Ref) (*netbox.Ref, error) {
-	name := "VLAN " + strconv.Itoa(vid)
+	name := vlanName(vid)
 	home, field := group, "group"
 	if group == nil && scope.Placement.Site != "" {
 		home, field = scope.Site, "site"

@@ -46,7 +46,7 @@ func interfaceModel() *model {
 			fixed(null, "module wwn rf_role rf_channel poe_mode poe_type rf_channel_frequency rf_channel_width tx_power wireless_link"),
 			from(v47, fixed(null, "channels channel_id"))),
 		uniques: []unique{{fields: "device name", message: "Interface with this Device and Name already exists."}},
-		filters: []filter{byMatch("mac_address", hasMAC), byID("site_id", "device site", siteType)},
+		filters: []filter{byMatch("mac_address", hasMAC), byVLAN(), byID("site_id", "device site", siteType)},
 		clean:   cleanInterface, beforeSave: dropVLANs, afterSave: applyMACShortcut,
 	}
 }
@@ -100,10 +100,18 @@ func vmInterfaceModel() *model {
 		uniques: []unique{{fields: "virtual_machine name", message: "Interface with this Virtual machine and Name already exists."}},
 		filters: []filter{
 			byMatch("mac_address", hasMAC), byID("cluster_id", "virtual_machine cluster", clusterType),
-			byKey("cluster", "virtual_machine cluster", clusterType, "name"),
+			byKey("cluster", "virtual_machine cluster", clusterType, "name"), byVLAN(),
 		},
 		clean: cleanAnyInterface, beforeSave: dropVLANs, afterSave: applyMACShortcut,
 	}
+}
+
+// byVLAN finds a VLAN in any of its three places on an interface.
+func byVLAN() filter {
+	return filter{name: "vlan_id", lastOnly: true, match: func(c *call, nic *row, want string) bool {
+		vlans := append(c.members(nic, "tagged_vlans"), c.follow(nic, "untagged_vlan"), c.follow(nic, "qinq_svlan"))
+		return slices.ContainsFunc(vlans, func(vlan *row) bool { return vlan != nil && num(vlan.id) == value(want) })
+	}}
 }
 
 func hasMAC(c *call, nic *row, want string) bool {

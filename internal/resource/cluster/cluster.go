@@ -114,6 +114,10 @@ func (c *Cluster) Finish() {
 	if c.left {
 		return
 	}
+	if c.queue != nil {
+		c.queue.Propose()
+	}
+	c.foldTwins()
 	c.Object.Finish()
 	if refused := resource.Obstacle(c.Ref().Creation); refused != nil {
 		p.Fail(fmt.Errorf("NetBox refused to create the %s %s: %s", refused.Model.Name, refused.Row.Name, refused.Reason))

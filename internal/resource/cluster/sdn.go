@@ -98,6 +98,7 @@ func (c *Cluster) planSubnet(s subnet) {
 		s.Set("vrf", netbox.To(vrf))
 	} else {
 		s.stored, s.Row = rows[0], c.NewRow(netbox.Prefixes, netbox.StageParts, &rows[0].Row, rows[0].State, "")
+		c.foldPrefixes(rows)
 		// A prefix that two clusters use is kept by the first.
 		if s.stored.Tags.Has(model.TagIgnore) || s.Old != nil && s.Old.Cluster != p.Name || resource.IsTooNew(&s.stored.Row) {
 			return
@@ -106,6 +107,10 @@ func (c *Cluster) planSubnet(s subnet) {
 	s.Part = "prefix " + s.pve.Prefix.String()
 	s.Next.Cluster = p.Name
 	resource.Merge(s.Row, s, subnetFields)
+	if _, written := s.Op.Body.Attrs["vlan"]; !written && p.ElderVLAN(s.stored.VLAN) != s.stored.VLAN.ID {
+		s.Set("vlan", netbox.To(&netbox.Ref{ID: p.ElderVLAN(s.stored.VLAN)}))
+		s.LeftTwin()
+	}
 	tagged := resource.Placed{Row: s.Row, Host: &netbox.Host{Tags: s.stored.Tags}}
 	tagged.Returned()
 	tagged.Retag(false, nil, nil)

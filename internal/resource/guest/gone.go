@@ -18,6 +18,10 @@ func (g *guest) planAlone() {
 	if foreign || vm.Tags.Has(model.TagIgnore) {
 		return
 	}
+	if g.copied {
+		g.dropCopiedState()
+		return
+	}
 	unborn := g.vmid == 0 || g.state.Build != nil && !g.state.Build.Proven
 	if unborn && !vm.Managed() && vm.Custom[netbox.FieldSync] == "" {
 		return // It is people's own.
@@ -37,6 +41,16 @@ func (g *guest) planAlone() {
 		g.start()
 		g.planGone()
 	}
+}
+
+// dropCopiedState clears a state that came from another row. Once that row is gone,
+// nothing would tell it from pvebox's own, and a row of people's could be pruned.
+func (g *guest) dropCopiedState() {
+	g.Object = g.all.pass.NewObject(g.key(), g.vm.Name)
+	g.Ignored = true
+	r := g.Own(g.NewRow(netbox.VMs, netbox.StageRows, &g.vm.Row, nil, ""))
+	r.SetCustom(netbox.FieldState, netbox.Null)
+	g.Unsettled = g.Write(r.Op, model.Change{Action: model.ActionUpdate, Note: "its " + netbox.FieldState + " was copied from another row"})
 }
 
 // explainNoGuest is for a row that never had a guest, and does not ask for one.

@@ -38,6 +38,8 @@ type guest struct {
 	evidence            string
 	candidates          []*netbox.VM
 	emigrant, duplicate bool
+	// copied is true if the row's state came from another row.
+	copied bool
 	// name is what the row is called if it is renamed, which it must be if renamed is set.
 	name           string
 	renamed, parks bool

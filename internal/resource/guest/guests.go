@@ -136,7 +136,7 @@ func (all *Guests) pair() (paired, single []*guest) {
 	for _, id := range slices.Sorted(maps.Keys(byID)) {
 		g := all.newGuest(nil, byID[id])
 		if g.duplicate = found.Duplicates[id]; found.Copies[id] {
-			g.state, g.vmid = nil, 0
+			g.state, g.vmid, g.copied = nil, 0, true
 		}
 		single = append(single, g)
 	}
@@ -165,7 +165,7 @@ func (all *Guests) identifyRow(vm *netbox.VM) match.Row {
 	case state != nil && state.Build != nil && !state.Build.Proven:
 		// Until it is seen, only the nonce shows which guest is this row's.
 		g := all.listed[vmidIn(state)]
-		if row.Closed = true; g == nil || !hasNonce(g.Config["description"], state.Build.Nonce) {
+		if row.Closed = true; g == nil || !hasNonce(g.Config["description"], state.Build.Nonce) && !wasMirrored(g, vm) {
 			return row
 		}
 		fallthrough
@@ -183,6 +183,15 @@ func (all *Guests) identifyRow(vm *netbox.VM) match.Row {
 		row.MACs = append(row.MACs, portMACs(port)...)
 	}
 	return row
+}
+
+// wasMirrored reports whether pvebox has already written a guest's MAC to a row:
+// an overlapping process has then finished the build, and taken the nonce away.
+func wasMirrored(g *proxmox.Guest, vm *netbox.VM) bool {
+	return slices.ContainsFunc(vm.Ports, func(port *netbox.Port) bool {
+		state := resource.PartState(&port.Row, vm.ID)
+		return state != nil && slices.Contains(macs(g.Kind, g.Config), state.Base["mac"].Proxmox)
+	})
 }
 
 // foreignVMID is the VMID that another tool has recorded on a row, or 0.

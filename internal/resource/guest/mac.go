@@ -16,7 +16,11 @@ func (n *nic) commit() {
 	if resource.IsTooNew(n.Stored) {
 		return
 	}
+	if !n.guest.Pass.Settings.Skips("vlans") {
+		n.LeaveTwinVLANs(n.stored)
+	}
 	if n.newMAC == "" {
+		n.foldMACs()
 		n.Commit()
 		return
 	}
@@ -49,6 +53,21 @@ func (n *nic) commit() {
 	op.Body.Set("assigned_object_type", netbox.Text(netbox.VMPorts.Type))
 	op.Body.Set("assigned_object_id", netbox.To(n.Ref()))
 	n.assignMAC(op)
+}
+
+// foldMACs removes second rows for the primary MAC, which an overlapping process made.
+func (n *nic) foldMACs() {
+	g, primary := n.guest, n.stored.PrimaryMAC
+	for _, link := range n.stored.MACs {
+		if link.MAC != primary.MAC || link.ID == primary.ID {
+			continue
+		}
+		for _, row := range g.Pass.Rows.MACs.Find(link.MAC) {
+			if row.ID == link.ID {
+				g.FoldTwin(netbox.MACs, &row.Row, link.MAC)
+			}
+		}
+	}
 }
 
 // freeMAC returns the op that takes a row which somebody has entered for the MAC

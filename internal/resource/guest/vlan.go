@@ -167,7 +167,7 @@ func (n *nic) vlan(vid int) (*netbox.Ref, error) {
 	g := n.guest
 	for _, link := range append([]netbox.VLANLink{n.stored.Untagged}, n.stored.Tagged...) {
 		if link.VID == vid && resource.IDOf(g.site) == g.vm.Site.ID {
-			return &netbox.Ref{ID: link.ID}, nil
+			return &netbox.Ref{ID: g.Pass.ElderVLAN(link)}, nil
 		}
 	}
 	return g.Pass.VLAN(vid, resource.VLANScope{Site: g.site, Placement: g.placed.Placement})

@@ -79,9 +79,24 @@ func reserveGateway(p *resource.Pass, gateway netip.Addr, prefix *netbox.Prefix)
 	return p.Once(netbox.Addresses, strings.TrimSpace(address+" "+prefix.VRF.Name), func(op *netbox.Op) {
 		op.Body.Set("address", netbox.Text(address))
 		op.Body.Set("status", netbox.Text("reserved"))
-		op.Body.Set("description", netbox.Text("Gateway"))
+		op.Body.Set("description", netbox.Text(netbox.GatewayDescription))
 		if prefix.VRF.ID != 0 {
 			op.Body.Set("vrf", netbox.To(&netbox.Ref{ID: prefix.VRF.ID}))
 		}
 	}).Creation
+}
+
+// foldGateway removes a second row for the gateway of an allocated address, which
+// an overlapping process can make where NetBox lets duplicates in.
+func foldGateway(o *resource.Object, allocated *netbox.Address) {
+	gateway, err := Gateway(Network(o.Pass, allocated.Address, allocated.VRF.ID))
+	if err != nil || !gateway.IsValid() {
+		return
+	}
+	rows := slices.DeleteFunc(slices.Clone(o.Pass.Rows.Addresses.Find(gateway)), func(row *netbox.Address) bool { return row.VRF.ID != allocated.VRF.ID })
+	for i, row := range rows {
+		if i > 0 && row.PortID == 0 && row.Status == "reserved" {
+			o.FoldTwin(netbox.Addresses, &row.Row, row.Address.String())
+		}
+	}
 }

@@ -52,7 +52,11 @@ func (b *Book) award(c claim, won map[place]*Holder) {
 		held.row.Set("address", netbox.Text(c.address.String()))
 		held.row.Set("vrf", netbox.To(vrf))
 	case i < 0:
-		clash(holderOf(rows[0]))
+		clash(b.holderOf(rows[0]))
+		return
+	case rows[i].Status == "reserved" && rows[i].PortID == 0 && c.origin == model.Reported:
+		// A guest's word alone is not enough: its root could name the gateway.
+		h.Object.Remark(c.port.Name, fmt.Sprintf("the guest reports %s, which is reserved in NetBox; if it is this guest's, assign it or make it active", addr))
 		return
 	default:
 		b.take(held, rows[i])

@@ -129,7 +129,11 @@ func (b *Book) keep(h *Holder) []claim {
 	for _, port := range h.Ports {
 		for _, row := range port.Rows {
 			held := &holding{port: port, stored: row, address: row.Address}
-			placed := IsPlaced(row)
+			// A shared address stays where it is, whichever machine has it at the moment.
+			placed := IsPlaced(row) && !IsShared(row)
+			if placed && row.State.Origin == model.Allocated {
+				foldGateway(h.Object, row)
+			}
 			// People may keep an address on any interface of the machine that has it.
 			met := func(c claim) bool { return c.address.Addr() == row.Address.Addr() && (c.port == port || !placed) }
 			i := slices.IndexFunc(claims, met)
@@ -137,14 +141,30 @@ func (b *Book) keep(h *Holder) []claim {
 			case port.Deleted, placed && port.lets(row, i >= 0) && b.pass.Settings.Networks.Covers(row.Address.Addr()):
 				b.loose[row.ID] = held
 				continue
+			case placed && i < 0 && port.allocatedTwice(row):
+				b.loose[row.ID] = held
+				continue
 			case i >= 0:
 				held.confirm(claims[i], placed)
+				b.rehome(held, won)
 			}
 			claims = slices.DeleteFunc(claims, met)
 			h.held = append(h.held, held)
 		}
 	}
 	return claims
+}
+
+// allocatedTwice reports whether a row is the spare one of two that overlapping
+// processes took from one prefix. The one in use stays, or else the older.
+func (p *Port) allocatedTwice(row *netbox.Address) bool {
+	allocated := func(a *netbox.Address) bool { return IsPlaced(a) && a.State.Origin == model.Allocated }
+	inUse := func(a *netbox.Address) bool {
+		return a.ID == p.holder.Host.PrimaryIP4.ID || a.ID == p.holder.Host.PrimaryIP6.ID || slices.Contains(p.Configured, a.Address)
+	}
+	return allocated(row) && !inUse(row) && slices.ContainsFunc(p.Rows, func(other *netbox.Address) bool {
+		return allocated(other) && other.VRF.ID == row.VRF.ID && other.Address.Masked() == row.Address.Masked() && (inUse(other) || other.ID < row.ID)
+	})
 }
 
 // lets reports whether a port no longer has an address that pvebox put on it.
@@ -157,4 +177,25 @@ func (p *Port) lets(row *netbox.Address, claimed bool) bool {
 	default:
 		return p.Removed || p.holder.Gone || origin == model.Configured || p.Seen
 	}
+}
+
+// Assigned returns the address of a family that people want on an interface, or
+// nil. One that pvebox merely observed is never that, unless the test lost picks
+// it. Of several it is the primary, else the one that Proxmox has, else the oldest.
+func Assigned(host *netbox.Host, port *netbox.Port, v6 bool, have string, lost func(*netbox.Address) bool) *netbox.Address {
+	var found []*netbox.Address
+	for _, row := range port.Addresses {
+		observed := IsPlaced(row) && row.State.Origin != model.Allocated && !lost(row)
+		inUse := row.Status == "active" || row.Status == "reserved"
+		if row.Address.Addr().Is6() == v6 && !observed && inUse && !IsShared(row) && !row.Tags.Has(model.TagIgnore) && !resource.IsTooNew(&row.Row) {
+			found = append(found, row)
+		}
+	}
+	if found == nil {
+		return nil
+	}
+	rank := func(row *netbox.Address) int {
+		return slices.Index([]bool{row.ID == host.PrimaryIP4.ID || row.ID == host.PrimaryIP6.ID, row.Address.String() == have, true}, true)
+	}
+	return slices.MinFunc(found, func(a, b *netbox.Address) int { return cmp.Compare(rank(a), rank(b)) })
 }

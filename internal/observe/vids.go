@@ -1,0 +1,33 @@
+package observe
+
+import (
+	"maps"
+	"slices"
+)
+
+// VIDs lists those of the VLANs that the cluster's guests and vnets are on.
+func (e *Estate) VIDs() []int {
+	vids := map[int]bool{}
+	for _, vnet := range e.Proxmox.VNets {
+		vids[vnet.VLAN] = true
+	}
+	for _, vm := range e.Inventory.VMs {
+		for _, port := range vm.Ports {
+			vids[port.Untagged.VID] = true
+			for _, link := range port.Tagged {
+				vids[link.VID] = true
+			}
+		}
+	}
+	delete(vids, 0)
+	return slices.Sorted(maps.Keys(vids))
+}
+
+// Foresee asks for what every plan will ask for, which saves a round of planning.
+func (e *Estate) Foresee() {
+	if !e.Settings.Skips("vlans") {
+		for _, vid := range e.VIDs() {
+			e.Rows.VLANs.Find(vid)
+		}
+	}
+}

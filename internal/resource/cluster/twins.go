@@ -1,0 +1,33 @@
+package cluster
+
+import (
+	"fmt"
+
+	"pvebox/internal/netbox"
+)
+
+// foldTwins removes the second rows that an overlapping process made for the cluster and its VLANs.
+func (c *Cluster) foldTwins() {
+	p := c.Pass
+	for _, row := range p.Catalog.Clusters {
+		if row == p.Cluster || !row.State.WasCreated() || row.State.Cluster != p.Name || row.Name != p.Name {
+			continue
+		}
+		if keep := c.FoldTwin(netbox.Clusters, &row.Row, row.Name); keep != "" {
+			c.Remark("", fmt.Sprintf("the cluster with id %d is a second row for this one, and is kept as %s; move what you need here, and delete it", row.ID, keep))
+		}
+	}
+	if !p.Settings.Skips("vlans") {
+		c.FoldVLANs(p.VIDs())
+	}
+}
+
+// foldPrefixes removes the cluster's own later rows for a subnet.
+func (c *Cluster) foldPrefixes(rows []*netbox.Prefix) {
+	for _, row := range rows[1:] {
+		base := row.State.Clone().Base
+		if row.State.WasCreated() && row.State.Cluster == c.Pass.Name && base["gateway"].NetBox == row.Custom[netbox.FieldGateway] {
+			c.FoldTwin(netbox.Prefixes, &row.Row, row.Prefix.String())
+		}
+	}
+}

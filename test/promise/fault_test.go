@@ -1,0 +1,281 @@
+package promise
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"pvebox/internal/lab/scene"
+	"pvebox/internal/model"
+)
+
+// point is the nth request of a sync to one route. Requests overlap, so their
+// order as a whole is not the same from run to run.
+type point struct {
+	route string
+	n     int
+	write bool
+}
+
+// routeOf leaves out the query, and the id of a task, which holds the time.
+func routeOf(r scene.Request) string {
+	path, _, _ := strings.Cut(r.Path, "?")
+	path, _, _ = strings.Cut(path, "UPID")
+	path = strings.TrimPrefix(strings.TrimPrefix(path, "/api2/json"), "/api")
+	return r.Method + strings.ReplaceAll(strings.TrimSuffix(path, "/"), "/", ".")
+}
+
+func (p point) String() string { return fmt.Sprintf("%s.%d", p.route, p.n) }
+
+func (p point) matches(r scene.Request) bool { return routeOf(r) == p.route }
+
+func pointsOf(requests []scene.Request) []point {
+	var points []point
+	seen := map[string]int{}
+	for _, r := range requests {
+		seen[routeOf(r)]++
+		points = append(points, point{routeOf(r), seen[routeOf(r)], r.IsWrite()})
+	}
+	return points
+}
+
+// fault is what happens to one request. Without spoil, pvebox is killed at it.
+type fault struct {
+	name  string
+	after bool
+	spoil func(scene.Exchange)
+}
+
+func answer(e scene.Exchange, status int, kind, body string) {
+	e.Writer.Header().Set("Content-Type", kind)
+	e.Writer.WriteHeader(status)
+	_, _ = io.WriteString(e.Writer, body)
+}
+
+func refuse(status int, proxmox, netbox string) func(scene.Exchange) {
+	return func(e scene.Exchange) {
+		answer(e, status, "application/json", map[model.Side]string{model.Proxmox: proxmox, model.NetBox: netbox}[e.Side])
+	}
+}
+
+var (
+	stopBefore = fault{name: "stop before"}
+	stopAfter  = fault{name: "stop after", after: true}
+)
+
+var faults = []fault{
+	stopAfter, stopBefore,
+	{name: "lost reply", spoil: func(e scene.Exchange) {
+		e.ServeUnheard()
+		e.Hangup()
+	}},
+	{name: "500", spoil: refuse(500, `{"data":null,"message":"internal error\n"}`, `{"error":"server closed the connection","exception":"InterfaceError"}`)},
+	{name: "502", spoil: func(e scene.Exchange) {
+		e.ServeUnheard() // A gateway that gives up does not stop the server behind it.
+		answer(e, 502, "text/html", "<html><body><h1>502 Bad Gateway</h1></body></html>")
+	}},
+	{name: "429", spoil: func(e scene.Exchange) { answer(e, 429, "text/plain", "Too Many Requests") }},
+	{name: "403", spoil: refuse(403, `{"data":null,"message":"Permission check failed (/, Sys.Audit)\n"}`,
+		`{"detail":"You do not have permission to perform this action."}`)},
+	{name: "cut body", spoil: func(e scene.Exchange) {
+		reply := e.ServeUnheard()
+		maps.Copy(e.Writer.Header(), reply.Header())
+		e.Writer.Header().Set("Content-Length", strconv.Itoa(reply.Body.Len()))
+		e.Writer.WriteHeader(reply.Code)
+		_, _ = e.Writer.Write(reply.Body.Bytes()[:reply.Body.Len()/2])
+		_ = http.NewResponseController(e.Writer).Flush()
+		e.Hangup()
+	}},
+}
+
+// strike runs a sync with the fault at a point, and reports whether it came to that.
+// A request that is sent again at once meets the fault again, or a retry would hide it.
+func (f fault) strike(s *scene.Scene, at point) bool {
+	if f.spoil == nil {
+		return s.Kill(at.n, f.after, at.matches)
+	}
+	const retries = 2
+	var seen, repeats atomic.Int64
+	var struck atomic.Pointer[scene.Request]
+	s.Wire.Intercept(func(e scene.Exchange) {
+		switch first := struck.Load(); {
+		case first == nil && at.matches(e.Request) && seen.Add(1) == int64(at.n):
+			struck.Store(&e.Request)
+			f.spoil(e)
+		case first != nil && *first == e.Request && repeats.Add(1) <= retries:
+			f.spoil(e)
+		default:
+			e.Pass()
+		}
+	})
+	defer s.Wire.Intercept(nil)
+	attempt(s)
+	return struck.Load() != nil
+}
+
+// ending is all that must be equal after a disturbed and an undisturbed run.
+func ending(s *scene.Scene) string {
+	lines := []string{s.Dump()}
+	// A request that is sent twice shows as a second task, even if that one fails.
+	// Config writes are left out, as a delay may fold two into one.
+	for _, task := range s.PVE.Tasks() {
+		if task.Type != "qmconfig" {
+			lines = append(lines, fmt.Sprintf("task %s %s %s", task.Type, task.ID, task.ExitStatus))
+		}
+	}
+	// A fault may add a hold to the journal. No push may be missing, or there twice.
+	seen := map[string]bool{}
+	for _, entry := range s.NetBox.List(scene.Journal, "") {
+		text, _, _ := strings.Cut(entry.Get("comments"), "*pvebox entry")
+		if text = entry.Get("assigned_object_id") + " " + text; seen[text] {
+			s.T.Errorf("the journal has twice: %s", text)
+		}
+		seen[text] = true
+		for line := range strings.SplitSeq(text, "\n") {
+			if strings.HasPrefix(line, "- ") && strings.Contains(text, "is pushing") {
+				lines = append(lines, "journal "+line)
+			}
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// undisturbed plays a story, and returns its requests and its ending.
+func undisturbed(t *testing.T, st story, ending func(*scene.Scene) string) (points []point, want string) {
+	t.Helper()
+	if !t.Run("undisturbed", func(t *testing.T) {
+		s := st.start(t)
+		s.Sync()
+		points, want = pointsOf(s.Wire.Requests()), ending(s)
+		st.check(s)
+	}) {
+		t.FailNow()
+	}
+	return points, want
+}
+
+// recoverFrom runs clean passes. What Proxmox refused is tried again only after a pause.
+func recoverFrom(s *scene.Scene) {
+	s.T.Helper()
+	if slices.ContainsFunc(s.Sync().Holds, func(h model.Hold) bool { return h.Status == model.Failed }) {
+		s.Advance(time.Hour)
+		s.Sync()
+	}
+}
+
+// trial is some faults in turn at one point.
+type trial struct {
+	point
+	faults []fault
+}
+
+// run counts the faults that struck. One that let nothing be written leaves the
+// story as it began, so the next needs no scene of its own.
+func (tr trial) run(t *testing.T, st story, want string, struck *atomic.Int64) {
+	t.Helper()
+	for left := tr.faults; len(left) > 0; {
+		t.Run(left[0].name, func(t *testing.T) {
+			next := left[0]
+			left = left[1:]
+			s := st.start(t)
+			for s.Wire.Clear(); ; next, left = left[0], left[1:] {
+				if next.strike(s, tr.point) {
+					struck.Add(1)
+				}
+				if len(left) == 0 || len(s.Wire.Writes(model.Proxmox, model.NetBox)) > 0 {
+					break
+				}
+			}
+			recoverFrom(s)
+			expectLines(s, "after "+next.name+", the ending", ending(s), want)
+		})
+	}
+}
+
+// play runs the trials that a function makes of a story's requests.
+func play(t *testing.T, st story, choose func([]point) []trial) {
+	t.Helper()
+	t.Run(st.name, func(t *testing.T) {
+		points, want := undisturbed(t, st, ending)
+		trials := choose(points)
+		var struck atomic.Int64
+		var planned atomic.Int64
+		each(t, trials, func(t *testing.T, tr trial) {
+			planned.Add(int64(len(tr.faults)))
+			tr.run(t, st, want, &struck)
+		})
+		t.Logf("%d requests, %d of %d faults struck", len(points), struck.Load(), planned.Load())
+		if struck.Load() < planned.Load()*9/10 {
+			t.Error("too many faults missed their request, so the story's requests differ from run to run")
+		}
+	})
+}
+
+// Each request meets one of the faults in turn, and each write a stop as well.
+// In a long run each request meets them all.
+func TestAFaultAtEveryRequest(t *testing.T) {
+	if scene.IsReal() {
+		t.Skip("a real NetBox gets a sample")
+	}
+	t.Parallel()
+	for n, st := range stories {
+		// Stories begin with the same requests, so each starts at another fault.
+		others := slices.Concat(faults[1+n%7:], faults[1:1+n%7])
+		play(t, st, func(points []point) (trials []trial) {
+			for i, p := range points {
+				switch {
+				case isLong():
+					trials = append(trials, trial{p, faults})
+				case p.write:
+					trials = append(trials, trial{p, []fault{stopAfter, others[i%len(others)]}})
+				default:
+					trials = append(trials, trial{p, []fault{others[i%len(others)]}})
+				}
+			}
+			return trials
+		})
+	}
+}
+
+func writesOf(points []point) []point {
+	return slices.DeleteFunc(points, func(p point) bool { return !p.write })
+}
+
+func TestASampleOfFaultsOnARealNetBox(t *testing.T) {
+	if !scene.IsReal() {
+		t.Skip("the stand-in gets every fault")
+	}
+	t.Parallel()
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, st := range []story{firstMirror, clone} {
+		play(t, st, func(points []point) []trial {
+			writes := writesOf(points)
+			return []trial{
+				{writes[random.IntN(len(writes))], []fault{stopAfter}},
+				{writes[random.IntN(len(writes))], []fault{faults[2+random.IntN(len(faults)-2)]}},
+			}
+		})
+	}
+}
+
+func TestAStopAfterEveryWrite(t *testing.T) {
+	if needLong(t); !scene.IsReal() {
+		t.Skip("the stand-in gets every fault")
+	}
+	for _, st := range []story{firstMirror, change, clone} {
+		play(t, st, func(points []point) (trials []trial) {
+			for _, p := range writesOf(points) {
+				trials = append(trials, trial{p, []fault{stopAfter}})
+			}
+			return trials
+		})
+	}
+}
