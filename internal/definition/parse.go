@@ -63,8 +63,15 @@ func (p *parser) malformed(line int, message string) {
 
 func lineAt(source []byte, offset int) int { return bytes.Count(source[:offset], []byte("\n")) + 1 }
 
-// pasted finds a no-break space where YAML needs a plain one, as in text copied from a web page.
-var pasted = regexp.MustCompile(`(?m)^ *(\w+:|-)? *\x{A0}`)
+// slips come with text that is copied or typed. YAML would name no cause for them.
+var slips = []struct {
+	form    *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile(`(?m)^ *(\w+:|-)? *\x{A0}`), "has a no-break space; type a plain space"},
+	{regexp.MustCompile("(?m)^```"), "has a Markdown fence; remove the lines that begin with ```"},
+	{regexp.MustCompile(`(?m)^\t+\w+:`), "is indented with a tab; use spaces"},
+}
 
 // load returns the tree of the only document. Aliases in it are not expanded.
 func (p *parser) load(source []byte) *yaml.Node {
@@ -72,9 +79,11 @@ func (p *parser) load(source []byte) *yaml.Node {
 		p.malformed(0, "the text is not UTF-8; save it as UTF-8")
 		return nil
 	}
-	if at := pasted.FindIndex(source); at != nil {
-		p.malformed(lineAt(source, at[0]), "has a no-break space; type a plain space")
-		return nil
+	for _, slip := range slips {
+		if at := slip.form.FindIndex(source); at != nil {
+			p.malformed(lineAt(source, at[0]), slip.message)
+			return nil
+		}
 	}
 	var first, second yaml.Node
 	stream := yaml.NewDecoder(bytes.NewReader(source))
