@@ -1,0 +1,170 @@
+package doctor
+
+import (
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/uninstall"
+)
+
+var update = flag.Bool("update", false, "rewrite the generated parts of the manual")
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func code[T ~string](words []T) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = "`" + string(word) + "`"
+	}
+	return strings.Join(quoted, ", ")
+}
+
+func setupBlocks() string {
+	var text strings.Builder
+	for _, major := range []int{9, 8} {
+		for _, allow := range [][]model.Permit{nil, model.DefaultSettings().Push.Allow} {
+			title := "read-only, for `push: {allow: []}`"
+			if allow != nil {
+				title = "managing, for the default " + code(allow)
+			}
+			fmt.Fprintf(&text, "Proxmox %d, %s:\n\n```sh\n%s\n```\n\n", major, title, strings.Join(Setup(major, allow), "\n"))
+		}
+	}
+	return strings.TrimSuffix(text.String(), "\n")
+}
+
+func privilegeTable(extras bool) string {
+	text := "| For | Privileges | On |\n|---|---|---|\n"
+	for _, p := range Privileges {
+		purpose, names := code(p.Words), code(p.On(9))
+		switch {
+		case (p.Only != "") != extras:
+			continue
+		case extras:
+			purpose += ": " + p.Only
+		case p.Words == nil:
+			purpose = "every pass"
+		}
+		if p.On8 != "" {
+			names += "; on Proxmox 8, " + code(p.On(8))
+		}
+		text += fmt.Sprintf("| %s | %s | `%s` |\n", purpose, names, p.Path)
+	}
+	return text
+}
+
+func types(models []*netbox.Model) string {
+	var names []string
+	for _, m := range models {
+		names = append(names, m.Type)
+	}
+	return code(names)
+}
+
+func permissionTable(optional bool) string {
+	text := "| Actions | Object types | For |\n|---|---|---|\n"
+	for _, p := range Permissions {
+		if p.Plugin {
+			p.Why = "with netbox-proxbox: " + p.Why
+		}
+		if p.Optional == optional {
+			text += fmt.Sprintf("| %s | %s | %s |\n", strings.ReplaceAll(p.Actions, " ", ", "), types(p.Models), p.Why)
+		}
+	}
+	return text
+}
+
+func TestThePermissionsPageIsCurrent(t *testing.T) {
+	const path = "../../docs/permissions.md"
+	have := read(t, path)
+	want := have
+	for name, text := range map[string]string{
+		"pveum": setupBlocks(), "privileges": privilegeTable(false), "extras": privilegeTable(true),
+		"permissions": permissionTable(false), "optional": permissionTable(true),
+		"uninstall": "`pvebox uninstall` needs view and delete on " + types(uninstall.Models) + ".\n",
+	} {
+		start := "<!-- generated: " + name + " -->\n"
+		before, rest, found := strings.Cut(want, start)
+		_, after, ended := strings.Cut(rest, "<!-- end -->")
+		if !found || !ended {
+			t.Fatalf("the page has no place for %s", name)
+		}
+		want = before + start + "\n" + text + "\n<!-- end -->" + after
+	}
+	if *update {
+		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	} else if diff := cmp.Diff(have, want); diff != "" {
+		t.Errorf("run: go test ./internal/doctor -update\n%s", diff)
+	}
+}
+
+func TestEveryWordOfPushAllowHasItsPrivileges(t *testing.T) {
+	for _, word := range model.Permits {
+		if slices.Equal(Setup(9, words(word)), Setup(9, nil)) {
+			t.Errorf("%s is granted nothing", word)
+		}
+	}
+}
+
+func TestAnIdentityStaysOneWordInACommand(t *testing.T) {
+	got := repair(9, nil, "o'neil@pve!a")[1]
+	if want := `pveum acl modify / --users 'o'\''neil@pve' --tokens 'o'\''neil@pve!a' --roles NetBoxSync`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestTheRulesPageNamesEveryWordOfSkip(t *testing.T) {
+	page := read(t, "../../docs/rules.md")
+	for _, word := range model.Skippable {
+		if !strings.Contains(page, "`"+word+"`") {
+			t.Errorf("it lacks %s", word)
+		}
+	}
+}
+
+func TestTroubleshootingQuotesRealMessages(t *testing.T) {
+	var source strings.Builder
+	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err == nil && entry.Name() == "lab":
+			return fs.SkipDir
+		case strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go"):
+			source.WriteString(read(t, path))
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := regexp.MustCompile("(?m)^\\| `(.*?)` \\|").FindAllStringSubmatch(read(t, "../../docs/troubleshooting.md"), -1)
+	if len(rows) == 0 {
+		t.Fatal("the page quotes nothing")
+	}
+	for _, row := range rows {
+		for _, part := range regexp.MustCompile("…|`, `").Split(row[1], -1) {
+			if !strings.Contains(source.String(), part) {
+				t.Errorf("no message has %q", part)
+			}
+		}
+	}
+}
