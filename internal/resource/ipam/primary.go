@@ -2,6 +2,7 @@ package ipam
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"pvebox/internal/model"
@@ -70,7 +71,7 @@ func (h *Holder) finish() {
 
 // primary is the address that is primary now, as long as the holder keeps it.
 // Otherwise it is the first that the holder is known to use: by interface, then
-// configured before reported, then the lowest.
+// configured before reported, then by [holding.rank], then the lowest.
 func (h *Holder) primary(f family) *holding {
 	if i := slices.IndexFunc(h.held, func(held *holding) bool { return f.stored.ID != 0 && held.stored.ID == f.stored.ID }); i >= 0 {
 		return h.held[i]
@@ -90,9 +91,25 @@ func (h *Holder) primary(f family) *holding {
 		return cmp.Or(
 			cmp.Compare(slices.Index(h.Ports, a.port), slices.Index(h.Ports, b.port)),
 			cmp.Compare(a.origin, b.origin),
+			cmp.Compare(a.rank(), b.rank()),
 			a.address.Addr().Compare(b.address.Addr()),
 		)
 	})
+}
+
+// rank orders the IPv4 addresses that a guest reports on one port. It lists its own
+// before aliases and VLANs, and one that floats between machines is mostly a /32.
+// IPv6 addresses are listed newest first, which says nothing.
+func (h *holding) rank() int {
+	reported := h.port.Reported
+	i := slices.IndexFunc(reported, func(p netip.Prefix) bool { return p.Addr() == h.address.Addr() })
+	switch {
+	case i < 0 || h.address.Addr().Is6():
+		return 0
+	case reported[i].IsSingleIP():
+		return len(reported) + i
+	}
+	return i
 }
 
 func (h *Holder) releases(f family) bool {
