@@ -78,6 +78,8 @@ type site struct {
 	netbox  *netbox.Client
 	// busy admits one pass at a time.
 	busy chan struct{}
+	// memory is what the last pass left for the next, if anything.
+	memory *memory
 }
 
 // New returns an engine. It sends nothing yet.
@@ -126,7 +128,7 @@ func (e *Engine) Pass(ctx context.Context, label string, req Request) *model.Rep
 		p.report = report
 		report.DryRun = p.DryRun
 		defer p.conclude()
-		return p.run(ctx)
+		return p.remembering(ctx)
 	})
 	if err != nil {
 		report.Error, report.Unsettled = model.Line(err.Error(), 1000), false

@@ -19,22 +19,26 @@ import (
 	"pvebox/internal/resource/guest"
 )
 
-// observe reads both sides at once.
-func (p *pass) observe(ctx context.Context) error {
-	p.progress("reading", 0, 0)
+func (p *pass) newEstate() *observe.Estate {
 	s := p.site
-	e := &observe.Estate{
+	return &observe.Estate{
 		Label: s.Label, Settings: &s.Settings, Now: p.engine.options.Now().UTC().Truncate(time.Second), NetBoxURL: s.netbox.URL(),
 		Siblings: slices.DeleteFunc(p.engine.Clusters(), func(label string) bool { return label == s.Label }),
 		Rows:     observe.NewNetBoxFacts(s.netbox, p.emigrants), Live: observe.NewProxmoxFacts(s.proxmox),
 	}
+}
+
+// observe reads both sides at once.
+func (p *pass) observe(ctx context.Context) error {
+	p.progress("reading", 0, 0)
+	s, e := p.site, p.newEstate()
 	p.estate = e
 
 	// Each side's first read runs to its end, so that the error does not depend on which is faster.
 	var first errgroup.Group
 	var catalogErr error
 	first.Go(func() error {
-		catalogErr = p.readCatalog(ctx)
+		catalogErr = p.startNetBox(ctx)
 		return nil
 	})
 	first.Go(func() (err error) {
@@ -45,18 +49,20 @@ func (p *pass) observe(ctx context.Context) error {
 		return err
 	}
 
+	recalled := p.recalled != nil
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		want := proxmox.Want{Networks: true, Addresses: !s.Settings.Skips("addresses"), Guest: guest.Wanted(&s.Settings)}
-		if p.engine.options.Resident {
+		// An answer that is only planned with must not count as mirrored.
+		if p.engine.options.Resident && !p.DryRun {
 			want.AgentInterval = s.Settings.AgentInterval
 		}
 		return s.proxmox.Fill(ctx, e.Proxmox, want)
 	})
-	group.Go(func() error { return p.readInventory(ctx) })
+	group.Go(func() error { return p.startInventory(ctx) })
 	group.Go(func() error {
 		p.noteExpiry(model.Proxmox, e.Proxmox.TokenExpiry)
-		p.noteExpiry(model.NetBox, s.netbox.TokenExpiry(ctx))
+		p.noteExpiry(model.NetBox, p.tokenExpiry(ctx, recalled))
 		return nil
 	})
 	return group.Wait()
@@ -82,8 +88,8 @@ func (p *pass) rereadCatalog(ctx context.Context) (err error) {
 	return err
 }
 
-// readInventory finds the cluster's row in the catalog, and reads all that is in it.
-func (p *pass) readInventory(ctx context.Context) (err error) {
+// findCluster finds the cluster's row in the catalog.
+func (p *pass) findCluster() (err error) {
 	e := p.estate
 	if e.Cluster, e.Name, err = cluster.Find(e.Catalog, cmp.Or(e.Settings.Name, e.Proxmox.Name)); err != nil {
 		return err
@@ -91,6 +97,16 @@ func (p *pass) readInventory(ctx context.Context) (err error) {
 	if user, _ := p.engine.names.LoadOrStore(e.Name, e.Label); user != e.Label {
 		return fmt.Errorf("the configured clusters %s and %s are both called %q; give each a name of its own in the config", user, e.Label, e.Name)
 	}
+	return nil
+}
+
+// readInventory reads all that is in the cluster's row.
+func (p *pass) readInventory(ctx context.Context) (err error) {
+	e := p.estate
+	if err := p.findCluster(); err != nil {
+		return err
+	}
+	p.recalled = nil
 	if e.Inventory = new(netbox.Inventory); e.Cluster != nil {
 		e.Inventory, err = p.site.netbox.ReadInventory(ctx, e.Catalog, e.Cluster.ID)
 	}

@@ -41,6 +41,10 @@ type pass struct {
 	// rulesRead is true once NetBox's event rules have been found harmless.
 	rulesRead bool
 	unread    []model.Unread
+
+	// memory is nil outside the daemon, and recalled in a pass that has read all of NetBox.
+	memory   *memory
+	recalled *recollection
 }
 
 func newPass(e *Engine, s *site, req Request) *pass {
@@ -107,6 +111,9 @@ func (p *pass) settle(ctx context.Context) error {
 	for range limit {
 		next := build(p.estate, p.orders)
 		asked, err := p.estate.Fetch(ctx)
+		if err == nil && !asked {
+			asked, err = p.confirm(ctx, next)
+		}
 		if err != nil {
 			return err
 		}
@@ -178,7 +185,7 @@ func (p *pass) mirrorOps() []*netbox.Op {
 			ops = append(ops, o.Ops...)
 		}
 	}
-	return slices.DeleteFunc(netbox.WithNeeds(ops), func(op *netbox.Op) bool { return resource.Obstacle(op) != nil })
+	return slices.DeleteFunc(netbox.WithNeeds(ops), func(op *netbox.Op) bool { return p.plan.Obstacle(op) != nil })
 }
 
 // planned adds to mirrorOps the records of the next pushes.

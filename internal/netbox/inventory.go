@@ -63,6 +63,7 @@ func (c *Client) readClusterVMs(ctx context.Context, cat *Catalog, cluster int) 
 		return nil, err
 	}
 	vms = slices.DeleteFunc(vms, func(vm *VM) bool { return vm.Cluster.ID != cluster })
+	// The parts are read after their machines: one that is seen staged has all that was entered before.
 	// Disks and addresses have no filter by cluster. Where the cluster is most of
 	// NetBox, reading all of them is cheaper than naming their holders.
 	return vms, c.fillVMs(ctx, cat, vms, reach{cluster: cluster, whole: len(vms)*3 >= total*2})
@@ -124,20 +125,42 @@ func (c *Client) fillVMPorts(ctx context.Context, vms []*VM, byID map[int]*VM, r
 	if r.cluster != 0 {
 		filter["cluster_id"] = IDs(r.cluster)
 	}
-	ports, err := listParts[Port](ctx, c, VMPorts, filter, "virtual_machine_id", idsOf(vms), r.cluster != 0)
-	if err != nil {
+	var ports []*Port
+	var addresses []*Address
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		ports, err = listParts[Port](groupCtx, c, VMPorts, filter, "virtual_machine_id", idsOf(vms), r.cluster != 0)
+		return err
+	})
+	if r.whole {
+		// These need not wait for the ids of their interfaces.
+		group.Go(into(groupCtx, c, &addresses, Addresses, addressesOn(VMPorts)))
+	}
+	if err := group.Wait(); err != nil {
 		return err
 	}
 	ports = slices.DeleteFunc(ports, func(p *Port) bool { return byID[p.VM.ID] == nil })
 	for _, port := range ports {
 		byID[port.VM.ID].Ports = append(byID[port.VM.ID].Ports, port)
 	}
-	return c.fillAddresses(ctx, VMPorts, "vminterface_id", ports, r.whole)
+	if !r.whole {
+		return c.fillAddresses(ctx, VMPorts, "vminterface_id", ports)
+	}
+	joinAddresses(VMPorts, ports, addresses)
+	return nil
 }
 
-func (c *Client) fillAddresses(ctx context.Context, m *Model, key string, ports []*Port, whole bool) error {
-	filter := url.Values{"omit": omitOnAddress, "assigned_object_type": {m.Type}}
-	addresses, err := listParts[Address](ctx, c, Addresses, filter, key, idsOf(ports), whole && len(ports) > 0)
+func addressesOn(m *Model) url.Values {
+	return url.Values{"omit": omitOnAddress, "assigned_object_type": {m.Type}}
+}
+
+func (c *Client) fillAddresses(ctx context.Context, m *Model, key string, ports []*Port) error {
+	addresses, err := ListBy[Address](ctx, c, Addresses, addressesOn(m), key, idsOf(ports))
+	joinAddresses(m, ports, addresses)
+	return err
+}
+
+func joinAddresses(m *Model, ports []*Port, addresses []*Address) {
 	byID := make(map[int]*Port, len(ports))
 	for _, port := range ports {
 		byID[port.ID] = port
@@ -147,7 +170,6 @@ func (c *Client) fillAddresses(ctx context.Context, m *Model, key string, ports 
 			port.Addresses = append(port.Addresses, address)
 		}
 	}
-	return err
 }
 
 // fillCloudInits joins the plugin's rows, whose filter takes only one machine.
@@ -222,7 +244,7 @@ func (c *Client) FillDevices(ctx context.Context, devices []*Device) error {
 			}
 		}
 	}
-	if err := c.fillAddresses(ctx, DevicePorts, "interface_id", ports, false); err != nil {
+	if err := c.fillAddresses(ctx, DevicePorts, "interface_id", ports); err != nil {
 		return err
 	}
 	return fillContexts(ctx, c, Devices, devices, 0)

@@ -87,11 +87,26 @@ func NewRow(stage Stage, m *Model, name string) *Op {
 // Needs lists the ops that must succeed before this one is sent.
 func (op *Op) Needs() []*Op {
 	needs := slices.Clone(op.After)
-	for _, ref := range append(op.Body.refs(), op.Row, op.From) {
-		if ref != nil && ref.Creation != nil && ref.Creation != op {
-			needs = append(needs, ref.Creation)
+	add := func(refs ...*Ref) {
+		for _, ref := range refs {
+			if ref != nil && ref.Creation != nil && ref.Creation != op {
+				needs = append(needs, ref.Creation)
+			}
 		}
 	}
+	// Planning asks this of every op many times, so only the relations are sorted.
+	relations := make([]string, 0, 8)
+	for name, attr := range op.Body.Attrs {
+		if attr.refs != nil {
+			relations = append(relations, name)
+		}
+	}
+	slices.Sort(relations)
+	add(op.Body.Holder)
+	for _, name := range relations {
+		add(op.Body.Attrs[name].refs...)
+	}
+	add(op.Row, op.From)
 	return needs
 }
 
@@ -200,14 +215,6 @@ func (b *Body) SetCustom(name string, value Attr) {
 
 // Empty reports whether the body sets nothing.
 func (b *Body) Empty() bool { return len(b.Attrs)+len(b.Custom) == 0 && b.State == nil }
-
-func (b *Body) refs() []*Ref {
-	refs := []*Ref{b.Holder}
-	for _, name := range slices.Sorted(maps.Keys(b.Attrs)) {
-		refs = append(refs, b.Attrs[name].refs...)
-	}
-	return refs
-}
 
 func (b *Body) describe() string {
 	var parts []string

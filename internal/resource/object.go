@@ -146,7 +146,7 @@ func (o *Object) Stake(risk plan.Risk, change model.Change) {
 // action keeps the op out of the report.
 func (o *Object) Write(op *netbox.Op, change model.Change) bool {
 	o.Pass.Admit(op)
-	if refused := Obstacle(op); refused != nil {
+	if refused := o.Pass.Obstacle(op); refused != nil {
 		// What fails for want of another part of this object says nothing new.
 		if refused == op || refused.Stage <= netbox.StageHosts {
 			o.HoldFor(change.Part, refusal(refused))

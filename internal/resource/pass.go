@@ -52,6 +52,7 @@ type Resolve struct {
 type Pass struct {
 	*observe.Estate
 	Orders
+	Order
 	Objects []*Object
 	Unread  []model.Unread
 	// Scope is what the guards measure against.
@@ -117,6 +118,14 @@ func Obstacle(op *netbox.Op) *netbox.Op {
 		}
 	}
 	return nil
+}
+
+// Obstacle is the function of that name, which it spares in a pass where NetBox has refused nothing.
+func (p *Pass) Obstacle(op *netbox.Op) *netbox.Op {
+	if len(p.Refused) == 0 {
+		return nil
+	}
+	return Obstacle(op)
 }
 
 // Usable reports whether a row exists, or can still be created.
