@@ -172,7 +172,7 @@ func (i *Item) Judge(next *resource.Object) {
 		changes = append(changes, fmt.Sprintf("%s from %q to %q", w.Name, model.Line(w.Old, 60), model.Line(w.New, 60)))
 	}
 	allocates := slices.ContainsFunc(next.Ops, func(op *netbox.Op) bool { return op.Verb == netbox.Allocate })
-	if changes == nil && (next.Push != nil || allocates) {
+	if changes == nil && (next.Push != nil || next.Due || allocates) {
 		changes = []string{"it"}
 	}
 	if changes != nil {

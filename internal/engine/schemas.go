@@ -29,6 +29,7 @@ func (p *pass) installSchemas(ctx context.Context) error {
 		func() (*netbox.Op, error) {
 			return schemas.PlanProfile(ctx, p.site.netbox, p.estate.Catalog.Version, keys)
 		},
+		func() (*netbox.Op, error) { return schemas.PlanField(ctx, p.site.netbox, p.estate.Catalog) },
 	} {
 		op, err := plan()
 		if err == nil && op != nil {

@@ -31,7 +31,7 @@ func (e *Engine) ValidatePlanned(ctx context.Context, label string, known []vali
 		for _, o := range p.plan.Objects {
 			for _, hold := range o.Holds {
 				explains := func(f validate.Fault) bool {
-					return strings.Contains(hold.Reason, strings.TrimPrefix(f.Path+": ", ": ")+f.Reason)
+					return strings.Contains(hold.Reason, f.Reason) || strings.Contains(f.Path, ".") && strings.Contains(hold.Reason, f.Path+": ")
 				}
 				if o.Managed && hold.Status == model.Blocked && !slices.ContainsFunc(known, explains) {
 					faults = append(faults, validate.Fault{Place: string(o.Key) + " " + o.Name + " in " + label, URL: o.URL, Path: hold.Field, Reason: hold.Reason})

@@ -36,6 +36,9 @@ type Gap struct {
 	Reason string `json:"reason"`
 }
 
+// Unsayable is the reason for a gap that no key could fill.
+const Unsayable = "intent has no way to say this; pvebox leaves it as it is"
+
 // Lacks adds a gap.
 func (e *Export) Lacks(option, reason string) { e.Gaps = append(e.Gaps, Gap{option, reason}) }
 

@@ -28,17 +28,9 @@ type Document struct {
 // Documents lists them all.
 var Documents = []Document{
 	{"config", "the config file", func(string) (*jsonschema.Schema, error) { return config.JSONSchema() }},
-	{"context", "a config context", func(key string) (*jsonschema.Schema, error) { return Context(key), nil }},
+	{"context", "a config context", func(key string) (*jsonschema.Schema, error) { return intent.ContextSchema(key), nil }},
+	{"resources", "a cluster's pvebox_resources", func(string) (*jsonschema.Schema, error) { return intent.ResourcesSchema(), nil }},
 	{"definition", "an environment definition", func(string) (*jsonschema.Schema, error) { return definition.JSONSchema(), nil }},
-}
-
-// Context describes a config context that may reach guests and nodes.
-func Context(keys ...string) *jsonschema.Schema {
-	nodes := map[string]*jsonschema.Schema{}
-	for _, name := range intent.NodeKeys {
-		nodes[name] = &jsonschema.Schema{}
-	}
-	return intent.ContextSchema(keys, nodes)
 }
 
 // PlanProfile returns the op that creates or updates the context profile, or nil.
@@ -56,7 +48,7 @@ func PlanProfile(ctx context.Context, c *netbox.Client, v netbox.Version, keys [
 	if err != nil {
 		return nil, err
 	}
-	schema, err := json.Marshal(Context(keys...))
+	schema, err := json.Marshal(intent.ContextSchema(keys...))
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +60,43 @@ func PlanProfile(ctx context.Context, c *netbox.Client, v netbox.Version, keys [
 		return nil, nil
 	}
 	op.Body.Set("schema", netbox.Raw(schema))
+	return op, nil
+}
+
+// PlanField returns the op that gives pvebox_resources its schema, or nil. If
+// the field is still to be created, the op only shows what will follow.
+func PlanField(ctx context.Context, c *netbox.Client, catalog *netbox.Catalog) (*netbox.Op, error) {
+	if !catalog.Version.AtLeast(6, 0) {
+		return nil, nil
+	}
+	type field struct {
+		netbox.Ref
+		Schema json.RawMessage `json:"validation_schema"`
+	}
+	rows, err := netbox.List[field](ctx, c, netbox.CustomFields, url.Values{"name": {netbox.FieldResources}})
+	if err != nil {
+		return nil, err
+	}
+	schema := intent.ResourcesSchema()
+	raw, err := json.Marshal(schema)
+	if err != nil {
+		return nil, err
+	}
+	op := &netbox.Op{Stage: netbox.StageShared, Verb: netbox.Patch, Model: netbox.CustomFields, Row: &netbox.Ref{Name: netbox.FieldResources}}
+	if i := slices.IndexFunc(rows, func(f *field) bool { return f.Name == netbox.FieldResources }); i >= 0 {
+		if op.Row = &rows[i].Ref; sameJSON(rows[i].Schema, raw) {
+			return nil, nil
+		}
+	}
+	// NetBox checks the whole row at each write, so a value that fails would freeze its cluster's row.
+	resolved, err := schema.Resolve(nil)
+	if err != nil || slices.ContainsFunc(catalog.Clusters, func(row *netbox.Cluster) bool {
+		var value any
+		return json.Unmarshal([]byte(row.Custom[netbox.FieldResources]), &value) == nil && resolved.Validate(value) != nil
+	}) {
+		return nil, err
+	}
+	op.Body.Set("validation_schema", netbox.Raw(raw))
 	return op, nil
 }
 

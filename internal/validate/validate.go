@@ -59,6 +59,10 @@ func Stored(ctx context.Context, client *netbox.Client, clusters []model.Setting
 		if row.State != nil {
 			mirrored = append(mirrored, row.ID)
 		}
+		_, problems := intent.ParseCluster(json.RawMessage(row.Custom[netbox.FieldResources]), netbox.FieldResources)
+		for _, problem := range problems {
+			c.fail(c.placeOf(netbox.Clusters, row.Ref), problem.Path, problem.Reason)
+		}
 	}
 	for _, m := range []*netbox.Model{netbox.Devices, netbox.VMs} {
 		if err := c.localContexts(ctx, m, mirrored); err != nil {
@@ -73,8 +77,13 @@ func (c *checker) placeOf(m *netbox.Model, row netbox.Ref) Fault {
 }
 
 func (c *checker) fail(at Fault, path, reason string) {
-	if at.Path, at.Reason = path, reason; !slices.Contains(c.faults, at) {
+	at.Path, at.Reason = path, reason
+	// Each kind of object finds a misspelt key. The first that has a guess at it is kept.
+	switch i := slices.IndexFunc(c.faults, func(f Fault) bool { return f.URL == at.URL && f.Path == path }); {
+	case i < 0:
 		c.faults = append(c.faults, at)
+	case strings.Contains(reason, "did you mean") && !strings.Contains(c.faults[i].Reason, "did you mean"):
+		c.faults[i] = at
 	}
 }
 
@@ -96,6 +105,10 @@ func (c *checker) context(at Fault, data netbox.Context, kinds ...model.Kind) {
 }
 
 func problemsIn(raw json.RawMessage, key string, kind model.Kind) []intent.Problem {
+	if kind == model.KindNode {
+		_, problems := intent.ParseNode(raw, key)
+		return problems
+	}
 	_, problems := intent.Parse(raw, key, kind)
 	return problems
 }

@@ -145,7 +145,7 @@ func TestValidateListsEveryFaultWhereItIsStored(t *testing.T) {
 	s.Sync()
 }
 
-func TestNetBoxRefusesATypoInAContextWithTheProfile(t *testing.T) {
+func TestNetBoxRefusesATypoByTheInstalledSchemas(t *testing.T) {
 	s := story(t, "", vm(101, "web1"))
 	s.Sync()
 	profile := s.NetBox.One("extras/config-context-profiles", "name=pvebox")
@@ -163,6 +163,12 @@ func TestNetBoxRefusesATypoInAContextWithTheProfile(t *testing.T) {
 		status, body := try(data)
 		expect(s, "the status of "+data, status, 400)
 		expectText(s, "the refusal", body, word)
+	}
+
+	cluster := fmt.Sprintf("%s/%s/", scene.Clusters, s.NetBox.One(scene.Clusters, ""))
+	for pool, want := range map[string]int{"poolid": 200, "pool_id": 400} {
+		status, _ := s.NetBox.Try("PATCH", cluster, fmt.Sprintf(`{"custom_fields": {"pvebox_resources": {"pools": [{%q: "web"}]}}}`, pool))
+		expect(s, "the status with "+pool, status, want)
 	}
 
 	s.NetBox.Patch(profile, `{"schema": {"type": "object"}}`)

@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -283,4 +285,28 @@ func TestABuildFromADefinitionSurvivesAKillAtAnyWrite(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestOneOfSeveralSavesOfANameWins(t *testing.T) {
+	s := story(t, "")
+	s.Sync()
+	store := s.Engine().Definitions()
+	d := saveKernelLab(s)
+	d.Name = "contested"
+	results := make([]string, 4)
+	var all sync.WaitGroup
+	for i := range results {
+		all.Go(func() {
+			_, err := store.Add(t.Context(), d)
+			if fault, ok := errors.AsType[*definition.Fault](err); ok {
+				results[i] = string(fault.Code)
+			} else {
+				results[i] = fmt.Sprint(err)
+			}
+		})
+	}
+	all.Wait()
+	slices.Sort(results)
+	expect(s, "the results", fmt.Sprint(results), "[<nil> definition_exists definition_exists definition_exists]")
+	s.NetBox.One(contextList, "name=pvebox-def-contested").Expect("is_active", "true")
 }

@@ -156,8 +156,6 @@ var gapReasons = map[string]string{
 	"vcpus":      "a new VM gets no spare cores",
 }
 
-const noKey = "intent has no way to say this; pvebox leaves it as it is"
-
 func (e *export) findGaps() {
 	config := e.pve.Config
 	if e.kind == model.KindLXC {
@@ -170,7 +168,7 @@ func (e *export) findGaps() {
 		parts, homed, ok := e.partsOf(key)
 		for _, part := range parts.Keys() {
 			if !e.said[key+"."+part] && !slices.Contains(homed, part) || part == "mtu" && parts.Get(part) == "1" {
-				e.out.Lacks(key+"."+part, noKey)
+				e.out.Lacks(key+"."+part, resource.Unsayable)
 			}
 		}
 		bus, _ := splitSlot(key)
@@ -181,7 +179,7 @@ func (e *export) findGaps() {
 		case strings.Contains(config[key], seedMark):
 			e.out.Lacks(key, "Proxmox does not know the packages on this ISO; set "+packagesKey)
 		default:
-			e.out.Lacks(key, noKey)
+			e.out.Lacks(key, resource.Unsayable)
 		}
 	}
 }

@@ -57,3 +57,23 @@ func (o *Option) Write(value string) (json.RawMessage, bool) {
 	back, err := o.Read(raw)
 	return raw, err == nil && o.Alike(value, o.Normal(back))
 }
+
+// Write gives the entry that declares something as Proxmox has it, with its values
+// under the attributes' names. It also lists the names that no attribute can say.
+func (r *Resource) Write(have proxmox.Config) (entry Object, unsaid []string) {
+	entry = Object{}
+	for _, name := range slices.Sorted(maps.Keys(have)) {
+		a := r.Attribute(name)
+		if strings.TrimSpace(have[name]) == "" {
+			continue
+		}
+		if a != nil && a.Type != SecretName {
+			if raw, ok := a.Write(a.Normal(have[name])); ok {
+				entry[name] = raw
+				continue
+			}
+		}
+		unsaid = append(unsaid, name)
+	}
+	return entry, unsaid
+}

@@ -36,7 +36,7 @@ func At(path string, value json.RawMessage) json.RawMessage {
 }
 
 // JSON encodes a value that cannot fail to encode. A nil inside an Object is null.
-func JSON[T string | bool | []string | Object](value T) json.RawMessage {
+func JSON[T string | bool | []string | Object | []Object](value T) json.RawMessage {
 	raw, _ := json.Marshal(value)
 	return raw
 }

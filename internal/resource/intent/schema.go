@@ -11,20 +11,20 @@ import (
 	"pvebox/internal/model"
 )
 
-// SchemaDialect is the version of JSON Schema that pvebox writes.
-const SchemaDialect = "https://json-schema.org/draft/2020-12/schema"
+// schemaDialect is the version of JSON Schema that pvebox writes.
+const schemaDialect = "https://json-schema.org/draft/2020-12/schema"
 
 // ContextSchema describes a whole config context, in which pvebox has some keys.
-// Nodes has the schema of each of NodeKeys. It knows each value in its usual
-// spellings only, and cannot tell a VM from a container, so [Parse] has the last word.
-func ContextSchema(keys []string, nodes map[string]*jsonschema.Schema) *jsonschema.Schema {
+// It knows each value in its usual spellings only, and cannot tell a VM from a
+// container, so [Parse] and [ParseNode] have the last word.
+func ContextSchema(keys ...string) *jsonschema.Schema {
 	self := func() *jsonschema.Schema { return &jsonschema.Schema{Ref: "#/$defs/intent"} }
-	top := SchemaOf(Options)
+	top := branch(Options, 0)
 	for _, section := range []model.Kind{vm, container} {
 		top.Properties[string(section)] = self()
 	}
-	top.Properties["on_drift"] = DriftSchema()
-	maps.Copy(top.Properties, nodes)
+	top.Properties["node"], top.Properties[GuestConfigDrive.Key] = declaredSchema(NodeResources), resourceSchema(GuestConfigDrive)
+	maps.Copy(top.Properties, declaredSchema(NodeResources).Properties)
 
 	// The other ways to write a value, as in expand.
 	allow(top.Properties["features"], "string")
@@ -38,7 +38,7 @@ func ContextSchema(keys []string, nodes map[string]*jsonschema.Schema) *jsonsche
 		}
 	}
 	whole := &jsonschema.Schema{
-		Schema: SchemaDialect, Title: "A config context for pvebox", Type: "object",
+		Schema: schemaDialect, Title: "A config context for pvebox", Type: "object",
 		Properties: map[string]*jsonschema.Schema{}, Defs: map[string]*jsonschema.Schema{"intent": top},
 	}
 	for _, key := range keys {
@@ -47,8 +47,38 @@ func ContextSchema(keys []string, nodes map[string]*jsonschema.Schema) *jsonsche
 	return whole
 }
 
-// DriftSchema describes on_drift.
-func DriftSchema() *jsonschema.Schema {
+// ResourcesSchema describes a cluster's pvebox_resources.
+func ResourcesSchema() *jsonschema.Schema {
+	s := declaredSchema(ClusterResources)
+	s.Schema, s.Title = schemaDialect, "A cluster's resources for pvebox"
+	return s
+}
+
+func declaredSchema(table []*Resource) *jsonschema.Schema {
+	s := &jsonschema.Schema{Types: []string{"null", "object"}, Properties: map[string]*jsonschema.Schema{"on_drift": driftSchema()}, AdditionalProperties: nothing()}
+	for _, r := range table {
+		s.Properties[r.Key] = resourceSchema(r)
+	}
+	return s
+}
+
+func resourceSchema(r *Resource) *jsonschema.Schema {
+	entry := branch(r.Attributes, 0)
+	if r.Single {
+		entry.Description = r.Doc
+		return entry
+	}
+	s := &jsonschema.Schema{Description: r.Doc, Types: []string{"null", "array"}, Items: entry}
+	if r.KeyedBy != "" {
+		// Such an entry may be completed by another context.
+		allow(s, "object")
+		s.AdditionalProperties = entry.CloneSchemas()
+	}
+	entry.Required = slices.DeleteFunc(slices.Clone(r.Required), func(name string) bool { return !slices.Contains(r.Identity, name) })
+	return s
+}
+
+func driftSchema() *jsonschema.Schema {
 	policy := &jsonschema.Schema{Enum: []any{nil}}
 	var words []string
 	for _, p := range model.Policies {
@@ -60,11 +90,8 @@ func DriftSchema() *jsonschema.Schema {
 	}
 }
 
-// SchemaOf describes an object that has the keys of a table, and no others. It
+// branch describes the value at the path that some options share, to a depth. It
 // uses no alternatives, as validators explain a failure of those badly.
-func SchemaOf(options []Option) *jsonschema.Schema { return branch(options, 0) }
-
-// branch describes the value at the path that some options share, to a depth.
 func branch(options []Option, depth int) *jsonschema.Schema {
 	var ending []Option
 	below := map[string][]Option{}
@@ -100,7 +127,7 @@ func branch(options []Option, depth int) *jsonschema.Schema {
 var jsonTypes = map[Type][]string{
 	Bool: {"boolean", "integer"}, Integer: {"integer"}, Number: {"number"}, Size: {"integer", "string"},
 	List: {"array", "string", "integer"}, Keys: {"array", "string"}, Properties: {"string", "number", "boolean"},
-	Text: {"string", "integer"}, Removal: {},
+	Text: {"string", "integer"}, Removal: {}, Files: {"object"},
 }
 
 // leaf describes a value that any of some options may take: one path can be a VM's and a container's.
@@ -127,6 +154,8 @@ func leaf(options []Option) *jsonschema.Schema {
 	switch {
 	case o.Type == Bool:
 		s.Minimum, s.Maximum = new(0.0), new(1.0)
+	case o.Type == Files:
+		s.AdditionalProperties = &jsonschema.Schema{Type: "string"}
 	case o.Type == SecretName:
 		s.Pattern = "^secret:."
 	case o.Max != 0 && o.Type != List:

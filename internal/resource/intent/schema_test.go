@@ -1,7 +1,9 @@
 package intent
 
 import (
+	"cmp"
 	"encoding/json"
+	"slices"
 	"testing"
 
 	"pvebox/internal/model"
@@ -9,7 +11,7 @@ import (
 
 func checkBySchema(t *testing.T) func(json.RawMessage) error {
 	t.Helper()
-	schema, err := ContextSchema([]string{"proxmox"}, nil).Resolve(nil)
+	schema, err := ContextSchema("proxmox").Resolve(nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,6 +37,37 @@ func TestSchemaTakesEveryKeyAndNoMisspellingOfIt(t *testing.T) {
 			if check(At(path+"x", json.RawMessage(o.Sample))) == nil {
 				t.Errorf("%sx is accepted", path)
 			}
+		}
+	}
+}
+
+func TestSchemasTakeEveryAttributeAndNoMisspellingOfIt(t *testing.T) {
+	inContext := checkBySchema(t)
+	resources, err := ResourcesSchema().Resolve(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range slices.Concat(NodeResources, ClusterResources, []*Resource{GuestConfigDrive}) {
+		check := func(entry Object) error {
+			raw := JSON(entry)
+			if !r.Single {
+				raw = json.RawMessage("[" + string(raw) + "]")
+			}
+			var value any
+			if raw = At(r.Key, raw); !slices.Contains(ClusterResources, r) {
+				return inContext(raw)
+			}
+			return cmp.Or(json.Unmarshal(raw, &value), resources.Validate(value))
+		}
+		entry := Object{}
+		for _, a := range r.Attributes {
+			entry[a.Path] = json.RawMessage(a.Sample)
+		}
+		if err := check(entry); err != nil {
+			t.Errorf("%s: %v", r.Key, err)
+		}
+		if entry["comentt"] = JSON("x"); check(entry) == nil {
+			t.Errorf("%s takes an unknown attribute", r.Key)
 		}
 	}
 }
