@@ -63,6 +63,13 @@ type State struct {
 	Noted []string `json:"noted,omitempty"`
 	Notes int      `json:"notes,omitempty"`
 
+	// Failures are a node's or cluster's, by the part that failed, such as "pools.web".
+	Failures Failures `json:"failures,omitempty"`
+	// Staging is set from a node's first staged edit until the node is back with it applied.
+	Staging *Staging `json:"staging,omitempty"`
+	// Unsaved has the API tokens whose secret is not yet known to be in its file.
+	Unsaved Stamps `json:"unsaved,omitempty"`
+
 	// Subnets are the SDN subnets that a cluster had in the last pass.
 	Subnets []string `json:"subnets,omitempty"`
 
@@ -131,7 +138,7 @@ type Task struct {
 	Node   string    `json:"node"`
 	// Target is what the task should bring about, such as the new node.
 	Target string `json:"target,omitempty"`
-	// Options are those it sets that had nothing pending before.
+	// Options are those it sets that had nothing pending before, or what a restart waits for.
 	Options []string `json:"options,omitempty"`
 	// Before has the guest's newest tasks at the time: any later one may be this.
 	Before []string `json:"before,omitempty"`
@@ -156,6 +163,41 @@ type Failure struct {
 	Reason string    `json:"reason"`
 	Count  int       `json:"count"`
 	Retry  time.Time `json:"retry"`
+}
+
+// Failures maps a part of an object to its last failure.
+type Failures map[string]Failure
+
+// Stamps maps a token to when its file was last written before the token was made, or to "".
+type Stamps map[string]string
+
+// Staging is a change to a node's network that pvebox has begun.
+type Staging struct {
+	// Before is the applied network, which Proxmox does not show while anything is staged.
+	Before Network `json:"before"`
+	// Edited are the interfaces for which pvebox has sent, or is about to send, an edit.
+	Edited []string `json:"edited,omitempty"`
+	// First is a hash of the first of them as its edit should leave it.
+	First string `json:"first,omitempty"`
+	// Applied is true once the request that applies it may have been sent.
+	Applied bool `json:"applied,omitempty"`
+	// Broken is why the node could not load the network that it had taken.
+	Broken string `json:"broken,omitempty"`
+}
+
+// Network maps each interface of a node to its options.
+type Network map[string]Interface
+
+// Interface maps an option of a node's interface to its value.
+type Interface map[string]string
+
+// Clone returns a deep copy.
+func (w Network) Clone() Network {
+	c := maps.Clone(w)
+	for name, options := range c {
+		c[name] = maps.Clone(options)
+	}
+	return c
 }
 
 // The ways in which a stored state is of no use.
@@ -192,6 +234,10 @@ func (s *State) Clone() *State {
 	c.Undo, c.Noted, c.Subnets = slices.Clone(s.Undo), slices.Clone(s.Noted), slices.Clone(s.Subnets)
 	c.Build, c.Failure = copyOf(s.Build), copyOf(s.Failure)
 	c.Definition, c.Seed = copyOf(s.Definition), copyOf(s.Seed)
+	c.Failures, c.Unsaved = maps.Clone(s.Failures), maps.Clone(s.Unsaved)
+	if c.Staging = copyOf(s.Staging); c.Staging != nil {
+		c.Staging.Before, c.Staging.Edited = c.Staging.Before.Clone(), slices.Clone(c.Staging.Edited)
+	}
 	if c.Task = copyOf(s.Task); c.Task != nil {
 		c.Task.Options, c.Task.Before = slices.Clone(c.Task.Options), slices.Clone(c.Task.Before)
 	}
@@ -201,7 +247,7 @@ func (s *State) Clone() *State {
 	return &c
 }
 
-func copyOf[T Build | Definition | Seed | Failure | Task | Restart](p *T) *T {
+func copyOf[T Build | Definition | Seed | Failure | Staging | Task | Restart](p *T) *T {
 	if p == nil {
 		return nil
 	}

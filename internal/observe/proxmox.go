@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"pvebox/internal/proxmox"
+	"pvebox/internal/tokenfile"
 )
 
 // ProxmoxFacts is what a pass reads from Proxmox only on demand.
@@ -24,6 +25,14 @@ type ProxmoxFacts struct {
 	// Snapshots are a guest's names for them.
 	Snapshots *Lookup[proxmox.Ref, []string]
 	CloudInit *Lookup[proxmox.Ref, proxmox.CloudInitState]
+	// Network and DNS are by node. Network is for one that this pass has written.
+	Network *Lookup[string, NodeNetwork]
+	DNS     *Lookup[string, proxmox.Config]
+	// These are the cluster's own lists. PoolMembers are by pool.
+	StorageConfigs, Pools, Accounts, Grants *Lookup[None, proxmox.Index]
+	PoolMembers                             *Lookup[string, []string]
+	// Saved is when the file at a path last got a token's secret, or "".
+	Saved *Lookup[string, string]
 
 	set set
 }
@@ -33,6 +42,12 @@ type None struct{}
 
 // Shelf is one kind of content on one storage of a node.
 type Shelf struct{ Node, Storage, Content string }
+
+// NodeNetwork is a node's interfaces, and the diff of what is only staged.
+type NodeNetwork struct {
+	Interfaces []proxmox.NodeInterface
+	Staged     string
+}
 
 // NewProxmoxFacts returns empty tables.
 func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
@@ -52,7 +67,20 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.Volumes = each(&f.set, func(ctx context.Context, s Shelf) ([]proxmox.Volume, error) {
 		return c.Content(ctx, s.Node, s.Storage, s.Content)
 	})
+	f.Network = each(&f.set, func(ctx context.Context, node string) (w NodeNetwork, err error) {
+		w.Interfaces, w.Staged, err = c.Network(ctx, node)
+		return w, err
+	})
+	f.DNS, f.PoolMembers = each(&f.set, c.DNS), each(&f.set, c.PoolMembers)
+	f.StorageConfigs, f.Pools = single(&f.set, c.StorageConfigs), single(&f.set, c.Pools)
+	f.Accounts, f.Grants = single(&f.set, c.Accounts), single(&f.set, c.Grants)
+	f.Saved = each(&f.set, func(_ context.Context, path string) (string, error) { return tokenfile.Stamp(path) })
 	return f
+}
+
+// single makes a lookup that has one fact.
+func single[V any](s *set, read func(context.Context) (V, error)) *Lookup[None, V] {
+	return each(s, func(ctx context.Context, _ None) (V, error) { return read(ctx) })
 }
 
 // Outdate forgets all that a round of pushes may have changed. Fresh guests stay:

@@ -3,10 +3,12 @@ package proxmox
 import (
 	"cmp"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	pve "github.com/luthermonson/go-proxmox"
 
+	"pvebox/internal/model"
 	"pvebox/internal/transport"
 )
 
@@ -116,14 +119,14 @@ const adviceURL = "check that the URL leads to Proxmox VE 8 or 9, such as https:
 var (
 	deniedPattern   = regexp.MustCompile(`\((/[^,]*), ([\w.]+(?:[|,][\w.]+)*)\)`)
 	rootOnlyPattern = regexp.MustCompile(`(?i)only root|(only allowed for|!=) root@pam`)
-	secretParam     = regexp.MustCompile(`password|secret|keyring|encryption-key`)
+	secretParam     = regexp.MustCompile(`password|secret|keyring|encryption-key|^keys$`)
 	userInURL       = regexp.MustCompile(`(://)[^/\s]+@`)
 )
 
 // refused builds the error for a reply that is no success. It does not wrap the
 // library's, which holds the reply as it came.
 func (c *Client) refused(r request, who credentials, reply *pve.APIError) error {
-	hide := hider(r, who)
+	hide := c.hider(r, who)
 	e := &Error{Status: reply.StatusCode, Method: r.method, Path: r.path}
 	e.Message = oneLine(hide.Replace(cmp.Or(reply.Message, http.StatusText(e.Status), "no reason given")), maxMessage)
 	for name, cause := range reply.Errors {
@@ -163,16 +166,24 @@ func (c *Client) advise(e *Error) string {
 	return ""
 }
 
-// hider replaces each secret that a request carried, should a reply repeat one.
-func hider(r request, who credentials) *strings.Replacer {
+// hider replaces each secret that pvebox has or a request carried, should a reply repeat one.
+func (c *Client) hider(r request, who credentials) *strings.Replacer {
 	// Hiding less than this would garble the message, and the gaps would spell it.
 	const shortest = 4
 	_, tokenSecret := splitToken(who.token)
 	secrets := []string{tokenSecret, who.ticket, who.csrf}
+	for _, secret := range append([]model.Secret{c.options.Password}, c.options.Hidden...) {
+		secrets = append(secrets, secret.Reveal())
+	}
 	for name, value := range r.params {
 		if secretParam.MatchString(name) {
 			secrets = append(secrets, value)
 		}
+	}
+	for _, secret := range secrets {
+		// A proxy may quote the request as it was encoded.
+		quoted, _ := json.Marshal(secret) // A text always marshals.
+		secrets = append(secrets, string(quoted[1:len(quoted)-1]), url.QueryEscape(secret))
 	}
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	var pairs []string

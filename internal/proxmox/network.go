@@ -82,3 +82,28 @@ func (c *Client) subnets(ctx context.Context, vnet string) ([]Subnet, error) {
 	slices.SortFunc(subnets, func(a, b Subnet) int { return a.Prefix.Compare(b.Prefix) })
 	return subnets, nil
 }
+
+// DNS reads a node's resolver: search, and dns1 to dns3.
+func (c *Client) DNS(ctx context.Context, node string) (Config, error) {
+	return c.Get(ctx, Path("nodes", node, "dns"), nil)
+}
+
+// WriteNetwork stages an edit of an interface. With no interface in the path, POST
+// stages a new one, PUT applies all that is staged, and DELETE discards it.
+//
+// All users of a node stage into one file, which has no digest. So the write is
+// sent only if the staged diff is still the one that the caller has seen.
+func (c *Client) WriteNetwork(ctx context.Context, node, seen, method, iface string, params Params) (UPID, error) {
+	_, staged, err := c.Network(ctx, node)
+	if err != nil {
+		return "", err
+	}
+	if staged != seen {
+		return "", &Error{Message: "detected modified configuration of the node's network"}
+	}
+	path := Path("nodes", node, "network")
+	if iface != "" {
+		path += Path(iface)
+	}
+	return c.start(ctx, request{method: method, path: path, params: params})
+}

@@ -1,8 +1,10 @@
 package proxmox
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net/http"
@@ -77,6 +79,12 @@ func (c *Client) Upload(ctx context.Context, node, storage, content, filename st
 		file:   &upload{name: NormalizeFileName(filename), body: io.LimitReader(r, size), size: size},
 		limits: transport.Limits{Timeout: c.options.Timeout + time.Duration(size/slowestUpload)*time.Second},
 	})
+}
+
+// UploadISO uploads an image as a volume such as "local:iso/seed.iso", and has the node check its sum.
+func (c *Client) UploadISO(ctx context.Context, node, volid string, image []byte) (UPID, error) {
+	storage, file, _ := strings.Cut(volid, ":iso/")
+	return c.Upload(ctx, node, storage, "iso", file, bytes.NewReader(image), int64(len(image)), fmt.Sprintf("%x", sha256.Sum256(image)))
 }
 
 // DeleteVolume destroys a volume, whether or not a guest uses it.

@@ -36,9 +36,9 @@ func (o *Object) Wish(w Wish) {
 }
 
 // Allows reports whether push.allow has a word, and blocks the field if not.
-// All that building an object takes falls under "create".
+// All that building a guest takes falls under "create", but for writing to its node.
 func (o *Object) Allows(field string, word model.Permit) bool {
-	if word = cmp.Or(word, model.PermitConfigure); o.Building {
+	if word = cmp.Or(word, model.PermitConfigure); o.Building && word != model.PermitNode {
 		word = model.PermitCreate
 	}
 	if o.Pass.Settings.Push.Allows(word) {

@@ -297,6 +297,9 @@ func (w network) rewrite(name string) error {
 		if lower == nil {
 			lower = w[parent]
 		}
+		if kind == "bond" && w[port] != nil {
+			w[port]["autostart"] = "1"
+		}
 		switch mtu := iface.number("mtu", 0); {
 		case lower == nil:
 			return die("%s '%s' - unable to find %s '%s'", kind, name, cmp.Or(Options{"bond": "slave", "vlan": "parent"}[kind], "bridge port"), port)

@@ -1,5 +1,6 @@
-// Package cluster is the handler for a cluster's own row, and for the SDN
-// networks that belong to the cluster as a whole.
+// Package cluster is the handler for a cluster's own row, for the SDN networks
+// that belong to the cluster as a whole, and for the pools, storage, users, tokens
+// and grants that a tagged row lists.
 package cluster
 
 import (
@@ -10,6 +11,8 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/declared"
+	"pvebox/internal/resource/intent"
 )
 
 // typeName is the type of the clusters that pvebox creates. An adopted one keeps its own.
@@ -43,11 +46,17 @@ type Cluster struct {
 	// Site is the one that the cluster is scoped to, or nil.
 	Site *netbox.Ref
 	left bool
+	// These are for a tagged row.
+	queue  *declared.Queue
+	wanted intent.Declared
 }
 
 // Plan starts the plan of the cluster's row.
 func Plan(p *resource.Pass) *Cluster {
 	c := &Cluster{Object: p.NewObject(model.NewKey(model.KindCluster, p.Name), p.Name)}
+	if p.Exporting {
+		c.Exporter = newExporter(c.Object)
+	}
 	if p.Cluster == nil {
 		c.create()
 	} else {
@@ -102,6 +111,7 @@ func (c *Cluster) keep(row *netbox.Cluster) {
 		c.left = true
 	default:
 		r.Mark(row.Tags)
+		c.planResources(row)
 	}
 }
 

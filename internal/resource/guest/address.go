@@ -73,27 +73,11 @@ func (n *nic) configured() []netip.Prefix {
 }
 
 // assigned returns the address of a family that people want on the NIC, or nil.
-// One that pvebox merely observed is never that. Of several it is the primary,
-// else the one that Proxmox has, else the oldest.
 func (n *nic) assigned(f family) *netbox.Address {
-	var found []*netbox.Address
-	for _, row := range n.stored.Addresses {
-		// A guest that is built anew gets back the static address that it had.
-		lost := n.guest.Building && ipam.IsPlaced(row) && row.State.Origin == model.Configured && !slices.Contains(n.configured(), row.Address)
-		observed := ipam.IsPlaced(row) && row.State.Origin != model.Allocated && !lost
-		inUse := row.Status == "active" || row.Status == "reserved"
-		if row.Address.Addr().Is6() == f.v6 && !observed && inUse && !ipam.IsShared(row) && !row.Tags.Has(model.TagIgnore) && !resource.IsTooNew(&row.Row) {
-			found = append(found, row)
-		}
-	}
-	if found == nil {
-		return nil
-	}
-	vm, have := n.guest.vm, n.ipConfig().Get(f.ip)
-	rank := func(row *netbox.Address) int {
-		return slices.Index([]bool{row.ID == vm.PrimaryIP4.ID || row.ID == vm.PrimaryIP6.ID, row.Address.String() == have, true}, true)
-	}
-	return slices.MinFunc(found, func(a, b *netbox.Address) int { return cmp.Compare(rank(a), rank(b)) })
+	// A guest that is built anew gets back the static address that it had.
+	return ipam.Assigned(&n.guest.vm.Host, n.stored, f.v6, n.ipConfig().Get(f.ip), func(row *netbox.Address) bool {
+		return n.guest.Building && row.State.Origin == model.Configured && !slices.Contains(n.configured(), row.Address)
+	})
 }
 
 func (n *nic) pushAddress(f family, row *netbox.Address) error {

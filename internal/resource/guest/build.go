@@ -102,7 +102,7 @@ func (g *guest) design() *design {
 		}
 	}
 	slices.SortStableFunc(g.Holds, func(a, b model.Hold) int { return cmp.Compare(a.Field, b.Field) })
-	if nodeErr != nil || !g.Allows("", model.PermitCreate) {
+	if nodeErr != nil || !g.Allows("", model.PermitCreate) || g.awaitsDeclared(d.build.Node, g.buildNeeds(s)) {
 		return nil
 	}
 	d.draft(g)

@@ -215,13 +215,5 @@ func (g *guest) storagesFor(node, content string) ([]string, error) {
 			names = append(names, s.Name)
 		}
 	}
-	return names, unreadable(err)
-}
-
-// unreadable makes a failed read a reason to wait, unless it will not pass by itself.
-func unreadable(err error) error {
-	if _, denied := errors.AsType[*proxmox.DeniedError](err); err == nil || denied {
-		return err
-	}
-	return resource.Holdf(model.Waiting, "%s", err.Error())
+	return names, resource.Unreadable(err)
 }

@@ -47,7 +47,7 @@ func (d *design) draft(of *guest) {
 	g.completeEdit()
 	create := d.createStep()
 	seed, snapshot := d.foresee()
-	d.steps = slices.Concat(fetch, []step{create}, seed)
+	d.steps = slices.Concat(g.configDriveSteps(), fetch, []step{create}, seed)
 	if g.intent.Bool("start", true) && !g.edit.template {
 		d.steps = append(d.steps, step{change: model.Change{Action: model.ActionStart}})
 	}
@@ -172,7 +172,7 @@ func (d *design) addContainerParams(params proxmox.Params) {
 	if keys := d.intent.Text("cloud_init.ssh_keys"); keys != "" {
 		params["ssh-public-keys"] = keys + "\n"
 	}
-	password, err := d.secret(d.intent.Text("cloud_init.password"))
+	password, err := d.Pass.Secret(d.intent.Text("cloud_init.password"))
 	if d.lack("cloud_init.password", err); password.IsSet() {
 		params["password"] = password.Reveal()
 	}
@@ -199,7 +199,7 @@ func (d *design) asClone(s step, params proxmox.Params) step {
 	// Only shared storage can be cloned to another node. Otherwise the clone is moved there.
 	if template.Node != d.build.Node {
 		known, err := d.Pass.Live.Storages.Get(template.Node)
-		d.lack("source", unreadable(err))
+		d.lack("source", resource.Unreadable(err))
 		local := slices.ContainsFunc(storages, func(name string) bool {
 			return name != "" && !slices.ContainsFunc(known, func(s proxmox.StorageStatus) bool { return s.Name == name && s.Shared })
 		})

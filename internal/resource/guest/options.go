@@ -36,7 +36,8 @@ func (g *guest) mergeOptions() {
 	}
 	g.mergeSource()
 	maps.DeleteFunc(r.Next.Base, func(key string, _ model.Pair) bool {
-		return strings.HasPrefix(key, resource.IntentPrefix) && (!g.Managed || !slices.Contains(owned, key))
+		ofDrive := strings.HasPrefix(key, driveBase) && g.intent.ConfigDrive != nil
+		return strings.HasPrefix(key, resource.IntentPrefix) && (!g.Managed || !ofDrive && !slices.Contains(owned, key))
 	})
 	g.dropPathless()
 }

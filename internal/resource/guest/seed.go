@@ -1,11 +1,8 @@
 package guest
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +12,7 @@ import (
 	"pvebox/internal/nocloud"
 	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
 )
 
@@ -85,7 +83,7 @@ func (g *guest) withSeed(steps []step) []step {
 
 func (g *guest) seedSteps() ([]step, error) {
 	known, config := g.Row.Next.Seed, g.edit.config
-	password, err := g.secret(g.intent.Text("cloud_init.password"))
+	password, err := g.Pass.Secret(g.intent.Text("cloud_init.password"))
 	if err != nil {
 		return nil, nil //nolint:nilerr // The password's own key holds the guest for it.
 	}
@@ -102,7 +100,7 @@ func (g *guest) seedSteps() ([]step, error) {
 	}
 	volumes, err := g.Pass.Live.Volumes.Get(observe.Shelf{Node: g.pve.Node, Storage: storage, Content: "iso"})
 	if err != nil {
-		return nil, unreadable(err)
+		return nil, resource.Unreadable(err)
 	}
 	var steps []step
 	volume := storage + name
@@ -162,9 +160,7 @@ func (g *guest) uploadStep(volume string, seed nocloud.Seed) step {
 		if err != nil {
 			return "", err
 		}
-		storage, file, _ := strings.Cut(volume, ":iso/")
-		sum := sha256.Sum256(image)
-		return c.Upload(ctx, node, storage, "iso", file, bytes.NewReader(image), int64(len(image)), hex.EncodeToString(sum[:]))
+		return c.UploadISO(ctx, node, volume, image)
 	}
 	return s
 }

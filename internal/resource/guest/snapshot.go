@@ -49,7 +49,7 @@ func (g *guest) snapshotStep(before []step) []step {
 		built.SnapshotDue = false
 		return nil
 	}
-	if err = unreadable(err); err == nil {
+	if err = resource.Unreadable(err); err == nil {
 		err = g.awaitCloudInit()
 	}
 	if err != nil {

@@ -86,7 +86,7 @@ func (g *guest) findTemplate(name, place string) (*proxmox.Guest, error) {
 		return nil, fmt.Errorf("the guest %d is not a template; name one that is in %s", found[0].VMID, place)
 	case found[0].Config == nil:
 		fresh, err := g.Pass.Live.Fresh.Get(g.Pass.Proxmox.Guest(found[0].VMID))
-		return fresh, unreadable(err)
+		return fresh, resource.Unreadable(err)
 	}
 	return found[0], nil
 }
@@ -143,7 +143,7 @@ func (d *design) findFile(storages, names []string) (string, error) {
 	for _, storage := range storages {
 		volumes, err := d.Pass.Live.Volumes.Get(observe.Shelf{Node: d.build.Node, Storage: storage, Content: contents[d.source.way]})
 		if err != nil {
-			return "", unreadable(err)
+			return "", resource.Unreadable(err)
 		}
 		for _, v := range volumes {
 			if file := path.Base(v.ID); slices.Contains(names, file) {
@@ -172,25 +172,24 @@ func newest(files []string) string {
 	return slices.MaxFunc(append(files, ""), func(a, b string) int { return slices.Compare(numbers(a), numbers(b)) })
 }
 
-var checksums = map[int]string{32: "md5", 40: "sha1", 56: "sha224", 64: "sha256", 96: "sha384", 128: "sha512"}
-
 func (d *design) downloadStep(storage, file string) (step, error) {
 	src, node := &d.source, d.build.Node
 	s := d.newStep(taskDownload, model.ActionDownload, nil)
 	s.risk = plan.Creates
 	switch {
 	case src.url != "":
-		params, err := d.downloadParams(file)
+		params, err := intent.Download(func(name string) string { return d.intent.Text("source." + name) }, contents[src.way], file)
 		if err != nil {
 			return s, err
 		}
+		params["url"] = src.url
 		s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-			return c.Download(ctx, node, storage, params)
+			return c.Download(ctx, node, storage, proxmox.Params(params))
 		}
 	case src.way == byTemplate:
 		index, err := d.Pass.Live.Appliances.Get(node)
 		if err != nil {
-			return s, unreadable(err)
+			return s, resource.Unreadable(err)
 		}
 		name := file
 		if file = newest(slices.DeleteFunc(slices.Clone(index), func(f string) bool { return f != name && !isRelease(f, name) })); file == "" {
@@ -213,23 +212,4 @@ func (d *design) downloadStep(storage, file string) (step, error) {
 	}
 	d.all.fetching[src.volume] = d.vm.Status == plan.Staged
 	return s, nil
-}
-
-func (d *design) downloadParams(file string) (proxmox.Params, error) {
-	params := proxmox.Params{"url": d.source.url, "content": contents[d.source.way], "filename": file}
-	if sum := strings.ToLower(d.intent.Text("source.checksum")); sum != "" {
-		params["checksum"] = sum[strings.IndexByte(sum, ':')+1:]
-		if params["checksum-algorithm"] = checksums[len(params["checksum"])]; params["checksum-algorithm"] == "" {
-			return nil, errors.New("source.checksum has the length of no known algorithm; copy it again")
-		}
-	}
-	if compression := d.intent.Text("source.compression"); compression != "" {
-		if params["compression"] = compression; d.source.way != byISO {
-			return nil, errors.New("Proxmox unpacks only ISOs; give the URL of an image that is not compressed")
-		}
-	}
-	if !d.intent.Bool("source.verify_certificates", true) {
-		params["verify-certificates"] = "0"
-	}
-	return params, nil
 }

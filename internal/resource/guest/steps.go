@@ -58,7 +58,7 @@ func (g *guest) push(reborn bool) {
 		g.completeEdit()
 	}
 	destroy := g.retire()
-	steps := g.withSeed(g.editSteps())
+	steps := append(g.configDriveSteps(), g.withSeed(g.editSteps())...)
 	if g.Building {
 		steps = g.buildSteps(steps)
 	}
@@ -81,6 +81,7 @@ func (g *guest) push(reborn bool) {
 	case lock != "":
 		g.Hold(model.Waiting, "", "Proxmox has locked the guest ("+model.Line(lock, 40)+")")
 		g.Unsettled = g.Building
+	case !destroy && steps[0].task.Kind != taskStop && g.awaitsDeclared(g.pve.Node, g.editNeeds()):
 	default:
 		g.propose(steps, nil)
 	}

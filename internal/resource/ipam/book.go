@@ -72,15 +72,22 @@ type Book struct {
 	holders []*Holder
 	// loose are the rows that pvebox placed and may now move, by id.
 	loose map[int]*holding
+	// ports has the port that each row is on, by the row's id.
+	ports map[int]*Port
 }
 
 // NewBook returns an empty book.
-func NewBook(p *resource.Pass) *Book { return &Book{pass: p, loose: map[int]*holding{}} }
+func NewBook(p *resource.Pass) *Book {
+	return &Book{pass: p, loose: map[int]*holding{}, ports: map[int]*Port{}}
+}
 
 // Add enters a holder. One that is not entered keeps all that it has.
 func (b *Book) Add(h *Holder) {
 	for _, port := range h.Ports {
 		port.holder = h
+		for _, row := range port.Rows {
+			b.ports[row.ID] = port
+		}
 	}
 	b.holders = append(b.holders, h)
 }
@@ -106,11 +113,11 @@ func (b *Book) Settle() {
 		return
 	}
 	var open []claim
+	won := map[place]*Port{}
 	for _, h := range b.holders {
-		open = append(open, b.keep(h)...)
+		open = append(open, b.keep(h, won)...)
 	}
 	slices.SortStableFunc(open, func(x, y claim) int { return cmp.Compare(y.strength, x.strength) })
-	won := map[place]*Holder{}
 	for _, c := range open {
 		b.award(c, won)
 	}
@@ -124,7 +131,7 @@ func (b *Book) Settle() {
 
 // keep sorts a holder's rows into those that stay and those that may move, and
 // returns the claims that none of them meets.
-func (b *Book) keep(h *Holder) []claim {
+func (b *Book) keep(h *Holder, won map[place]*Port) []claim {
 	claims := b.claims(h)
 	for _, port := range h.Ports {
 		for _, row := range port.Rows {

@@ -11,7 +11,9 @@ import (
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/declared"
 	"pvebox/internal/resource/ipam"
+	"pvebox/internal/resource/node/ifaces"
 )
 
 // port is one interface of a node, on both sides.
@@ -23,7 +25,12 @@ type port struct {
 }
 
 // network is all of a node's interfaces.
-type network struct{ ports []*port }
+type network struct {
+	node  *Node
+	ports []*port
+	// wiring is nil unless the device is tagged.
+	wiring *wiring
+}
 
 type formerPort struct {
 	*resource.Row
@@ -41,7 +48,7 @@ var portTypes = map[string]string{
 // portFields is the table for a node's interfaces.
 var portFields = []resource.Field[*port]{
 	{
-		Name: "type", Owner: model.OwnedByProxmox,
+		Name: "type", Doc: "Bridge, LAG, Virtual, or Other for a NIC; a NIC's row keeps any physical type", Owner: model.OwnedByProxmox,
 		Proxmox: func(p *port) model.Value { return model.Text(cmp.Or(portTypes[p.pve.Type], "other")) },
 		NetBox:  func(p *port) model.Value { return model.Text(string(p.stored.Type)) },
 		// People know a physical port's type better, and a cabled row must stay physical.
@@ -51,29 +58,65 @@ var portFields = []resource.Field[*port]{
 		Mirror: func(p *port, value string) error { p.Set("type", netbox.Text(value)); return nil },
 	},
 	{
-		Name: "mtu", Owner: model.OwnedByProxmox, Traits: resource.Gentle,
+		Name: "mtu", Doc: "`mtu`", Alias: "interfaces", Owner: model.OwnedByProxmox, Class: model.InPlace, Permit: model.PermitNodeNetwork, Traits: resource.Gentle,
+		Push:    (*port).pushMTU,
 		Proxmox: func(p *port) model.Value { return resource.Positive(p.pve.Options.Int("mtu")) },
 		NetBox:  func(p *port) model.Value { return resource.Positive(p.stored.MTU) },
 		Mirror:  func(p *port, value string) error { p.Set("mtu", netbox.Literal(value)); return nil },
 	},
 	{
-		Name: "description", Owner: model.Shared,
+		Name: "description", Doc: "`comments`", Owner: model.Shared,
 		Proxmox: func(p *port) model.Value { return model.Text(model.Line(p.pve.Options["comments"], 200)) },
 		NetBox:  func(p *port) model.Value { return model.Text(p.stored.Description) },
 		Mirror:  func(p *port, value string) error { p.Set("description", netbox.Text(value)); return nil },
 	},
-	relation("lag", func(p *netbox.Port) netbox.Link { return p.LAG }, func(p *port) *port {
-		return p.master("lag", "slaves", "ovs_bonds")
-	}),
-	relation("bridge", func(p *netbox.Port) netbox.Link { return p.Bridge }, func(p *port) *port {
-		return cmp.Or(p.all.named(p.pve.Options["ovs_bridge"]), p.master("bridge", "bridge_ports", "ovs_ports"))
-	}),
-	relation("parent", func(p *netbox.Port) netbox.Link { return p.Parent }, (*port).parent),
+	relation("parent", "The interface that a VLAN is on", func(p *netbox.Port) netbox.Link { return p.Parent }, (*port).parent),
+	addressField("cidr"), addressField("cidr6"),
 }
 
-func relation(name string, stored func(*netbox.Port) netbox.Link, target func(*port) *port) resource.Field[*port] {
+// membership is a port's place in a bond or bridge. NetBox has it on the port,
+// and Proxmox in a list of the other's.
+type membership struct {
+	name, doc string
+	stored    func(*netbox.Port) netbox.Link
+	master    func(*port) *port
+}
+
+var memberships = []membership{
+	{"lag", "The bond that has it in `slaves`", func(p *netbox.Port) netbox.Link { return p.LAG }, func(p *port) *port {
+		return p.master("lag", "slaves", "ovs_bonds")
+	}},
+	{"bridge", "The bridge that has it in `bridge_ports`", func(p *netbox.Port) netbox.Link { return p.Bridge }, func(p *port) *port {
+		return cmp.Or(p.all.named(p.pve.Options["ovs_bridge"]), p.master("bridge", "bridge_ports", "ovs_ports"))
+	}},
+}
+
+func (m membership) field() resource.Field[*port] {
+	f := relation(m.name, m.doc, m.stored, m.master)
+	f.Alias, f.Class, f.Permit = "interfaces", model.InPlace, model.PermitNodeNetwork
+	f.Push = func(p *port, _ string) error { return p.move(m.master(p), m.stored(p.stored)) }
+	return f
+}
+
+func (p *port) merge() {
+	resource.Merge(p.Row, p, portFields)
+	for _, m := range memberships {
+		f := m.field()
+		if p.rebase(m.name, m.master(p), m.stored(p.stored)) {
+			f.Class = ""
+		}
+		resource.MergeField(p.Row, p, &f, f.Name)
+	}
+	// Only what was a Linux bond or bridge under the tag is made again if it is deleted.
+	if delete(p.Next.Base, declared.Present); p.all.wiring != nil && entryKinds[p.pve.Type] != nil {
+		p.SetBase(declared.Present, model.Agreed(declared.Present, declared.Present))
+	}
+	p.Commit()
+}
+
+func relation(name, doc string, stored func(*netbox.Port) netbox.Link, target func(*port) *port) resource.Field[*port] {
 	return resource.Field[*port]{
-		Name: name, Owner: model.OwnedByProxmox, Traits: resource.Gentle,
+		Name: name, Doc: doc, Owner: model.OwnedByProxmox, Traits: resource.Gentle,
 		Proxmox: func(p *port) model.Value {
 			if other := target(p); other != nil {
 				return model.Text(other.Ref().Name)
@@ -137,13 +180,18 @@ func (n *Node) mirrorNetwork(book *ipam.Book) {
 	case n.pve.Unread != "":
 		p.NotRead("the network of node "+n.Name, n.pve.Unread)
 		return
-	case n.pve.Staged != "":
+	case n.Managed && n.queue.Held:
+		return
+	case n.pve.Staged != "" && !n.ownsStaged:
 		p.NotRead("the network of node "+n.Name, "it has changes that are not applied yet")
 		return
 	}
 	rows := slices.Clone(n.placed.Host.Ports)
-	all := &network{}
-	for _, pve := range n.pve.Interfaces {
+	all, interfaces := &network{node: n}, n.pve.Interfaces
+	if n.ownsStaged {
+		interfaces = ifaces.List(n.Row.Next.Staging.Before)
+	}
+	for _, pve := range interfaces {
 		port := &port{pve: pve, all: all}
 		port.stored, rows = takeRow(rows, pve.Name, n.Row.Ref().ID)
 		if port.stored == nil {
@@ -156,12 +204,16 @@ func (n *Node) mirrorNetwork(book *ipam.Book) {
 		port.PartOf(n.Row, pve.Name).Next.Gone = time.Time{}
 		all.ports = append(all.ports, port)
 	}
+	if n.Managed {
+		n.wiring = n.newWiring(interfaces)
+		all.wiring = n.wiring
+		n.wiring.planAbsent(rows)
+	}
 
 	holder := &ipam.Holder{Placed: n.placed, Traits: n.traits(), Running: true}
 	for _, port := range all.ports {
 		if !resource.IsTooNew(port.Stored) {
-			resource.Merge(port.Row, port, portFields)
-			port.Commit()
+			port.merge()
 		}
 		entry := &ipam.Port{Name: port.pve.Name, Model: netbox.DevicePorts, Ref: port.Ref(), Rows: port.stored.Addresses, Configured: addresses(port.pve)}
 		// The address by which the cluster knows the node comes first, and so is its primary.
@@ -174,7 +226,9 @@ func (n *Node) mirrorNetwork(book *ipam.Book) {
 	for _, row := range rows {
 		holder.Ports = append(holder.Ports, n.leftOver(row))
 	}
-	book.Add(holder)
+	if book.Add(holder); n.Managed {
+		n.wiring.finish()
+	}
 }
 
 // takeRow removes from rows the one for an interface: by its state, else by its name.
@@ -212,8 +266,7 @@ func (n *Node) leftOver(row *netbox.Port) *ipam.Port {
 	if state == nil {
 		return entry
 	}
-	// A bridge that the token may not see is left out of the list in silence.
-	if row.Type == "bridge" && !n.Pass.Proxmox.Privileges.Has("/sdn/zones/localnetwork/"+state.Key, "SDN.Audit") {
+	if n.isHidden(row, state.Key) || n.Managed && n.wiring.coming[row.ID] {
 		entry.Rows = nil
 		return entry
 	}
@@ -222,6 +275,12 @@ func (n *Node) leftOver(row *netbox.Port) *ipam.Port {
 	entry.Removed, entry.Deleted = true, keep == ""
 	n.former = append(n.former, formerPort{Row: r, stored: row, addresses: entry, keep: keep})
 	return entry
+}
+
+// isHidden reports whether a row's bridge may be there all the same: one that the
+// token may not see is left out of the list in silence.
+func (n *Node) isHidden(row *netbox.Port, name string) bool {
+	return row.Type == "bridge" && !n.Pass.Proxmox.Privileges.Has("/sdn/zones/localnetwork/"+name, "SDN.Audit")
 }
 
 // retirePorts removes the rows of interfaces that are gone, children first.

@@ -1,5 +1,6 @@
 // Package node is the handler for a node: its device, and the device's
-// interfaces and addresses.
+// interfaces and addresses. A tagged device also pushes its bonds and bridges
+// (wiring.go, staging.go), and what its context declares (intent.go).
 package node
 
 import (
@@ -13,6 +14,8 @@ import (
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/cluster"
+	"pvebox/internal/resource/declared"
+	"pvebox/internal/resource/intent"
 	"pvebox/internal/resource/ipam"
 )
 
@@ -26,6 +29,9 @@ const (
 type Nodes struct {
 	cluster *cluster.Cluster
 	all     []*Node
+	// rewiring is the one node whose network may be changed now, or nil for any.
+	rewiring *Node
+	fetches  declared.Fetches
 }
 
 // Node is one node and its device.
@@ -41,20 +47,32 @@ type Node struct {
 	left bool
 	// former are the interfaces whose counterparts are gone.
 	former []formerPort
+
+	// These are for a tagged device. The wiring is nil if its network cannot be merged.
+	queue  *declared.Queue
+	wanted intent.Declared
+	wiring *wiring
+	// ownsStaged is true if pvebox has staged changes to the node's network.
+	ownsStaged bool
 }
 
 // Plan starts the plan of each node, and of each device whose node is gone.
 func Plan(p *resource.Pass, c *cluster.Cluster, book *ipam.Book) *Nodes {
-	nodes := &Nodes{cluster: c}
+	nodes := &Nodes{cluster: c, fetches: declared.Fetches{}}
 	for _, pve := range p.Proxmox.Nodes {
 		n := &Node{Object: p.NewObject(model.NewKey(model.KindNode, pve.Name), pve.Name), pve: pve}
+		if p.Exporting && pve.Online {
+			n.Exporter = newExporter(n)
+		}
 		if n.find() {
 			nodes.all = append(nodes.all, n)
 		}
 	}
 	for _, n := range nodes.all {
 		if n.device != nil {
-			n.keep(c)
+			if n.keep(c); !n.left {
+				nodes.prepare(n)
+			}
 		}
 	}
 	for _, n := range nodes.all {
@@ -63,6 +81,9 @@ func Plan(p *resource.Pass, c *cluster.Cluster, book *ipam.Book) *Nodes {
 		}
 		if !n.left {
 			n.mirror(book)
+		}
+		if n.queue != nil {
+			nodes.push(n)
 		}
 	}
 	site := nodes.commonSite()
@@ -185,15 +206,19 @@ func (nodes *Nodes) commonSite() *netbox.Ref {
 
 func (n *Node) create(c *cluster.Cluster, site *netbox.Ref) {
 	p := n.Pass
-	taken := match.Names{}
+	taken, note := match.Names{}, ""
 	for _, d := range p.Rows.Devices.Find(n.Name) {
 		if d.Site.ID == site.ID {
 			taken.Hold(d.Name)
+		}
+		if p.Cluster == nil && d.Cluster.ID != 0 && d.State == nil {
+			note = fmt.Sprintf("the cluster %q has a device of this name; if that is this cluster, give its name in pvebox's config", d.Cluster.Name)
 		}
 	}
 	name := taken.Take(n.Name, p.Name)
 	r := n.Own(n.NewRow(netbox.Devices, netbox.StageHosts, nil, nil, name))
 	n.Site, n.placed = site, resource.Placed{Row: r, Host: &netbox.Host{}}
+	r.Note = note
 	r.Set("name", netbox.Text(name))
 	r.Set("status", netbox.Text("active"))
 	r.Set("site", netbox.To(site))
@@ -242,8 +267,14 @@ func (nodes *Nodes) orphan(p *resource.Pass, book *ipam.Book) {
 // Finish completes the plan, once the addresses are settled.
 func (nodes *Nodes) Finish() {
 	for _, n := range nodes.all {
+		if n.queue != nil {
+			n.queue.Propose()
+		}
 		if !n.left {
 			n.retirePorts()
+			if n.Row.Adopting() && slices.ContainsFunc(n.Row.Fields, func(f model.FieldChange) bool { return strings.HasPrefix(f.Name, "primary_ip") }) {
+				n.Adoption.PrimaryIPs = 1
+			}
 			n.Finish()
 		}
 	}

@@ -39,6 +39,7 @@ func Page() string {
 	options(&page, "VMs and containers", func(o intent.Option) bool { return !o.IsDirective() && o.Kind == "" })
 	options(&page, "VMs", func(o intent.Option) bool { return !o.IsDirective() && o.Kind == model.KindQEMU })
 	options(&page, "Containers", func(o intent.Option) bool { return !o.IsDirective() && o.Kind == model.KindLXC })
+	nodes(&page)
 	return page.String()
 }
 

@@ -1,0 +1,228 @@
+package declared
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"pvebox/internal/model"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+)
+
+// Present is the value of an entry's own field while the thing is there, or is to be.
+const Present = "present"
+
+// Item is one entry, with what Proxmox has of it and how it is written there.
+type Item struct {
+	intent.Entry
+	// Thing is how others name it, and Needs are those that must be there first.
+	Thing resource.Thing
+	Needs []resource.Thing
+	// Have is nil if Proxmox lacks it. Unread says why that cannot be known.
+	Have   proxmox.Config
+	Unread error
+
+	// Create gets the attributes that have a value, and Update those that are to
+	// change, with "" for one that goes. An error holds the entry.
+	Create, Update func(proxmox.Params) (Request, error)
+	Remove         func() (Request, error)
+	// Refuses, if set, says why an attribute must keep the value that it has.
+	Refuses func(attribute, value string) error
+}
+
+// Merge decides whether an item is made, changed or removed.
+func (q *Queue) Merge(it Item) {
+	order := &q.Pass.Order
+	if !it.Purged() || it.Have != nil {
+		for _, need := range it.Needs {
+			order.Uses = append(order.Uses, resource.Use{By: it.Thing.String(), Of: need, Leaving: it.Purged()})
+		}
+	}
+	if it.Have == nil && it.Unread == nil && !it.Purged() {
+		order.Missing = append(order.Missing, it.Thing)
+	}
+	switch {
+	case q.Held:
+		return
+	case it.Unread != nil:
+		q.Skip(it.Field(), it.Entry)
+		q.HoldFor(it.Field(), resource.Unreadable(it.Unread))
+		return
+	case !it.Single || it.Identity != nil:
+		q.Presence(it.Entry, it.Have != nil, func() error { return q.makeOrRemove(it) })
+	}
+	if it.Have != nil && !it.Purged() {
+		q.update(it)
+	}
+}
+
+// Presence merges whether an entry's thing exists, and calls push if that is to change.
+func (q *Queue) Presence(e intent.Entry, exists bool, push func() error) {
+	name := e.Field()
+	q.owned[name] = true
+	if _, known := q.Row.Next.Base[resource.IntentPrefix+name]; !known && !exists {
+		// Making what is not there overwrites nobody, even if the state was lost.
+		q.Row.SetBase(resource.IntentPrefix+name, model.Pair{})
+	}
+	value := func(there bool) func(intent.Entry) model.Value {
+		return func(intent.Entry) model.Value { return model.Text(map[bool]string{true: Present}[there]) }
+	}
+	from := len(q.Wishes)
+	resource.MergeField(q.Row, e, &resource.Field[intent.Entry]{
+		Name: name, Alias: Present, Owner: model.OwnedByIntent, Class: model.InPlace, Permit: e.Permit,
+		Proxmox: value(exists), NetBox: value(!e.Purged()), Push: func(intent.Entry, string) error { return push() },
+	}, name)
+	if last := len(q.Steps) - 1; len(q.Wishes) > from && q.Wishes[from].Revert && last >= 0 && q.Steps[last].Part == name {
+		change := &q.Steps[last].Changes[0]
+		change.Note = cmp.Or(change.Note, q.Wishes[from].Reason)
+	}
+}
+
+func (q *Queue) makeOrRemove(it Item) error {
+	if it.Purged() {
+		request, err := it.Remove()
+		if err == nil {
+			q.add(it, request, model.ActionDelete, nil)
+		}
+		return err
+	}
+	params, wishes := proxmox.Params{}, []resource.Wish(nil)
+	for _, a := range q.attributes(it.Entry) {
+		value, err := a.value()
+		if err != nil {
+			return err
+		}
+		if value != "" {
+			wish := resource.Wish{FieldChange: model.FieldChange{Name: a.name(), New: a.shown()}, Value: model.Agreed("", a.want().Text)}
+			params[a.Key], wishes = value, append(wishes, wish)
+		}
+	}
+	request, err := it.Create(params)
+	if err == nil {
+		q.add(it, request, map[bool]model.Action{false: model.ActionCreate, true: model.ActionDownload}[request.Kind == Download], wishes)
+	}
+	return err
+}
+
+func (q *Queue) update(it Item) {
+	from := len(q.Wishes)
+	params := q.Attributes(it.Entry, it.Have, it.Refuses)
+	if len(params) == 0 {
+		return
+	}
+	if request, err := it.Update(params); err != nil {
+		q.HoldFor(it.Field(), err)
+	} else {
+		q.add(it, request, model.ActionUpdate, slices.Clone(q.Wishes[from:]))
+	}
+}
+
+func (q *Queue) add(it Item, request Request, action model.Action, wishes []resource.Wish) {
+	s := Step{Request: request, Part: it.Field(), Sent: wishes}
+	change := model.Change{Action: action, Part: it.String(), Note: request.Note}
+	goal := []string{request.Kind, s.Part, recipe(it.Entry)}
+	for _, w := range wishes {
+		w.Name, goal = w.Name[len(s.Part)+1:], append(goal, w.Name, w.Value.NetBox)
+		change.Fields = append(change.Fields, w.FieldChange)
+	}
+	if s.Goal, s.Changes = model.Hash(goal...), []model.Change{change}; action == model.ActionDelete {
+		s.removes = it.Thing
+	} else {
+		s.makes, s.needs = it.Thing, it.Needs
+	}
+	q.Steps = append(q.Steps, s)
+}
+
+// attribute is one attribute of an entry, on both sides.
+type attribute struct {
+	*intent.Option
+	entry intent.Entry
+	queue *Queue
+	have  proxmox.Config
+}
+
+// attributes lists those that the entry has, and that Proxmox keeps. An absent one is not owned.
+func (q *Queue) attributes(e intent.Entry) []attribute {
+	var found []attribute
+	for i, option := range e.Attributes {
+		if _, there := e.Values[option.Path]; there && !option.IsDirective() {
+			found = append(found, attribute{Option: &e.Attributes[i], entry: e, queue: q})
+		}
+	}
+	return found
+}
+
+func (a attribute) name() string { return a.entry.Field() + "." + a.Path }
+
+func (a attribute) isSecret() bool { return a.Type == intent.SecretName }
+
+// want is NetBox's side of the merge.
+func (a attribute) want() model.Value {
+	if a.isSecret() {
+		return model.Text(a.queue.SecretMark(a.name(), a.entry.Values[a.Path]))
+	}
+	return model.Text(a.Normal(a.entry.Text(a.Path)))
+}
+
+// has is Proxmox's side. It never gives a secret back, so that cannot drift.
+func (a attribute) has() model.Value {
+	if a.isSecret() {
+		return model.Text("set")
+	}
+	return model.Text(a.Normal(cmp.Or(a.have[a.Key], a.Default)))
+}
+
+func (a attribute) shown() string {
+	if a.isSecret() {
+		return "[hidden]"
+	}
+	return a.want().Text
+}
+
+// value is what Proxmox is sent.
+func (a attribute) value() (string, error) {
+	if !a.isSecret() {
+		return a.want().Text, nil
+	}
+	secret, err := a.queue.Pass.Secret(a.entry.Values[a.Path])
+	return secret.Reveal(), err
+}
+
+// ErrFixed is why an attribute that only a create can set is held.
+var ErrFixed = errors.New("it is fixed when this is created; set it back, or purge this and declare it again")
+
+// Attributes merges those of an entry whose thing exists. It returns the ones
+// that are to change, with "" for one that goes.
+func (q *Queue) Attributes(e intent.Entry, have proxmox.Config, refuses func(attribute, value string) error) proxmox.Params {
+	params := proxmox.Params{}
+	for _, a := range q.attributes(e) {
+		a.have, q.owned[a.name()] = have, true
+		value, err := a.value()
+		if err != nil {
+			q.HoldFor(a.name(), err)
+			continue
+		}
+		f := resource.Field[attribute]{
+			Name: a.name(), Owner: model.OwnedByIntent, Class: a.Class, Permit: e.Permit, Traits: resource.Rewritten,
+			Proxmox: attribute.has, NetBox: attribute.want,
+			Push: func(a attribute, _ string) (err error) {
+				if a.Class == model.Immutable {
+					return ErrFixed
+				} else if refuses != nil {
+					err = refuses(a.Path, value)
+				}
+				if err == nil {
+					params[a.Key] = value
+				}
+				return err
+			},
+		}
+		if a.isSecret() {
+			f.Traits |= resource.Secret
+		}
+		resource.MergeField(q.Row, a, &f, f.Name)
+	}
+	return params
+}

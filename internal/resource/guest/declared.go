@@ -1,0 +1,120 @@
+package guest
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/resource"
+	"pvebox/internal/resource/declared"
+	"pvebox/internal/resource/intent"
+)
+
+// This file ties a guest to what nodes and clusters declare: it waits for what
+// it needs of that, and may declare a config drive itself.
+
+// driveBase starts the names of a config drive's baselines.
+var driveBase = resource.IntentPrefix + intent.GuestConfigDrive.Key
+
+// configDriveSteps puts the VM's config drive on its node, or purges it.
+func (g *guest) configDriveSteps() []step {
+	if g.intent.ConfigDrive == nil {
+		return nil
+	}
+	q := declared.NewQueue(g.Object, g.pve.Node)
+	from, missing := len(g.Wishes), len(g.Pass.Missing)
+	for _, e := range g.intent.ConfigDrive {
+		q.File(e, nil)
+	}
+	if g.Wishes = g.Wishes[:from]; len(q.Steps) > 0 {
+		// The upload is the guest's first request, so its later ones need not wait.
+		g.Pass.Missing = g.Pass.Missing[:missing]
+	}
+	var steps []step
+	for _, wanted := range q.Steps {
+		s := g.newStep(taskUpload, "", nil)
+		if wanted.Kind == declared.Delete {
+			s.task.Kind = taskDiscard
+		}
+		s.risk, s.task.Target, s.change, s.send, s.prepare = 0, wanted.Goal, wanted.Changes[0], wanted.Send, wanted.Prepare
+		steps = append(steps, s)
+	}
+	return steps
+}
+
+// awaitsDeclared holds the guest if one of some names is that of a thing which is
+// declared, but not there yet. A file may be named in any way that a source can.
+func (g *guest) awaitsDeclared(node string, named needs) bool {
+	thing, waits := g.Pass.Awaited(node, func(t resource.Thing) bool {
+		return slices.ContainsFunc(named[t.Kind], func(name string) bool {
+			file := path.Base(t.Name)
+			return name == t.Name || t.Kind == resource.ThingFile && (name == file || name == strings.TrimSuffix(file, path.Ext(file)) || isRelease(file, name))
+		})
+	})
+	if waits {
+		g.Hold(model.Waiting, "", "for "+thing.String())
+	}
+	return waits
+}
+
+// needs lists names by the kind of thing that they may stand for.
+type needs map[string][]string
+
+func (n needs) add(kind string, names ...string) { n[kind] = append(n[kind], names...) }
+
+// volume adds a file or disk, and its storage.
+func (n needs) volume(name string) {
+	n.add(resource.ThingFile, name)
+	if storage, _, isVolume := strings.Cut(name, ":"); isVolume {
+		n.add(resource.ThingStorage, storage)
+	}
+}
+
+// buildNeeds are all that a staged row names.
+func (g *guest) buildNeeds(s source) needs {
+	n := needs{}
+	n.add(resource.ThingPool, g.vm.Custom[netbox.FieldPool])
+	if s.way != byClone {
+		n.volume(s.name)
+	}
+	for _, e := range g.intent.ConfigDrive {
+		n.add(resource.ThingStorage, e.Values["storage"])
+	}
+	for _, setting := range g.intent.Settings {
+		if setting.Name == "storage" || strings.HasSuffix(setting.Name, ".storage") {
+			n.add(resource.ThingStorage, setting.Value)
+		} else if strings.HasSuffix(setting.Name, ".iso") && !setting.IsDirective() {
+			n.volume(setting.Value)
+		}
+	}
+	for _, disk := range g.vm.Disks {
+		n.add(resource.ThingStorage, model.Clean(disk.Custom[netbox.FieldStorage]))
+	}
+	usual := cmp.Or(g.intent.Text("bridge"), "vmbr0")
+	for _, port := range g.vm.Ports {
+		n.add(resource.ThingBridge, cmp.Or(model.Clean(port.Custom[netbox.FieldBridge]), usual))
+	}
+	if len(g.vm.Ports) == 0 {
+		n.add(resource.ThingBridge, usual)
+	}
+	return n
+}
+
+// editNeeds are all that the next edit newly names.
+func (g *guest) editNeeds() needs {
+	n, e := needs{}, &g.edit
+	if e.repool {
+		n.add(resource.ThingPool, e.pool)
+	}
+	for _, key := range e.keys() {
+		if nicSlot.MatchString(key) {
+			n.add(resource.ThingBridge, e.props(e.config, key, "").Get("bridge"))
+		} else if key != "description" {
+			n.volume(declared.Volumes(e.config[key])[0])
+		}
+	}
+	return n
+}
