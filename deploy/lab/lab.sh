@@ -16,6 +16,7 @@ Usage: lab.sh COMMAND
 Variables:
 
   PVEBOX_LAB_NAME      a separate lab, whose file is .lab/NAME.env
+  PVEBOX_LAB_WORKER    0 leaves out the worker: no webhooks, and far less load
   PVEBOX_LAB_PORT      NetBox's port (default 8480; a free one for a named lab)
   PVEBOX_LAB_PLUGIN    0 runs NetBox without netbox-proxbox
   PVEBOX_LAB_SETTINGS  a Python file of extra NetBox settings
@@ -109,6 +110,8 @@ remembered() {
 
 # choose_options sets plugin, port and settings: as asked, or as they were.
 choose_options() {
+	worker=${PVEBOX_LAB_WORKER:-1}
+	((worker)) || stop worker
 	plugin=${PVEBOX_LAB_PLUGIN:-$(remembered plugin 1)}
 	port=${PVEBOX_LAB_PORT:-$(remembered web.port "$default_port")}
 	settings=$(remembered settings.py "")
@@ -155,9 +158,9 @@ start_lab() {
 		create_tokens
 		keep_logins
 	fi
-	running worker || start worker "$venv/bin/netbox" rqworker
+	((!worker)) || running worker || start worker "$venv/bin/netbox" rqworker
 	await web web_answers
-	await worker worker_listens
+	((!worker)) || await worker worker_listens
 	write_env
 	say "NetBox $netbox_version is at $(web_url); to use it: . $env_file"
 }
@@ -191,6 +194,7 @@ check_variables() {
 	[[ $name =~ ^[A-Za-z0-9][A-Za-z0-9_-]*$ ]] ||
 		die "PVEBOX_LAB_NAME may hold only letters, digits, - and _"
 	[[ ${PVEBOX_LAB_PLUGIN:-1} == [01] ]] || die "PVEBOX_LAB_PLUGIN must be 0 or 1"
+	[[ ${PVEBOX_LAB_WORKER:-1} == [01] ]] || die "PVEBOX_LAB_WORKER must be 0 or 1"
 	local port=${PVEBOX_LAB_PORT:-1}
 	if [[ ! $port =~ ^[1-9][0-9]{0,4}$ ]] || ((port > 65535)); then
 		die "PVEBOX_LAB_PORT must be a number from 1 to 65535"

@@ -239,3 +239,13 @@ func TestARefusedRowSpoilsOnlyItself(t *testing.T) {
 		})
 	}
 }
+
+func TestAGuestMovesToAnotherSite(t *testing.T) {
+	s := story(t, "rules: [{match: {node: pve1}, set: {site: fra1}}, {match: {node: pve2}, set: {site: ams1}}]",
+		vm(101, "web", options{"net0": "virtio=" + mac(1) + ",bridge=vmbr1,tag=30"}))
+	s.Sync()
+	s.Must(s.PVE.Migrate(101, "pve2"))
+	expectHealthy(s, s.Sync())
+	s.VM("web").Expect("site.name", "ams1", "device.name", "pve2")
+	s.NetBox.One(scene.VLANs, "site=ams1").Expect("id", s.Interface("web", "net0").Get("untagged_vlan.id"))
+}

@@ -66,6 +66,8 @@ func (s *Scene) claimLab() http.Handler {
 	s.T.Cleanup(func() { labs() <- name })
 	reset := exec.Command(filepath.Join(Root(), "deploy", "lab", "lab.sh"), "reset")
 	reset.Env = append(os.Environ(), "PVEBOX_LAB_NAME="+name)
+	// A worker would still be running the last story's jobs in the next one's database.
+	reset.Env = append(reset.Env, "PVEBOX_LAB_WORKER=0")
 	if out, err := reset.CombinedOutput(); err != nil {
 		s.T.Fatalf("reset the lab %s: %v\n%s", name, err, out)
 	}

@@ -163,6 +163,7 @@ func (n *nic) merge(inside inside) {
 		n.Next.OwnMAC = n.Next.OwnMAC && len(n.stored.MACs) == 1 // Somebody has chosen another.
 	}
 	resource.Merge(n.Row, n, nicFields[g.kind])
+	n.followSite()
 	if mac := n.wantedMAC(); n.stored.PrimaryMAC.ID == 0 && mac == macOf(g.kind, n.props) {
 		n.newMAC = cmp.Or(n.newMAC, mac)
 	}

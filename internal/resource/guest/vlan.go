@@ -166,11 +166,33 @@ func (n *nic) mirrorVLANs(text string) error {
 func (n *nic) vlan(vid int) (*netbox.Ref, error) {
 	g := n.guest
 	for _, link := range append([]netbox.VLANLink{n.stored.Untagged}, n.stored.Tagged...) {
-		if link.VID == vid && resource.IDOf(g.site) == g.vm.Site.ID {
+		if link.VID == vid && !n.leavesBehind(link) {
 			return &netbox.Ref{ID: g.Pass.ElderVLAN(link)}, nil
 		}
 	}
 	return g.Pass.VLAN(vid, resource.VLANScope{Site: g.site, Placement: g.placed.Placement})
+}
+
+// leavesBehind reports whether the guest is moving out of the site that a VLAN belongs to.
+func (n *nic) leavesBehind(link netbox.VLANLink) bool {
+	g := n.guest
+	site := resource.IDOf(g.site)
+	return link.ID != 0 && site != g.vm.Site.ID && slices.ContainsFunc(g.Pass.Rows.VLANs.Find(link.VID), func(v *netbox.VLAN) bool {
+		return v.ID == link.ID && v.Site.ID != 0 && v.Site.ID != site
+	})
+}
+
+// followSite gives the interface the same VLANs of the guest's new site. With
+// those of the old one, it would refuse every later write.
+func (n *nic) followSite() {
+	_, mirrored := n.Op.Body.Attrs["mode"]
+	if mirrored || n.stored.Mode == "q-in-q" || !n.leavesBehind(n.stored.Untagged) && !slices.ContainsFunc(n.stored.Tagged, n.leavesBehind) {
+		return
+	}
+	if err := n.mirrorVLANs(n.netboxVLANs().Text); err != nil {
+		n.guest.HoldFor(n.slot+".vlan", err)
+	}
+	n.Note = "its VLANs are those of the new site"
 }
 
 func (n *nic) pushVLANs(text string) error {
