@@ -346,3 +346,18 @@ func TestUninstallKeepsTheInventoryAndPeoplesContexts(t *testing.T) {
 	expectHealthy(s, s.Sync())
 	s.NetBox.ExpectCount(scene.VMs, "", 2)
 }
+
+func TestDoctorAndUninstallOnTheOldestNetBox(t *testing.T) {
+	o := hosting(vm(101, "web"))
+	o.NetBox.Version = "4.2"
+	s := fieldStory(t, o)
+	expectText(s, "the report", command(s, "doctor").Stdout, "NetBox 4.2", "Ready, with 0 warnings.")
+	s.Sync()
+	expectText(s, "the result", command(s, "uninstall", "--yes", "--output", "json").Stdout, `"removed": true`)
+	s.NetBox.ExpectCount("extras/custom-fields", "", 0)
+	s.Sync()
+	s.VM("web").Expect("pvebox_vmid", "101")
+
+	expect(s, "the commands", command(s, "doctor", "--pveum", "8", "--allow", "Power").Stdout, strings.Join(doctor.Setup(8, []model.Permit{model.PermitPower}), "\n")+"\n")
+	expectText(s, "the complaint", command(s, "doctor", "--pveum", "9", "--allow", "powr").Stderr, `did you mean "power"`)
+}

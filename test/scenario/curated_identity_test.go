@@ -167,3 +167,21 @@ func TestATakeoverThatRelabelsManyRowsIsHeld(t *testing.T) {
 	s.SyncWith(engine.Request{Accept: []string{held.Hash}})
 	s.VM("a").Expect("status", "offline")
 }
+
+func TestHandMadePartsKeepTheirRowsAndSpoilNoUpdate(t *testing.T) {
+	s := fieldStory(t, hosting(reporting(vm(101, "web", options{"scsi0": "local-lvm:vm-101-disk-0,size=50G", "ipconfig0": "ip=192.0.2.52/24,gw=192.0.2.1"}), "192.0.2.52/24")))
+	c := curate(s, "lab", "Proxmox")
+	web := c.vm("web", `, "memory": 1024`)
+	system, share, port := c.disk(web, "system", 50000), c.disk(web, "iSCSI share", 5000), c.port(web, "ens18", "")
+	address := c.primary(web, port, "192.0.2.52/24")
+	expectHealthy(s, s.Sync())
+	web.Again().Expect("memory", "2048", "disk", "56200", "primary_ip4.id", address.String())
+	system.Again().Expect("name", "system", "size", "51200")
+	share.Again().Expect("last_updated", share.Get("last_updated"))
+	s.NetBox.One(scene.Interfaces, "").Expect("id", port.String(), "name", "ens18", "primary_mac_address.mac_address", mac(1))
+
+	s.Must(s.PVE.Unset(101, "scsi0", "net0", "ipconfig0"))
+	s.Sync()
+	system.Again().Expect("name", "system")
+	address.Again().Expect("assigned_object_id", port.String())
+}

@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -215,4 +216,19 @@ func TestANetBoxWithHouseRulesBehindAProxyWithAPrivateCA(t *testing.T) {
 	s.VM("audited").Expect("status", "quarantine", "memory", "2048")
 	s.VM("b").Expect("primary_ip4.address", "192.0.2.2/24", "pvebox_message", "~is for printers")
 	expect(s, "the changes of the next pass", len(s.Sync().Changes), 0)
+}
+
+func TestNetBoxIsReachedThroughAForwardProxy(t *testing.T) {
+	t.Parallel()
+	s := scene.Start(t, scene.Options{StandIn: true, Proxmox: pvesim.Spec{Guests: []pvesim.Guest{vm(101, "web")}}})
+	target, err := url.Parse(s.NetBox.URL)
+	s.Must(err)
+	proxy := httptest.NewServer(httputil.NewSingleHostReverseProxy(target))
+	t.Cleanup(proxy.Close)
+	// Without the proxy, the URL leads to a server that has nothing.
+	direct := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(direct.Close)
+	cmd := exec.Command(s.Binary(), "sync", "--once", "--config", s.ConfigFile())
+	runNeighbour(s, cmd, "HTTP_PROXY="+proxy.URL, "PVEBOX_NETBOX_URL="+strings.Replace(direct.URL, "127.0.0.1", "netbox.localhost", 1))
+	s.VM("web").Expect("memory", "2048")
 }

@@ -203,7 +203,13 @@ func runNeighbour(s *scene.Scene, cmd *exec.Cmd, env ...string) []byte {
 func TestTakingOverFromTheRealNetboxPVESync(t *testing.T) {
 	program := neighbour(t, "nbpxsync")
 	t.Parallel()
-	s := scene.Start(t, oldEstate())
+	o := oldEstate()
+	for _, g := range o.Proxmox.Guests {
+		if g.Kind != pvesim.LXC {
+			g.Config["sockets"] = "1" // The web interface always sets it, and the program counts on that.
+		}
+	}
+	s := scene.Start(t, o)
 	c := curate(s, "lab", "Proxmox")
 	c.device("pve1", "fra1", `, "cluster": %s`, c.cluster)
 	for _, name := range []string{"autostart", "replicated", "ha"} {
