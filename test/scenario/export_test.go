@@ -31,6 +31,9 @@ type exported struct {
 		Name, Bridge, MAC, VLAN, IP, IP6 string
 		MTU                              *int
 		Enabled                          bool
+		// These are a node's.
+		Type, CIDR string
+		Members    []string
 	}
 	Disks []struct {
 		Name, Storage string
@@ -208,4 +211,67 @@ func TestExportNamesWhatATokenCannotSet(t *testing.T) {
 	s.AsRoot()
 	expect(s, "as root", len(needRoot()), 0)
 	s.Sync()
+}
+
+func furnishedNode(more ...pvesim.Interface) []pvesim.Node {
+	return []pvesim.Node{{Name: "pve1", Interfaces: append([]pvesim.Interface{
+		{Name: "eno1", Type: "eth"}, {Name: "eno2", Type: "eth"}, {Name: "eno3", Type: "eth"},
+		{Name: "vmbr0", Type: "bridge", Options: options{"bridge_ports": "eno1", "cidr": "10.255.0.1/24", "gateway": "10.255.0.254", "autostart": "1"}},
+	}, more...)}}
+}
+
+func TestExportedIntentRebuildsANodeAndTheClustersResources(t *testing.T) {
+	t.Parallel()
+	old := pvesim.Spec{Pools: []pvesim.Pool{{ID: "shop", Comment: "Front ends"}}, Nodes: furnishedNode(
+		pvesim.Interface{Name: "bond0", Type: "bond", Options: options{"slaves": "eno2 eno3", "bond_mode": "802.3ad", "bond_xmit_hash_policy": "layer2+3", "autostart": "1"}},
+		pvesim.Interface{Name: "vmbr2", Type: "bridge", Options: options{"bridge_ports": "bond0", "bridge_vlan_aware": "1", "cidr": "198.51.100.2/24", "autostart": "1"}},
+	)}
+	old.Nodes[0].DNS = options{"search": "example.org", "dns1": "192.0.2.53", "dns2": "192.0.2.54"}
+	s := scene.Start(t, scene.Options{
+		Proxmox: old, Others: []pvesim.Spec{{Cluster: "new", Nodes: furnishedNode()}}, Cluster: []string{"name: old, dry_run: true", "name: new"},
+		Config: allow("node", "node-network", "storage", "access") + "\nsecrets_dir: " + t.TempDir(),
+	})
+	for _, call := range []struct {
+		method, path string
+		params       options
+	}{
+		{"POST", "/storage", options{"storage": "nas", "type": "nfs", "server": "nas.example.net", "export": "/pve", "content": "iso,backup", "prune-backups": "keep-last=3"}},
+		{"POST", "/access/users", options{"userid": "ops@pve", "comment": "On call", "enable": "0"}},
+		{"POST", "/access/users/ops@pve/token/ci", options{"privsep": "0"}},
+		{"PUT", "/access/acl", options{"path": "/pool/shop", "tokens": "ops@pve!ci", "roles": "PVEVMUser", "propagate": "0"}},
+	} {
+		_, err := s.PVE.Do(call.method, call.path, call.params)
+		s.Must(err)
+	}
+	want := exportOf(s, "--cluster old")
+	cluster, node := want[0], want[1]
+	expectText(s, "the gaps", fmt.Sprint(cluster.Gaps), "storage.nas.prune-backups", "users.ops@pve.password", "tokens.ops@pve!ci.secret")
+
+	runExpecting(s, 0, "sync --once --cluster new")
+	nb, device := s.NetBox, s.NetBox.One(scene.Devices, "")
+	nb.Tag(nb.Patch(nb.One(scene.Clusters, ""), `{"custom_fields": {"pvebox_resources": %s}}`, cluster.Resources), model.TagManaged)
+	nb.Tag(s.Intend(device, asJSON(s, node.Context)), model.TagManaged)
+	for _, port := range node.Interfaces {
+		if len(nb.List(scene.DevicePorts, "name="+port.Name)) > 0 {
+			continue
+		}
+		row := nb.Post(scene.DevicePorts, `{"device": %s, "name": %q, "type": %q}`, device, port.Name, port.Type)
+		for _, member := range port.Members {
+			nb.Patch(nb.One(scene.DevicePorts, "name="+member), `{%q: %s}`, port.Type, row)
+		}
+		if port.CIDR != "" {
+			s.Assign(row, port.CIDR)
+		}
+	}
+	runExpecting(s, 0, "sync --once --cluster new")
+	device.Again().Expect("pvebox_sync", "synced")
+	nb.One(scene.Clusters, "").Expect("pvebox_sync", "synced")
+
+	before, after := s.PVE.Node("pve1"), s.Clusters[1].Node("pve1")
+	got := exportOf(s, "--cluster new")
+	if diff := cmp.Diff(before.DNS, after.DNS) + cmp.Diff(node, got[1]) + cmp.Diff(string(cluster.Resources), string(got[0].Resources)); diff != "" {
+		t.Errorf("-old +new:\n%s", diff)
+	}
+	expect(s, "the bond", after.Network["bond0"]["slaves"]+" "+after.Network["bond0"]["bond_mode"], "eno2 eno3 802.3ad")
+	expect(s, "the storage", s.Clusters[1].Storage("nas").Options["export"], "/pve")
 }

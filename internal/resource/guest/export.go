@@ -83,7 +83,7 @@ func (e *export) options() {
 			continue
 		}
 		name := strings.TrimSuffix(o.Target()+"."+o.Part, ".")
-		e.keys[o.Setting.Name], e.said[name] = raw, true
+		e.keys[o.Name], e.said[name] = raw, true
 		if e.needsRoot(o, value.Text) && e.Pass.Proxmox.Identity != "root@pam" {
 			e.out.Lacks(name, "only a login as root@pam can set it")
 		}
