@@ -24,7 +24,7 @@ func VRF(p *resource.Pass, traits model.Traits, addr netip.Addr) *netbox.Ref {
 }
 
 // award meets a claim with the address's row, moved or new, unless another has it.
-func (b *Book) award(c claim, won map[place]*Holder) {
+func (b *Book) award(c claim, won map[place]*Port) {
 	h, addr := c.port.holder, c.address.Addr()
 	if !resource.Usable(c.port.Ref) {
 		return
@@ -35,7 +35,7 @@ func (b *Book) award(c claim, won map[place]*Holder) {
 		h.Object.Remark(c.port.Name, fmt.Sprintf("%s is also used here, but stays on %s", addr, holder))
 	}
 	if winner := won[at]; winner != nil {
-		clash(winner.Row.Ref().Name)
+		clash(winner.String())
 		return
 	}
 	rows := slices.DeleteFunc(slices.Clone(b.pass.Rows.Addresses.Find(addr)), func(row *netbox.Address) bool { return row.VRF.ID != at.vrf })
@@ -62,10 +62,16 @@ func (b *Book) award(c claim, won map[place]*Holder) {
 		b.take(held, rows[i])
 	}
 	held.assign()
-	won[at], h.held = h, append(h.held, held)
+	won[at], h.held = c.port, append(h.held, held)
 }
 
-func holderOf(row *netbox.Address) string {
+// String names the port as it is called once the pass is done, so that the next pass names it alike.
+func (p *Port) String() string { return fmt.Sprintf("%s (%s)", p.holder.Object.Name, p.Ref.Name) }
+
+func (b *Book) holderOf(row *netbox.Address) string {
+	if port := b.ports[row.ID]; port != nil {
+		return port.String()
+	}
 	if row.Port == nil {
 		return "another object"
 	}
@@ -123,6 +129,25 @@ func (h *holding) confirm(c claim, placed bool) {
 	if h.row.Old.Created {
 		h.address = c.address
 		h.setMask()
+	}
+}
+
+// rehome moves a row that pvebox made in the global table to the VRF that the
+// rules have given it since, unless that has a row for the address.
+func (b *Book) rehome(held *holding, won map[place]*Port) {
+	if held.row == nil || !held.row.Old.Created || held.stored.VRF.ID != 0 {
+		return
+	}
+	addr := held.address.Addr()
+	vrf := VRF(b.pass, held.port.holder.Traits, addr)
+	if vrf == nil {
+		return
+	}
+	at := place{vrf.ID, addr}
+	if won[at] == nil && !slices.ContainsFunc(b.pass.Rows.Addresses.Find(addr), func(row *netbox.Address) bool { return row.VRF.ID == vrf.ID }) {
+		held.row.Set("vrf", netbox.To(vrf))
+		held.row.Changed("vrf", "", vrf.Name)
+		won[at] = held.port
 	}
 }
 
