@@ -106,7 +106,7 @@ func (h *holding) start(stored *netbox.Address) {
 	} else {
 		h.row = o.NewRow(netbox.Addresses, netbox.StageAddresses, &stored.Row, stored.State, "")
 	}
-	h.row.Part, h.row.Op.Parent = "address "+h.address.String(), h.port.holder.Row.Ref()
+	h.row.Part, h.row.Op.Parent = "address "+h.address.String(), h.port.holder.Ref()
 }
 
 func (h *holding) assign() {
