@@ -33,15 +33,47 @@ type Run struct {
 // only itself and what depends on it. An error means that the outcome of some
 // write is not known, so nothing more was sent.
 func (c *Client) Apply(ctx context.Context, run Run, ops []*Op) error {
-	for _, group := range schedule(ops) {
-		ready := slices.DeleteFunc(group, func(op *Op) bool {
-			return op.Result != NotSent || slices.ContainsFunc(op.Needs(), func(need *Op) bool { return need.Result != Done })
-		})
-		if err := c.applyGroup(ctx, run, ready); err != nil {
+	groups := schedule(ops)
+	disks, addresses := overlap(groups)
+	for i, group := range groups {
+		var err error
+		switch i {
+		case disks:
+		case addresses:
+			err = c.applySideBySide(ctx, run, ready(groups[disks]), ready(group))
+		default:
+			err = c.applyGroup(ctx, run, ready(group))
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// ready keeps the ops that are still to be sent, and have all that they need.
+func ready(ops []*Op) []*Op {
+	return slices.DeleteFunc(ops, func(op *Op) bool {
+		return op.Result != NotSent || slices.ContainsFunc(op.Needs(), func(need *Op) bool { return need.Result != Done })
+	})
+}
+
+// overlap finds a large group of new disks that can wait for one of new addresses,
+// or returns -1 for both. NetBox creates addresses under one lock, so a second
+// batch of them would only wait; and they lock no machine's row, as disks do.
+func overlap(groups [][]*Op) (disks, addresses int) {
+	find := func(m *Model) int {
+		return slices.IndexFunc(groups, func(ops []*Op) bool { return len(ops) > batchSize && ops[0].Model == m && ops[0].Verb == Create })
+	}
+	if disks, addresses = find(Disks), find(Addresses); disks < 0 || addresses < disks {
+		return -1, -1
+	}
+	for _, op := range slices.Concat(groups[disks+1 : addresses+1]...) {
+		if op.Model == Disks || slices.ContainsFunc(op.Needs(), func(need *Op) bool { return need.Model == Disks }) {
+			return -1, -1
+		}
+	}
+	return disks, addresses
 }
 
 // WithNeeds returns ops together with all that they depend on, each once.
@@ -108,28 +140,47 @@ func (c *Client) applyGroup(ctx context.Context, run Run, ops []*Op) error {
 		group.SetLimit(1)
 	}
 	for _, batch := range batches(ops) {
+		group.Go(func() error { return c.applyBatch(ctx, failed, run, batch) })
+	}
+	return group.Wait()
+}
+
+// applySideBySide sends two groups at once, each a batch at a time.
+func (c *Client) applySideBySide(ctx context.Context, run Run, groups ...[]*Op) error {
+	group, failed := errgroup.WithContext(ctx)
+	for _, ops := range slices.DeleteFunc(groups, func(ops []*Op) bool { return len(ops) == 0 }) {
 		group.Go(func() error {
-			select {
-			case <-run.Stop:
-				return ErrStopped
-			case <-failed.Done():
-				return context.Cause(failed)
-			default:
+			for _, batch := range batches(ops) {
+				if err := c.applyBatch(ctx, failed, run, batch); err != nil {
+					return err
+				}
 			}
-			if run.Progress != nil {
-				defer run.Progress(len(batch))
-			}
-			fresh, err := c.recheck(ctx, run.Version, batch)
-			if err != nil {
-				return err
-			}
-			if err := c.narrow(ctx, run.Version, fresh); err != nil {
-				return err
-			}
-			return c.yieldToElder(ctx, fresh)
+			return nil
 		})
 	}
 	return group.Wait()
+}
+
+// applyBatch sends a batch, unless the run has stopped or another batch has failed.
+func (c *Client) applyBatch(ctx, failed context.Context, run Run, batch []*Op) error {
+	select {
+	case <-run.Stop:
+		return ErrStopped
+	case <-failed.Done():
+		return context.Cause(failed)
+	default:
+	}
+	if run.Progress != nil {
+		defer run.Progress(len(batch))
+	}
+	fresh, err := c.recheck(ctx, run.Version, batch)
+	if err != nil {
+		return err
+	}
+	if err := c.narrow(ctx, run.Version, fresh); err != nil {
+		return err
+	}
+	return c.yieldToElder(ctx, fresh)
 }
 
 // batches cuts ops of one model and verb into requests of even size, and keeps
