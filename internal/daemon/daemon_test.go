@@ -110,18 +110,18 @@ func TestStopAsksFirstAndCutsWithin30Seconds(t *testing.T) {
 	})
 }
 
-func TestWebhookOfEitherShapeWakesOnePassForEachBurst(t *testing.T) {
+func TestWebhookOfEitherShapeWakesAtMostOnePassASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, configOf("@daily", "lab"), quiet)
 		for range 50 {
 			r.hook(`{"model":"virtualmachine","request_id":"a"}`)
 			time.Sleep(10 * time.Millisecond)
 		}
-		r.expectAfter(9500*time.Millisecond, "lab", "0s 1s")
+		r.expectAfter(9500*time.Millisecond, "lab", "0s 100ms 1.1s")
 		r.hook(`{"object_type":"virtualization.virtualmachine","request":{"id":"b"}}`)
-		r.expectAfter(10*time.Second, "lab", "0s 1s 11s")
+		r.expectAfter(10*time.Second, "lab", "0s 100ms 1.1s 10.1s")
 		r.hook(`not JSON`)
-		r.expectAfter(10*time.Second, "lab", "0s 1s 11s 21s")
+		r.expectAfter(10*time.Second, "lab", "0s 100ms 1.1s 10.1s 20.1s")
 		if p := r.passesOf("lab"); p[0].Woken || !p[1].Woken {
 			t.Errorf("only the later passes were woken; got %v", p)
 		}
@@ -133,16 +133,16 @@ func TestOwnWritesWakeNothingEvenWhenTheEventComesFirst(t *testing.T) {
 		r := start(t, configOf("@daily", "lab"), quiet)
 		for id, body := range map[string]string{"a": `{"request_id":"a"}`, "b": `{"request":{"id":"b"}}`} {
 			r.hook(body)
-			time.Sleep(900 * time.Millisecond)
+			time.Sleep(90 * time.Millisecond)
 			r.mu.Lock()
 			r.own = append(r.own, id)
 			r.mu.Unlock()
 		}
-		r.expectAfter(8200*time.Millisecond, "lab", "0s")
+		r.expectAfter(9820*time.Millisecond, "lab", "0s")
 		r.hook(`{"request_id":"a"}`)
-		time.Sleep(500 * time.Millisecond)
+		time.Sleep(50 * time.Millisecond)
 		r.hook(`{"request_id":"person"}`)
-		r.expectAfter(time.Minute, "lab", "0s 12s")
+		r.expectAfter(time.Minute, "lab", "0s 10.2s")
 	})
 }
 

@@ -20,7 +20,9 @@ import (
 const (
 	// burstDelay lets related edits gather, and lets the reply to one of
 	// pvebox's own writes catch up with the event that the write fired.
-	burstDelay = time.Second
+	burstDelay = 100 * time.Millisecond
+	// burstRest follows a wake-up, so that a stream of edits brings one a second.
+	burstRest = time.Second - burstDelay
 	// An event holds its object three times, with the rendered config context.
 	maxWebhookBody = 4 << 20
 	// NetBox's workers send far fewer than this.
@@ -67,7 +69,7 @@ func (in *inbox) take() map[string]bool {
 	return ids
 }
 
-// run wakes at most once in burstDelay, and never for pvebox's own writes.
+// run wakes at most once a second, and never for pvebox's own writes.
 func (in *inbox) run(ctx context.Context, own func(id string) bool, wake func()) {
 	for {
 		select {
@@ -76,19 +78,28 @@ func (in *inbox) run(ctx context.Context, own func(id string) bool, wake func())
 		case <-in.arrived:
 		}
 		ids := in.take()
-		select {
-		case <-ctx.Done():
+		if !pause(ctx, burstDelay) {
 			return
-		case <-time.After(burstDelay):
 		}
 		for id := range ids {
 			if id == "" || !own(id) {
 				// The pass will also see whatever arrived during the delay.
 				in.take()
 				wake()
+				pause(ctx, burstRest)
 				break
 			}
 		}
+	}
+}
+
+// pause waits, and reports whether the context has outlasted the wait.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }
 
