@@ -51,6 +51,14 @@ func withoutChangeLog(s *scene.Scene) {
 	s.Configure("")
 }
 
+// loadedConfig is for a story that runs engines of its own.
+func loadedConfig(s *scene.Scene) *config.Config {
+	s.T.Helper()
+	cfg, err := config.Load(config.Source{Path: s.ConfigFile(), Getenv: func(string) string { return "" }})
+	s.Must(err)
+	return cfg
+}
+
 // readEverything reports whether the latest pass listed the cluster's machines in full.
 func readEverything(s *scene.Scene) bool {
 	return slices.ContainsFunc(s.Wire.Requests(), func(r scene.Request) bool {
@@ -230,8 +238,7 @@ func TestIncrementalAndFullPassesGiveTheSamePlan(t *testing.T) {
 
 func compareRounds(m *meddler, rounds int) {
 	t, ctx, now := m.T, m.T.Context(), time.Now()
-	cfg, err := config.Load(config.Source{Path: m.ConfigFile(), Getenv: func(string) string { return "" }})
-	m.Must(err)
+	cfg := loadedConfig(m.Scene)
 	start := func(resident bool) *engine.Engine {
 		return engine.New(cfg, engine.Options{Now: func() time.Time { return now }, Resident: resident, Patience: 100 * time.Millisecond})
 	}

@@ -53,9 +53,9 @@ func TestRequestsGrowWithPagesNotGuests(t *testing.T) {
 			s.Sync()
 			expectAtMost(s, "NetBox requests of the first pass", netbox(), 80+guests/4)
 
-			if result := s.Run("sync", "--once"); result.Code != 0 {
-				t.Fatalf("sync --once: %+v", result)
-			}
+			s.Wire.Clear()
+			once := engine.New(loadedConfig(s), engine.Options{})
+			expect(s, "the error of sync --once", once.Pass(t.Context(), once.Clusters()[0], engine.Request{}).Error, "")
 			s.ExpectNoWrites(model.Proxmox, model.NetBox)
 			expectAtMost(s, "NetBox requests of an unchanged sync --once", netbox(), int(bench.MaxRequests(guests)))
 			expectAtMost(s, "Proxmox requests of an unchanged sync --once", countRequests(s.Wire.Requests(), model.Proxmox), 20+2*guests)
