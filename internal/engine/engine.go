@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -103,6 +105,7 @@ func New(cfg *config.Config, o Options) *Engine {
 		e.clusters = append(e.clusters, &site{Cluster: c, netbox: e.netbox.With(nb), busy: make(chan struct{}, 1), proxmox: proxmox.New(proxmox.Options{
 			URLs: pve.URLs, Token: pve.Token, Username: pve.Username, Password: pve.Password, RootCAs: pve.RootCAs,
 			Fingerprints: pve.Fingerprints, Insecure: pve.Insecure, Timeout: pve.Timeout, Observe: nb.Observe, Now: o.Now,
+			Hidden: slices.Collect(maps.Values(c.Settings.Secrets)),
 		})})
 	}
 	return e

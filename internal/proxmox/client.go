@@ -43,6 +43,8 @@ type Options struct {
 	Token    model.Secret
 	Username string
 	Password model.Secret
+	// Hidden are the secrets that are sent to guests. No error or task may repeat one.
+	Hidden []model.Secret
 
 	RootCAs      *x509.CertPool
 	Fingerprints [][32]byte

@@ -79,6 +79,14 @@ func ended(exit string) TaskState {
 		Exit: oneLine(cmp.Or(exit, "the task ended without a status"), maxMessage)}
 }
 
+// ended hides secrets in a failure: a task may quote the command that it ran.
+func (c *Client) ended(exit string) TaskState {
+	if state := ended(exit); state.OK {
+		return state
+	}
+	return ended(c.hider(request{}, credentials{}).Replace(exit))
+}
+
 // TaskEntry is a task in a node's list.
 type TaskEntry struct {
 	UPID    UPID
@@ -102,7 +110,7 @@ func (c *Client) Task(ctx context.Context, task UPID) (TaskState, error) {
 	case says(err, noTaskPattern):
 		return TaskState{}, fmt.Errorf("%w: %s", ErrNoTask, task)
 	case status["status"] == "stopped":
-		return ended(status["exitstatus"]), nil
+		return c.ended(status["exitstatus"]), nil
 	}
 	return TaskState{}, err
 }
@@ -149,7 +157,7 @@ func (c *Client) Tasks(ctx context.Context, node string, vmid int, activeOnly bo
 	for _, e := range entries {
 		task := TaskEntry{UPID: UPID(e["upid"]), Type: e["type"], Started: unixTime(e.Int("starttime"))}
 		if status := e["status"]; e["endtime"] != "" || status != "" && !strings.EqualFold(status, "running") {
-			task.TaskState = ended(status)
+			task.TaskState = c.ended(status)
 		}
 		if !activeOnly || !task.Done {
 			tasks = append(tasks, task)
