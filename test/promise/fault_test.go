@@ -141,7 +141,7 @@ func ending(s *scene.Scene) string {
 		seen[text] = true
 		for line := range strings.SplitSeq(text, "\n") {
 			if strings.HasPrefix(line, "- ") && strings.Contains(text, "is pushing") {
-				lines = append(lines, "journal "+line)
+				lines = append(lines, "journal "+strings.ReplaceAll(line, s.Dir, ""))
 			}
 		}
 	}
@@ -194,8 +194,9 @@ func (tr trial) run(t *testing.T, st story, want string, struck *atomic.Int64) {
 					break
 				}
 			}
-			recoverFrom(s)
-			expectLines(s, "after "+next.name+", the ending", ending(s), want)
+			if recoverFrom(s); st.excused == nil || !st.excused(s) {
+				expectLines(s, "after "+next.name+", the ending", ending(s), want)
+			}
 		})
 	}
 }

@@ -1,6 +1,11 @@
 package promise
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"pvebox/internal/lab/nbsim"
@@ -15,6 +20,8 @@ type story struct {
 	options func() scene.Options
 	// before is all that happens before the sync, and check what must hold after it.
 	before, check func(*scene.Scene)
+	// excused, if set, reports whether a disturbed sync has ended in the one other way that is right.
+	excused func(*scene.Scene) bool
 }
 
 func (st story) start(t *testing.T) *scene.Scene {
@@ -188,4 +195,46 @@ var destroy = story{
 	},
 }
 
-var stories = []story{firstMirror, firstMirrorOfOld, takeover, churn, change, clone, fromImage, newContainer, migrate, restart, destroy}
+var network = story{
+	name: "network apply", options: with(func() pvesim.Spec { return oneNode() }),
+	before: func(s *scene.Scene) {
+		s.Sync()
+		device := s.NetBox.Tag(s.NetBox.One(scene.Devices, ""), model.TagManaged)
+		s.Sync()
+		s.Assign(s.NetBox.Post(scene.DevicePorts, `{"device": %s, "name": "vmbr2", "type": "bridge"}`, device), "198.51.100.1/24")
+		s.NetBox.Patch(s.NetBox.One(scene.DevicePorts, "name=vmbr1"), `{"mtu": 1400}`)
+	},
+	check: func(s *scene.Scene) {
+		node := s.PVE.Node("pve1")
+		expect(s, "the network", node.Network["vmbr2"]["cidr"]+" "+node.Network["vmbr1"]["mtu"], "198.51.100.1/24 1400")
+		expect(s, "the reloads", node.Reloads, 1)
+	},
+}
+
+func tokenFile(s *scene.Scene) string {
+	text, _ := os.ReadFile(filepath.Join(s.Dir, "tokens", "lab", "ops@pve!ci")) // A missing file holds nothing.
+	return strings.TrimSpace(string(text))
+}
+
+var token = story{
+	name: "token create", options: with(func() pvesim.Spec { return oneNode() }),
+	before: func(s *scene.Scene) {
+		s.Configure(fmt.Sprintf("%s\nsecrets_dir: %q", allowAll, filepath.Join(s.Dir, "tokens")))
+		s.Sync()
+		s.NetBox.Patch(s.NetBox.Tag(s.NetBox.One(scene.Clusters, ""), model.TagManaged),
+			`{"custom_fields": {"pvebox_resources": {"users": [{"userid": "ops@pve"}], "tokens": [{"userid": "ops@pve", "tokenid": "ci"}]}}}`)
+	},
+	check: func(s *scene.Scene) { expect(s, "whether the secret was saved", tokenFile(s) != "", true) },
+	// Proxmox shows a secret once. If that reply is lost, the row must say so.
+	excused: func(s *scene.Scene) bool {
+		if tokenFile(s) != "" {
+			return false
+		}
+		s.NetBox.One(scene.Clusters, "").Expect("pvebox_sync", "failed", "pvebox_message", "~the token was made, but its secret is not in")
+		sent := slices.DeleteFunc(s.PVE.Writes(), func(r pvesim.Request) bool { return !strings.Contains(r.Path, "/token/") })
+		expect(s, "the requests for the token", len(sent), 1)
+		return true
+	},
+}
+
+var stories = []story{firstMirror, firstMirrorOfOld, takeover, churn, change, clone, fromImage, newContainer, migrate, restart, destroy, network, token}

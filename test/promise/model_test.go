@@ -1,0 +1,270 @@
+package promise
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"pvebox/internal/engine"
+	"pvebox/internal/lab/pvesim"
+	"pvebox/internal/lab/scene"
+	"pvebox/internal/model"
+)
+
+// cell is the model of one field of one guest. It shares no code with the product.
+type cell struct {
+	pve, nb string
+	// agreed is the last value that both had. lost is true if both left it
+	// in the first pass with the tag, when nothing may be overwritten.
+	agreed string
+	lost   bool
+}
+
+// pass applies the table of docs/safety.md.
+func (c *cell) pass(tagged, first bool, policy string) {
+	if first {
+		policy = "adopt"
+	}
+	switch edited, drifted := c.nb != c.agreed, c.pve != c.agreed; {
+	case c.pve == c.nb || !tagged:
+		c.nb = c.pve
+	case c.lost:
+		return
+	case !drifted || policy == "revert":
+		c.pve = c.nb
+	case !edited && policy == "adopt":
+		c.nb = c.pve
+	default:
+		c.lost = first
+		return
+	}
+	c.agreed, c.lost = c.pve, false
+}
+
+// knob is a field as a person finds it on each side.
+type knob struct {
+	name   string
+	values []string
+	// row is the guest's row, or its interface's.
+	onPort bool
+	path   string
+	patch  string
+	get    func(options) string
+	set    func(g pvesim.GuestState, value string) options
+}
+
+func option(key string) (get func(options) string, set func(pvesim.GuestState, string) options) {
+	return func(config options) string { return config[key] }, func(_ pvesim.GuestState, value string) options { return options{key: value} }
+}
+
+func knobs() []knob {
+	memory := knob{name: "memory", values: []string{"2048", "1024", "512"}, path: "memory", patch: `{"memory": %s}`}
+	memory.get, memory.set = option("memory")
+	cores := knob{name: "vcpus", values: []string{"2", "1", "4"}, path: "vcpus", patch: `{"vcpus": %s}`}
+	cores.get, cores.set = option("cores")
+	bridge := knob{name: "bridge", values: []string{"vmbr0", "vmbr1"}, onPort: true, path: "pvebox_bridge", patch: `{"custom_fields": {"pvebox_bridge": %q}}`}
+	bridge.get = func(config options) string {
+		_, rest, _ := strings.Cut(config["net0"], "bridge=")
+		return rest[:len("vmbrN")]
+	}
+	bridge.set = func(g pvesim.GuestState, value string) options {
+		return options{"net0": strings.Replace(g.Config["net0"], bridge.get(g.Config), value, 1)}
+	}
+	return []knob{memory, cores, bridge}
+}
+
+// twinned is one guest, in the model and on both sides.
+type twinned struct {
+	vmid      int
+	node      string
+	row, port scene.Row
+	cells     []cell
+	// tagged is the row's tag, and merged whether a pass has seen it.
+	tagged, merged bool
+	// note is in a field of people's.
+	note string
+}
+
+// history drives the model and the product alike.
+type history struct {
+	*scene.Scene
+	policy  string
+	knobs   []knob
+	guests  []*twinned
+	pve2Out bool
+}
+
+// rapidTB sends a scene's failures to rapid, which then shrinks the history.
+type rapidTB struct {
+	testing.TB
+	rapid *rapid.T
+}
+
+func (r rapidTB) Cleanup(f func())                  { r.rapid.Cleanup(f) }
+func (r rapidTB) Failed() bool                      { return r.rapid.Failed() }
+func (r rapidTB) Errorf(format string, args ...any) { r.rapid.Errorf(format, args...) }
+func (r rapidTB) Fatalf(format string, args ...any) { r.rapid.Fatalf(format, args...) }
+func (r rapidTB) Fatal(args ...any)                 { r.rapid.Fatal(args...) }
+
+func newHistory(t *testing.T, rt *rapid.T) *history {
+	h := &history{policy: rapid.SampledFrom([]string{"revert", "adopt", "report"}).Draw(rt, "policy"), knobs: knobs()}
+	far := container(102, "cache", options{"memory": "2048", "cores": "2"})
+	far.Node = "pve2"
+	h.Scene = scene.Start(rapidTB{t, rt}, scene.Options{
+		StandIn: true, Resident: rapid.Bool().Draw(rt, "resident"), Config: "push: {on_drift: " + h.policy + "}",
+		Proxmox: pvesim.Spec{Guests: []pvesim.Guest{vm(101, "web"), far}},
+	})
+	h.EndsUnsettled() // A history that rapid cuts short may end anywhere.
+	h.Sync()
+	for i, name := range []string{"web", "cache"} {
+		g := &twinned{vmid: 101 + i, node: fmt.Sprint("pve", i+1), row: h.VM(name), port: h.Interface(name, "net0")}
+		for _, k := range h.knobs {
+			g.cells = append(g.cells, cell{pve: k.values[0], nb: k.values[0], agreed: k.values[0]})
+		}
+		if h.guests = append(h.guests, g); rapid.Bool().Draw(rt, "tagged") {
+			h.toggle(g)
+		}
+	}
+	return h
+}
+
+func (h *history) reachable(g *twinned) bool { return !h.pve2Out || g.node != "pve2" }
+
+func (h *history) rowOf(g *twinned, k knob) scene.Row {
+	if k.onPort {
+		return g.port
+	}
+	return g.row
+}
+
+func (h *history) edit(rt *rapid.T) {
+	g := h.guests[rapid.IntRange(0, 1).Draw(rt, "guest")]
+	i := rapid.IntRange(0, len(h.knobs)-1).Draw(rt, "field")
+	k, c := h.knobs[i], &g.cells[i]
+	sides := rapid.SampledFrom([]string{"netbox", "proxmox", "netbox proxmox"}).Draw(rt, "sides")
+	if strings.Contains(sides, "netbox") {
+		c.nb = rapid.SampledFrom(k.values).Draw(rt, k.name)
+		h.NetBox.Patch(h.rowOf(g, k), k.patch, c.nb)
+	}
+	if strings.Contains(sides, "proxmox") && h.reachable(g) {
+		c.pve = rapid.SampledFrom(k.values).Draw(rt, k.name)
+		h.Must(h.PVE.Set(g.vmid, k.set(h.PVE.Guest(g.vmid), c.pve)))
+	}
+}
+
+func (h *history) toggle(g *twinned) {
+	g.tagged = !g.tagged
+	h.NetBox.Tag(g.row, map[bool]string{false: "-"}[g.tagged]+model.TagManaged)
+}
+
+func (h *history) person(rt *rapid.T) {
+	g := h.guests[rapid.IntRange(0, 1).Draw(rt, "guest")]
+	switch rapid.SampledFrom([]string{"tag", "note", "node"}).Draw(rt, "what") {
+	case "tag":
+		h.toggle(g)
+	case "note":
+		g.note += "!"
+		h.NetBox.Patch(g.row, `{"description": %q}`, g.note)
+	default:
+		h.pve2Out = !h.pve2Out
+		h.Must(h.PVE.SetNodeOnline("pve2", !h.pve2Out))
+	}
+}
+
+// outage is a pass during which one side is down, and which must change nothing.
+func (h *history) outage(rt *rapid.T) {
+	down := rapid.SampledFrom([]model.Side{model.Proxmox, model.NetBox}).Draw(rt, "down")
+	h.Wire.Intercept(func(e scene.Exchange) {
+		if e.Side == down {
+			answer(e, 500, "text/plain", "")
+		} else {
+			e.Pass()
+		}
+	})
+	defer h.Wire.Intercept(nil)
+	expect(h.Scene, "whether the pass failed", h.Once(engine.Request{}).Error != "", true)
+	h.ExpectNoWrites(model.Proxmox, model.NetBox)
+}
+
+func (h *history) pass(rt *rapid.T) {
+	h.Once(engine.Request{Woken: rapid.Bool().Draw(rt, "woken")})
+	h.checkWrites()
+	for _, g := range h.guests {
+		if !h.reachable(g) {
+			continue
+		}
+		for i := range g.cells {
+			g.cells[i].pass(g.tagged, !g.merged, h.policy)
+		}
+		g.merged = g.tagged
+	}
+	h.compare()
+}
+
+// checkWrites looks at what was sent, whatever came of it.
+func (h *history) checkWrites() {
+	for _, w := range h.Wire.Writes(model.Proxmox) {
+		if !slices.ContainsFunc(h.guests, func(g *twinned) bool { return g.tagged && strings.Contains(w.Path, "/"+strconv.Itoa(g.vmid)+"/") }) {
+			h.T.Errorf("a write for no tagged guest: %s", w)
+		}
+	}
+	for _, w := range h.Wire.Writes(model.NetBox) {
+		var rows []struct{ Description, Tenant, Serial json.RawMessage }
+		h.Must(json.Unmarshal([]byte(w.Body), &rows))
+		for _, row := range rows {
+			if row.Description != nil || row.Tenant != nil || row.Serial != nil {
+				h.T.Errorf("a write to a field of people's: %s", w)
+			}
+		}
+	}
+}
+
+func (h *history) compare() {
+	for _, g := range h.guests {
+		row, port, config := g.row.Again().Expect("description", g.note), g.port.Again(), h.PVE.Guest(g.vmid).Config
+		differs := false
+		for i, k := range h.knobs {
+			got := map[bool]scene.Row{false: row, true: port}[k.onPort].Get(k.path)
+			c := g.cells[i]
+			expect(h.Scene, fmt.Sprintf("%d's %s in Proxmox and NetBox", g.vmid, k.name), k.get(config)+" "+got, c.pve+" "+c.nb)
+			differs = differs || c.pve != c.nb
+		}
+		if status := row.Get("pvebox_sync"); h.reachable(g) && differs != (status == "conflict" || status == "drifted") {
+			h.T.Errorf("%d is %s, and whether its sides differ is %t", g.vmid, status, differs)
+		}
+	}
+}
+
+// setDefault gives one of rapid's flags a value, unless the command line has.
+func setDefault(name, value string) {
+	given := false
+	flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
+	if !given {
+		_ = flag.Set(name, value) // The values are constants.
+	}
+}
+
+func TestRandomHistoriesMatchTheModel(t *testing.T) {
+	if scene.IsReal() {
+		t.Skip("this story runs on the stand-in alone")
+	}
+	setDefault("rapid.seed", "1")
+	setDefault("rapid.nofailfile", "true")
+	setDefault("rapid.checks", map[bool]string{false: "20", true: "500"}[isLong()])
+	t.Parallel()
+	rapid.Check(t, func(rt *rapid.T) {
+		h := newHistory(t, rt)
+		rt.Repeat(map[string]func(*rapid.T){"edit": h.edit, "edit again": h.edit, "person": h.person, "outage": h.outage, "pass": h.pass, "pass again": h.pass})
+		h.pve2Out = false
+		h.Must(h.PVE.SetNodeOnline("pve2", true))
+		h.pass(rt)
+		h.pass(rt)
+		h.Quiet()
+	})
+}
