@@ -62,7 +62,7 @@ func (s *session) runDaemon(ctx context.Context, st *stage, size *Size) (err err
 	s.note(size, "daemon, unchanged", size.Resident)
 
 	// Only a worker sends webhooks.
-	if err := st.lab.script(ctx, "up"); err != nil {
+	if err := st.lab.startWorker(ctx); err != nil {
 		return err
 	}
 	if err := command(ctx, st.dir, env, s.Pvebox, "webhook", "install", "--url", d.url)(&Sample{}); err != nil {

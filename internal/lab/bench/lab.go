@@ -19,6 +19,7 @@ import (
 type lab struct {
 	checkout, name string
 	url, token     string
+	hasWorker      bool
 }
 
 func labScript(checkout string) string {
@@ -55,12 +56,13 @@ func (l *lab) reset(ctx context.Context) error {
 	return err
 }
 
-// stopWorker ends the worker of a lab that has just been started; "up" brings it back.
+// stopWorker ends the worker of a lab that has just been started.
 //
 // With a worker, NetBox 4.7 indexes each written row in a job of its own, which
 // takes several times as long as the write, and would run on into the next case.
 // Without one it does so within the request, where it is measured.
 func (l *lab) stopWorker(ctx context.Context) error {
+	l.hasWorker = false
 	pid, err := l.pid("worker")
 	if err == nil {
 		err = syscall.Kill(pid, syscall.SIGINT)
@@ -69,6 +71,11 @@ func (l *lab) stopWorker(ctx context.Context) error {
 		err = ctx.Err()
 	}
 	return err
+}
+
+func (l *lab) startWorker(ctx context.Context) error {
+	l.hasWorker = true
+	return l.script(ctx, "up")
 }
 
 // settle waits until NetBox is idle.
@@ -114,7 +121,11 @@ func (l *lab) pid(service string) (pid int, err error) {
 // cpu is the time that NetBox's web processes, worker, database and cache have used.
 func (l *lab) cpu() (time.Duration, error) {
 	var roots []int
-	for _, service := range []string{"web", "worker", "postgres", "redis"} {
+	services := []string{"web", "postgres", "redis"}
+	if l.hasWorker {
+		services = append(services, "worker")
+	}
+	for _, service := range services {
 		pid, err := l.pid(service)
 		if err != nil {
 			return 0, err
