@@ -118,7 +118,7 @@ var Storage = &Resource{
 	),
 }
 
-var expire = Option{Path: "expire", Type: Integer, Max: 1 << 40, Default: "0", Class: live, Sample: `1893456000`, Doc: "When it ends, in seconds since 1970; 0 is never"}
+var expire = Option{Path: "expire", Type: Text, Pattern: `0|[1-9][0-9]{0,11}`, Default: "0", Class: live, Sample: `1893456000`, Doc: "When it ends, in seconds since 1970; 0 is never"}
 
 // Users are accounts. Their passwords are not managed.
 var Users = &Resource{

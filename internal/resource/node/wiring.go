@@ -295,7 +295,8 @@ func (w *wiring) check() bool {
 	n := w.node
 	management := []netip.Addr{n.pve.Address}
 	for _, primary := range []netbox.AddressLink{n.device.PrimaryIP4, n.device.PrimaryIP6} {
-		if address, err := netip.ParsePrefix(primary.Address); err == nil {
+		// A primary of the other family is often just the only one that the mirror found.
+		if address, err := netip.ParsePrefix(primary.Address); err == nil && address.Addr().Is6() == n.pve.Address.Is6() {
 			management = append(management, address.Addr())
 		}
 	}
