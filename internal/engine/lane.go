@@ -50,11 +50,11 @@ func (p *pass) glance(ctx context.Context) bool {
 	var surveyErr error
 	var survey sync.WaitGroup
 	survey.Go(func() { e.Proxmox, surveyErr = p.site.proxmox.Survey(ctx) })
-	recalled := p.recall(ctx)
+	recalled := p.recall(ctx, p.memory.watch.Hasty())
 	if survey.Wait(); !recalled {
 		return false
 	}
-	// The refresh has moved the watch on, so it alone knows which facts are outdated.
+	// The refresh may have moved the watch on, and then it alone knows which facts are outdated.
 	p.memory.facts = e.Rows.Keep()
 	if surveyErr != nil || !e.Proxmox.Quorate || p.findCluster() != nil || !p.recalledCluster() {
 		return false

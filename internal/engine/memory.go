@@ -83,7 +83,7 @@ func (p *pass) startNetBox(ctx context.Context) (err error) {
 	if p.memory == nil {
 		return p.readCatalog(ctx)
 	}
-	if p.recall(ctx) {
+	if p.memory.inventory != nil && p.recall(ctx, p.memory.watch) {
 		return nil
 	}
 	p.memory.read = p.engine.options.Now()
@@ -96,12 +96,9 @@ func (p *pass) startNetBox(ctx context.Context) (err error) {
 }
 
 // recall brings the memory up to date for the pass, or else empties it.
-func (p *pass) recall(ctx context.Context) bool {
+func (p *pass) recall(ctx context.Context, watch *netbox.Watch) bool {
 	m := p.memory
-	if m.inventory == nil {
-		return false
-	}
-	since, err := p.site.netbox.Refresh(ctx, m.watch, m.catalog, m.inventory)
+	since, err := p.site.netbox.Refresh(ctx, watch, m.catalog, m.inventory)
 	if err != nil || since.Lost {
 		p.log.Debug("reading all of NetBox again", "error", err)
 		*m = memory{}

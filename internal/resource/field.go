@@ -94,7 +94,7 @@ func MergeField[T any](r *Row, t T, f *Field[T], name string) {
 	}
 	holds := len(o.Holds)
 	m.act(outcome)
-	if o.Pass.Explain == o.Key {
+	if o.Pass.Explain == o.Key && (m.Proxmox.Known || f.Class != "") {
 		m.explain(outcome, o.Holds[holds:])
 	}
 }

@@ -64,7 +64,7 @@ func (p *Pass) newVLAN(vid int, scope VLANScope, group *netbox.Ref) (*netbox.Ref
 	if group == nil && scope.Placement.Site != "" {
 		home, field = scope.Site, "site"
 	}
-	key := name
+	key := strconv.Itoa(vid)
 	if home != nil {
 		key += " in " + home.Name
 	}

@@ -69,7 +69,7 @@ func TestRequestsGrowWithPagesNotGuests(t *testing.T) {
 			s.NetBox.Patch(row, `{"comments": "edited"}`)
 			s.SyncWith(engine.Request{Woken: true})
 			expectOptions(s, 150, "description", "~edited")
-			expectAtMost(s, "NetBox requests between a webhook and the push", countRequests(beforeFirstPush(s), model.NetBox), 22)
+			expectAtMost(s, "NetBox requests between a webhook and the push", countRequests(beforeFirstPush(s), model.NetBox), 13)
 			expectAtMost(s, "Proxmox requests between a webhook and the push", countRequests(beforeFirstPush(s), model.Proxmox), 12)
 		})
 	}
