@@ -48,21 +48,22 @@ func isolate(t *testing.T) {
 func TestWrongUsageExitsWith2AndSendsNothing(t *testing.T) {
 	l := newLab(t)
 	for line, text := range map[string]string{
-		"snyc":                         "sync",
-		"sync now":                     "unknown command",
-		"sync --accept abc":            "add --once",
-		"plan --output yaml":           "text, json",
-		"plan --only web-01":           "qemu/101",
-		"plan --cluster 127.0.0.2":     `did you mean "127.0.0.1"`,
-		"plan --config /no/such.yaml":  "no such file",
-		"plan --log-level loud":        "debug, info",
-		"sync --once --timeout 5":      "is not a duration",
-		"sync --once --on-drift adpot": `did you mean "adopt"`,
-		"explain":                      "give one object",
-		"resolve db-01":                `"use"`,
-		"webhook instal":               "unknown command",
-		"webhook install --url ftp://": "--url must be",
-		"webhook install --url pvebox": "PVEBOX_WEBHOOK_SECRET is not set",
+		"snyc":                                   "sync",
+		"sync now":                               "unknown command",
+		"sync --accept abc":                      "add --once",
+		"plan --output yaml":                     "text, json",
+		"plan --only web-01":                     "qemu/101",
+		"plan --cluster 127.0.0.2":               `did you mean "127.0.0.1"`,
+		"plan --config /no/such.yaml":            "no such file",
+		"plan --log-level loud":                  "debug, info",
+		"sync --once --timeout 5":                "is not a duration",
+		"sync --once --on-drift adpot":           `did you mean "adopt"`,
+		"explain":                                "give one object",
+		"resolve db-01":                          `"use"`,
+		"webhook instal":                         "unknown command",
+		"webhook install --url pvebox --name a)": "--name may hold",
+		"webhook install --url ftp://":           "--url must be",
+		"webhook install --url pvebox":           "PVEBOX_WEBHOOK_SECRET is not set",
 	} {
 		if got := expect(t, line, outcome{code: 2, stderr: text}); got.stdout != "" {
 			t.Errorf("pvebox %s wrote to stdout: %s", line, got.stdout)

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"pvebox/internal/cli/render"
-	"pvebox/internal/config"
 	"pvebox/internal/doctor"
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
@@ -87,7 +86,7 @@ func (a *app) printSetup(f *doctorFlags) error {
 	var allow []model.Permit
 	for _, word := range f.allow {
 		if word = strings.ToLower(strings.TrimSpace(word)); !slices.Contains(known, word) {
-			return usagef("--allow: push.allow has no word %q; %s", word, config.Suggest(word, known))
+			return usagef("--allow: push.allow has no word %q; %s", word, model.Suggest(word, known))
 		}
 		allow = append(allow, model.Permit(word))
 	}

@@ -25,7 +25,7 @@ func (c choice[T]) Type() string   { return strings.Join(c.choices, "|") }
 
 func (c choice[T]) Set(text string) error {
 	if !slices.Contains(c.choices, strings.ToLower(text)) {
-		return fmt.Errorf("%s", config.Suggest(text, c.choices))
+		return fmt.Errorf("%s", model.Suggest(text, c.choices))
 	}
 	*c.value = T(strings.ToLower(text))
 	return nil

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"pvebox/internal/cli/render"
-	"pvebox/internal/config"
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
 )
@@ -73,7 +72,7 @@ func checkField(e *model.Explanation, name string) error {
 		names = append(names, field.Name)
 	}
 	if name != "" && !slices.Contains(names, name) {
-		return usagef("--field: %s has no field %q; %s", e.Key, name, config.Suggest(name, names))
+		return usagef("--field: %s has no field %q; %s", e.Key, name, model.Suggest(name, names))
 	}
 	return nil
 }

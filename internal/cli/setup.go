@@ -13,6 +13,7 @@ import (
 
 	"pvebox/internal/config"
 	"pvebox/internal/engine"
+	"pvebox/internal/model"
 )
 
 // defaultConfigPath is where the packages put the config file.
@@ -71,7 +72,7 @@ func pickClusters(cfg *config.Config, names []string) ([]config.Cluster, error) 
 	}
 	for _, name := range names {
 		if !among(labels, name) {
-			return nil, usagef("--cluster: the config has no cluster %q; %s", name, config.Suggest(name, labels))
+			return nil, usagef("--cluster: the config has no cluster %q; %s", name, model.Suggest(name, labels))
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(cfg.Clusters), func(c config.Cluster) bool { return len(names) > 0 && !among(names, c.Label) }), nil

@@ -41,7 +41,7 @@ func (a *app) schemaCommand() *cobra.Command {
 			if one := all[strings.ToLower(args[0])]; one != nil {
 				return render.JSON(a.stdout, one)
 			}
-			return usagef("there is no schema %q; %s", args[0], config.Suggest(args[0], names))
+			return usagef("there is no schema %q; %s", args[0], model.Suggest(args[0], names))
 		},
 	}
 	cmd.Flags().StringVar(&key, "context-key", key, "the `key` that holds intent, if the config has context_key")

@@ -4,27 +4,32 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"pvebox/internal/cli/render"
 	"pvebox/internal/engine"
+	"pvebox/internal/netbox"
 )
 
+var daemonName = regexp.MustCompile(`^[\w.-]{0,63}$`)
+
 func (a *app) webhookCommand() *cobra.Command {
-	var address string
+	var address, name string
 	install := &cobra.Command{
 		Use:   "install --url URL",
 		Short: "Create or update the webhook and its event rule in NetBox",
 		Long: `Create or update the webhook and the event rule with which NetBox wakes the
 daemon. NetBox signs each call with PVEBOX_WEBHOOK_SECRET, so run this with the
-daemon's own config.`,
+daemon's own config. Where several daemons share a NetBox, give each a --name.`,
 		Example: "  pvebox webhook install --url http://pvebox:9841",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.installWebhook(cmd.Context(), address) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.installWebhook(cmd.Context(), address, name) },
 	}
 	install.Flags().StringVar(&address, "url", "", "the daemon's `address`, as NetBox's worker reaches it")
+	install.Flags().StringVar(&name, "name", "", "a `name` that tells this daemon's webhook from the others'")
 	cobra.CheckErr(install.MarkFlagRequired("url"))
 
 	// Without a Run of its own, cobra would answer a misspelt subcommand with exit 0.
@@ -36,10 +41,13 @@ daemon's own config.`,
 	return cmd
 }
 
-func (a *app) installWebhook(ctx context.Context, address string) error {
+func (a *app) installWebhook(ctx context.Context, address, name string) error {
 	target, err := webhookURL(address)
 	if err != nil {
 		return err
+	}
+	if !daemonName.MatchString(name) {
+		return usagef("--name may hold up to 63 letters, digits, dots, - and _")
 	}
 	cfg, err := a.loadNetBox()
 	if err != nil {
@@ -48,7 +56,7 @@ func (a *app) installWebhook(ctx context.Context, address string) error {
 	if !cfg.Daemon.WebhookSecret.IsSet() {
 		return usagef("PVEBOX_WEBHOOK_SECRET is not set; give it and the daemon one long random text, as from: openssl rand -hex 32")
 	}
-	lines, err := a.engine(cfg, engine.Options{}).InstallWebhook(ctx, target, cfg.Daemon.WebhookSecret)
+	lines, err := a.engine(cfg, engine.Options{}).InstallWebhook(ctx, netbox.Hook{Daemon: name, URL: target, Secret: cfg.Daemon.WebhookSecret})
 	a.stderr.clear()
 	for _, line := range lines {
 		fmt.Fprintln(a.stdout, render.Safe(line))

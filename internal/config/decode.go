@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"pvebox/internal/model"
 )
 
 // The YAML library parses; this file walks its tree. The library's own decoder
@@ -166,7 +168,7 @@ func (l *loader) decodeSection(n *yaml.Node, v reflect.Value, key string) {
 		if i := slices.Index(names, e.name); i >= 0 {
 			l.decode(e.value, v.FieldByIndex(fields[i].Index), e.key)
 		} else {
-			l.fail(e.key, "unknown key; %s", Suggest(e.name, names))
+			l.fail(e.key, "unknown key; %s", model.Suggest(e.name, names))
 		}
 	}
 }

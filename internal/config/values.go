@@ -27,7 +27,7 @@ func choose[T, C ~string](into *T, text []byte, choices []C) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s is not known; %s", quote(string(text)), Suggest(string(text), words(choices)))
+	return fmt.Errorf("%s is not known; %s", quote(string(text)), model.Suggest(string(text), words(choices)))
 }
 
 type (

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 )
 
@@ -56,7 +55,7 @@ func (d *daemon) pick(cluster string) ([]*worker, *refusal) {
 		}
 		labels = append(labels, w.Label)
 	}
-	return nil, &refusal{http.StatusNotFound, "there is no such cluster; " + config.Suggest(cluster, labels)}
+	return nil, &refusal{http.StatusNotFound, "there is no such cluster; " + model.Suggest(cluster, labels)}
 }
 
 func (d *daemon) servePlan(w http.ResponseWriter, r *http.Request) {

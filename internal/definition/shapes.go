@@ -10,7 +10,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"go.yaml.in/yaml/v4"
 
-	"pvebox/internal/config"
+	"pvebox/internal/model"
 )
 
 // shape is a kind of value: how it is read, and how a schema describes it.
@@ -40,7 +40,7 @@ func (o object) read(p *parser, n *yaml.Node, path string) {
 		at := slices.Index(o.names(), key.Value)
 		switch {
 		case at < 0:
-			p.fail(UnknownField, key, path, "has a field that is not known; "+config.Suggest(key.Value, o.names()))
+			p.fail(UnknownField, key, path, "has a field that is not known; "+model.Suggest(key.Value, o.names()))
 		case given[key.Value]:
 			p.fail(DuplicateField, key, join(path, o[at].name), "is given twice; remove one")
 		case !isNull(value):

@@ -153,7 +153,7 @@ func (e *netBoxExam) checkEventRules(ctx context.Context) error {
 	for _, rule := range rules {
 		switch {
 		case !rule.Enabled, slices.Contains(dangerous, rule.Name):
-		case rule.Name == netbox.WebhookName:
+		case netbox.IsOwnHook(rule.Name):
 			hooked = true
 		case slices.Contains(rule.Types, netbox.VMs.Type), slices.Contains(rule.Types, netbox.Disks.Type):
 			others = append(others, rule.Name)

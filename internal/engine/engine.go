@@ -161,6 +161,6 @@ func (e *Engine) with(ctx context.Context, label string, req Request, run func(*
 func (e *Engine) OwnRequest(requestID string) bool { return e.netbox.OwnRequest(requestID) }
 
 // InstallWebhook makes NetBox call a URL after each edit, and says what it did.
-func (e *Engine) InstallWebhook(ctx context.Context, url string, secret model.Secret) ([]string, error) {
-	return e.netbox.InstallWebhook(ctx, url, secret)
+func (e *Engine) InstallWebhook(ctx context.Context, hook netbox.Hook) ([]string, error) {
+	return e.netbox.InstallWebhook(ctx, hook)
 }

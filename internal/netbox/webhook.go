@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 
 	gonetbox "github.com/netbox-community/go-netbox/v4"
@@ -11,27 +12,45 @@ import (
 	"pvebox/internal/model"
 )
 
-// WebhookName names both the webhook and the event rule.
-const WebhookName = "pvebox"
+// Hook is the webhook that wakes one daemon.
+type Hook struct {
+	// Daemon tells it from the hooks of other daemons on the same NetBox. It may be empty.
+	Daemon string
+	URL    string
+	Secret model.Secret
+}
+
+// name is that of both the webhook and its event rule.
+func (h Hook) name() string {
+	if h.Daemon == "" {
+		return "pvebox"
+	}
+	return "pvebox (" + h.Daemon + ")"
+}
+
+var hookName = regexp.MustCompile(`^pvebox( \(.+\))?$`)
+
+// IsOwnHook reports whether a webhook or event rule has a name that pvebox gives.
+func IsOwnHook(name string) bool { return hookName.MatchString(name) }
 
 // watched are the models that can hold intent. An edit to a part is no event on its holder.
 var watched = []*Model{VMs, VMPorts, Disks, MACs, Addresses, Devices, DevicePorts, Clusters, ConfigContexts}
 
-// InstallWebhook makes NetBox call target after each edit that may be intent. It
-// can be repeated, and says what it did.
-func (c *Client) InstallWebhook(ctx context.Context, target string, secret model.Secret) ([]string, error) {
+// InstallWebhook makes NetBox call a daemon after each edit that may be intent.
+// It can be repeated, and says what it did.
+func (c *Client) InstallWebhook(ctx context.Context, h Hook) ([]string, error) {
 	status, err := c.Status(ctx)
 	if err != nil {
 		return nil, err
 	}
-	hook, err := c.upsert(ctx, Webhooks, bodyOf(gonetbox.WebhookRequest{
-		Name: WebhookName, PayloadUrl: target, Secret: new(secret.Reveal()), Description: new("Wakes pvebox after an edit"),
+	hook, err := c.upsert(ctx, Webhooks, h.name(), bodyOf(gonetbox.WebhookRequest{
+		Name: h.name(), PayloadUrl: h.URL, Secret: new(h.Secret.Reveal()), Description: new("Wakes pvebox after an edit"),
 	}))
 	if err != nil {
 		return nil, err
 	}
-	rule, err := c.upsert(ctx, EventRules, bodyOf(gonetbox.WritableEventRuleRequest{
-		Name: WebhookName, Enabled: new(true), ObjectTypes: OwnField{On: watched}.ObjectTypes(),
+	rule, err := c.upsert(ctx, EventRules, h.name(), bodyOf(gonetbox.WritableEventRuleRequest{
+		Name: h.name(), Enabled: new(true), ObjectTypes: OwnField{On: watched}.ObjectTypes(),
 		EventTypes:       []gonetbox.EventRuleEventTypesInner{"object_created", "object_updated", "object_deleted"},
 		ActionType:       gonetbox.EventRuleActionTypeValue("webhook").Ptr(),
 		ActionObjectType: Webhooks.Type,
@@ -53,7 +72,7 @@ func (c *Client) InstallWebhook(ctx context.Context, target string, secret model
 		if op.Result != Done {
 			return done, fmt.Errorf("NetBox did not save the %s: %s", op.Model.Name, op.Reason)
 		}
-		done = append(done, fmt.Sprintf("%sd the %s %q", op.Verb, op.Model.Name, WebhookName))
+		done = append(done, fmt.Sprintf("%sd the %s %q", op.Verb, op.Model.Name, h.name()))
 	}
 	if status.Workers == 0 {
 		done = append(done, "NetBox has no worker running, and sends no webhook without one: start netbox-rq")
@@ -61,10 +80,10 @@ func (c *Client) InstallWebhook(ctx context.Context, target string, secret model
 	return done, nil
 }
 
-func (c *Client) upsert(ctx context.Context, m *Model, body Body) (*Op, error) {
-	rows, err := List[Ref](ctx, c, m, url.Values{"name": {WebhookName}})
-	op := NewRow(StageShared, m, WebhookName)
-	if i := slices.IndexFunc(rows, func(r *Ref) bool { return r.Name == WebhookName }); i >= 0 {
+func (c *Client) upsert(ctx context.Context, m *Model, name string, body Body) (*Op, error) {
+	rows, err := List[Ref](ctx, c, m, url.Values{"name": {name}})
+	op := NewRow(StageShared, m, name)
+	if i := slices.IndexFunc(rows, func(r *Ref) bool { return r.Name == name }); i >= 0 {
 		op = &Op{Stage: StageShared, Verb: Patch, Model: m, Row: rows[i]}
 	}
 	op.Body = body

@@ -88,7 +88,7 @@ func (s *survey) eventRules(ctx context.Context) error {
 		Action int    `json:"action_object_id"`
 	}](ctx, s.client, netbox.EventRules, nil)
 	for _, rule := range rules {
-		if rule.Name == netbox.WebhookName {
+		if netbox.IsOwnHook(rule.Name) {
 			s.add(netbox.EventRules, rule.Ref, "")
 		} else if rule.Type == netbox.Webhooks.Type {
 			s.uses(rule.Ref, netbox.Webhooks, strconv.Itoa(rule.Action))
@@ -111,7 +111,7 @@ func (s *survey) named(ctx context.Context, m *netbox.Model, own func(string) bo
 func isProduct(name string) bool { return name == "pvebox" }
 
 func (s *survey) webhooks(ctx context.Context) error {
-	return s.named(ctx, netbox.Webhooks, isProduct, "the event rule %s calls it, and would be deleted with it")
+	return s.named(ctx, netbox.Webhooks, netbox.IsOwnHook, "the event rule %s calls it, and would be deleted with it")
 }
 
 func (s *survey) profiles(ctx context.Context) error {

@@ -294,7 +294,8 @@ func TestUninstallKeepsTheInventoryAndPeoplesContexts(t *testing.T) {
 	s.NetBox.Named(scene.Tags, "pvebox-fans")
 	notOurs := curator{Scene: s}.field("pvebox_notes", "text", "")
 	theirs := s.NetBox.Post(contexts, `{"name": "managed", "tags": ["pvebox-managed"], "data": {"backup": true}, "profile": %s}`, s.NetBox.One(profiles, "name=pvebox"))
-	for _, args := range [][]string{{"definition", "add", scene.Root() + "/examples/kernel-lab.yaml"}, {"webhook", "install", "--url", s.NetBox.URL + "/static"}} {
+	hook := []string{"webhook", "install", "--url", s.NetBox.URL + "/static"}
+	for _, args := range [][]string{{"definition", "add", scene.Root() + "/examples/kernel-lab.yaml"}, hook, append(hook, "--name", "west")} {
 		if result := command(s, args...); result.Code != 0 {
 			t.Fatalf("%v: %+v", args, result)
 		}
@@ -304,7 +305,7 @@ func TestUninstallKeepsTheInventoryAndPeoplesContexts(t *testing.T) {
 
 	shown := command(s, "uninstall")
 	s.ExpectNoWrites(model.NetBox)
-	expectText(s, "the list", shown.Stdout, "- event rule pvebox", "- config context pvebox-def-", "- custom field pvebox_state", "- choice set pvebox_sync",
+	expectText(s, "the list", shown.Stdout, "- event rule pvebox\n", "- event rule pvebox (west)", "- webhook pvebox (west)", "- config context pvebox-def-", "- custom field pvebox_state", "- choice set pvebox_sync",
 		`! tag pvebox-managed is kept: it assigns the config context "managed"`, "Nothing was removed")
 
 	// A failure halfway leaves no context without its tag, and the next run goes on.

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 )
 
@@ -99,7 +98,7 @@ func (r *reader) keys() []string {
 func (r *reader) known(section Object, path string, ignored func(string) bool) {
 	for _, key := range sortedKeys(section) {
 		if !slices.Contains(r.keys(), key) && (ignored == nil || !ignored(key)) {
-			r.fail(strings.TrimPrefix(path+"."+key, "."), "unknown key; "+config.Suggest(model.Cut(key, 64), r.keys()))
+			r.fail(strings.TrimPrefix(path+"."+key, "."), "unknown key; "+model.Suggest(model.Cut(key, 64), r.keys()))
 		}
 	}
 }
@@ -175,7 +174,7 @@ func (e *Entry) set(key string, raw json.RawMessage) (err error) {
 		for _, a := range e.Attributes {
 			names = append(names, a.Path)
 		}
-		return fmt.Errorf("unknown key; %s", config.Suggest(model.Cut(key, 64), names))
+		return fmt.Errorf("unknown key; %s", model.Suggest(model.Cut(key, 64), names))
 	case option.Type != Files:
 		e.Values[key], err = option.Read(raw)
 	case !IsNull(raw) && json.Unmarshal(raw, &e.Files) != nil:

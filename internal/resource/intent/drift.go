@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 )
 
@@ -48,7 +47,7 @@ func ParseDrift(raw json.RawMessage, path string, into map[string]model.Policy, 
 		}
 		word, err := (&Option{Type: Text, Enum: words}).Read(fields[name])
 		if known, choices := isField(name); !known && name != "default" {
-			problems = append(problems, Problem{at, "unknown field; " + config.Suggest(model.Cut(name, 64), choices)})
+			problems = append(problems, Problem{at, "unknown field; " + model.Suggest(model.Cut(name, 64), choices)})
 		} else if err != nil {
 			problems = append(problems, Problem{at, err.Error()})
 		} else if word != "" {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
 )
@@ -255,5 +254,5 @@ func unknown(parent, key string) string {
 	if parent == "" {
 		choices = slices.Concat(choices, NodeKeys, []string{"on_drift", GuestConfigDrive.Key, string(vm), string(container)})
 	}
-	return "unknown key; " + config.Suggest(model.Cut(key, 64), choices)
+	return "unknown key; " + model.Suggest(model.Cut(key, 64), choices)
 }

@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
 )
@@ -108,7 +107,7 @@ func (o *Option) word(text string) (string, error) {
 	if o.Enum != nil {
 		i := slices.IndexFunc(o.Enum, func(choice string) bool { return strings.EqualFold(choice, text) })
 		if i < 0 {
-			return "", errors.New("unknown value; " + config.Suggest(model.Cut(text, 64), o.Enum))
+			return "", errors.New("unknown value; " + model.Suggest(model.Cut(text, 64), o.Enum))
 		}
 		return o.Enum[i], nil
 	}
