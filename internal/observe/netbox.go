@@ -33,6 +33,9 @@ type NetBoxFacts struct {
 	set set
 }
 
+// Unseen begins the answer of Attachments for a row that NetBox would not tell about.
+const Unseen = "perhaps something that pvebox cannot see"
+
 // Listing is all rows of a model, or with Slug, that one.
 type Listing struct {
 	Model *netbox.Model
@@ -141,7 +144,7 @@ func (r reader) attachments(ctx context.Context, rows []RowID) (map[RowID]string
 		}
 		for _, id := range ids {
 			if found[RowID{m, id}] = attached[id]; err != nil {
-				found[RowID{m, id}] = "perhaps something that pvebox cannot see (" + err.Error() + ")"
+				found[RowID{m, id}] = Unseen + " (" + err.Error() + ")"
 			}
 		}
 	}

@@ -80,7 +80,7 @@ func Merge[T any](r *Row, t T, table []Field[T]) {
 // MergeField decides one field, under a name that may hold a slot.
 func MergeField[T any](r *Row, t T, f *Field[T], name string) {
 	o := r.Object
-	if f.Owner != model.OwnedByIntent && o.Pass.Settings.Skips(f.Name) && !(r.IsNew() && f.Name == "name") {
+	if f.Owner != model.OwnedByIntent && o.Pass.Settings.Skips(f.Name) && (!r.IsNew() || f.Name != "name") {
 		return
 	}
 	m := merging[T]{row: r, field: f, target: t, name: name, key: name}
@@ -135,7 +135,8 @@ func (m *merging[T]) read() {
 	if m.is(Gentle) && p == "" && !r.Next.Created {
 		m.Owner = model.Shared
 	}
-	m.Managed = o.Managed && f.Class != "" && !r.IsNew() && !(m.is(Refilled) && n == "")
+	refill := m.is(Refilled) && n == ""
+	m.Managed = o.Managed && f.Class != "" && !r.IsNew() && !refill
 	if !m.Managed {
 		return
 	}

@@ -105,7 +105,8 @@ func (o *Object) holdEntry(state *model.State) *netbox.Op {
 	matters := holdMatters(o.Holds)
 	noted := len(state.Noted)
 	// An object that could not be merged has no wishes to show, though they may be open.
-	if o.Merged && len(o.Wishes) == 0 && !o.Due && state.Task == nil && state.Failure == nil && len(state.Failures) == 0 && state.Build == nil {
+	known := o.Merged && !o.Partial || !state.Gone.IsZero()
+	if known && len(o.Wishes) == 0 && !o.Due && state.Task == nil && state.Failure == nil && len(state.Failures) == 0 && state.Build == nil {
 		state.Noted = slices.DeleteFunc(state.Noted, func(id string) bool {
 			return !slices.ContainsFunc(matters, func(m matter) bool { return m.id == id })
 		})

@@ -21,6 +21,8 @@ type Object struct {
 	Managed bool
 	// Merged is true once all of the object's fields have been merged in this pass.
 	Merged bool
+	// Partial is true if something that it declares could not be read.
+	Partial bool
 	// Building is true until pvebox has finished creating the object.
 	Building bool
 	// Drift has the object's own on_drift values, by field, with "default" for the rest.

@@ -5,9 +5,11 @@ package schemas
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -33,6 +35,25 @@ var Documents = []Document{
 	{"definition", "an environment definition", func(string) (*jsonschema.Schema, error) { return definition.JSONSchema(), nil }},
 }
 
+// The schemas are slow to build and never change, so a process builds each once.
+var (
+	resourcesSchema  = sync.OnceValues(func() ([]byte, error) { return json.Marshal(intent.ResourcesSchema()) })
+	resourcesChecker = sync.OnceValues(func() (*jsonschema.Resolved, error) { return intent.ResourcesSchema().Resolve(nil) })
+	contextSchemas   sync.Map // of []byte, by context keys
+)
+
+func contextSchema(keys []string) ([]byte, error) {
+	id := fmt.Sprintf("%q", keys)
+	if built, ok := contextSchemas.Load(id); ok {
+		return built.([]byte), nil
+	}
+	schema, err := json.Marshal(intent.ContextSchema(keys...))
+	if err == nil {
+		contextSchemas.Store(id, schema)
+	}
+	return schema, err
+}
+
 // PlanProfile returns the op that creates or updates the context profile, or nil.
 // People choose it for their own contexts: pvebox does not edit those.
 func PlanProfile(ctx context.Context, c *netbox.Client, v netbox.Version, keys []string) (*netbox.Op, error) {
@@ -48,7 +69,7 @@ func PlanProfile(ctx context.Context, c *netbox.Client, v netbox.Version, keys [
 	if err != nil {
 		return nil, err
 	}
-	schema, err := json.Marshal(intent.ContextSchema(keys...))
+	schema, err := contextSchema(keys)
 	if err != nil {
 		return nil, err
 	}
@@ -77,8 +98,7 @@ func PlanField(ctx context.Context, c *netbox.Client, catalog *netbox.Catalog) (
 	if err != nil {
 		return nil, err
 	}
-	schema := intent.ResourcesSchema()
-	raw, err := json.Marshal(schema)
+	raw, err := resourcesSchema()
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +109,7 @@ func PlanField(ctx context.Context, c *netbox.Client, catalog *netbox.Catalog) (
 		}
 	}
 	// NetBox checks the whole row at each write, so a value that fails would freeze its cluster's row.
-	resolved, err := schema.Resolve(nil)
+	resolved, err := resourcesChecker()
 	if err != nil || slices.ContainsFunc(catalog.Clusters, func(row *netbox.Cluster) bool {
 		var value any
 		return json.Unmarshal([]byte(row.Custom[netbox.FieldResources]), &value) == nil && resolved.Validate(value) != nil

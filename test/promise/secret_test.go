@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
@@ -62,7 +63,7 @@ func observed(s *scene.Scene) string {
 		}
 	}
 	page := httptest.NewRecorder()
-	series.Handler().ServeHTTP(page, httptest.NewRequest("GET", "/metrics", nil))
+	series.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return out.text.String() + page.Body.String()
 }
 
@@ -183,7 +184,7 @@ func TestNoCommandShowsASecret(t *testing.T) {
 	t.Parallel()
 	s := withPasswords(t)
 	s.PVE.FailNextTask("qmconfig", "echo: "+password)
-	for _, command := range []string{"doctor", "validate", "plan", "plan --output json", "explain web", "export", "sync --once", "explain web"} {
+	for _, command := range []string{"doctor", "validate", "plan", "plan --output json", "explain web", "export", "sync --once", "explain web", "sync --once"} {
 		result := s.Run(append(strings.Fields(command), "--log-level", "debug")...)
 		if result.Code > 1 || result.Stdout == "" {
 			t.Errorf("pvebox %s: exit %d: %s", command, result.Code, result.Stderr)

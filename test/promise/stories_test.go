@@ -110,7 +110,7 @@ var churn = story{
 var change = story{
 	name: "change",
 	options: with(func() pvesim.Spec {
-		return oneNode(vm(101, "web", options{"onboot": "1"}))
+		return oneNode(vm(101, "web", options{"description": "Shop"}))
 	}),
 	before: func(s *scene.Scene) {
 		s.Manage("web")
@@ -118,11 +118,11 @@ var change = story{
 		s.NetBox.Patch(s.Disk("shop", "scsi0"), `{"size": 65536}`)
 		s.NetBox.Post(scene.Disks, `{"virtual_machine": %s, "name": "scsi1", "size": 1024, "custom_fields": {"pvebox_storage": "local-lvm"}}`, row)
 		s.NetBox.Post(scene.Interfaces, `{"virtual_machine": %s, "name": "net1", "custom_fields": {"pvebox_bridge": "vmbr1"}}`, row)
-		s.Must(s.PVE.Set(101, options{"onboot": "0"}))
+		s.Must(s.PVE.Set(101, options{"description": "Drift"}))
 	},
 	check: func(s *scene.Scene) {
 		config := s.PVE.Guest(101).Config
-		expectText(s, "the config", config["name"]+config["onboot"]+config["scsi0"]+config["scsi1"]+config["net1"], "shop1", "size=64G", "size=1G", "vmbr1")
+		expectText(s, "the config", config["name"]+config["description"]+config["scsi0"]+config["scsi1"]+config["net1"], "shopShop", "size=64G", "size=1G", "vmbr1")
 		s.VM("shop").Expect("pvebox_sync", "synced")
 	},
 }

@@ -233,7 +233,7 @@ func TestWhatIsInUseIsNotPurged(t *testing.T) {
 	h.Sync()
 	h.ExpectNoWrites(model.Proxmox)
 	h.expectRow(h.cluster(), "blocked", "it has members; take them out first: qemu/101", "for the pool shop/web to be purged first",
-		"holds a volume of qemu/101", "Proxmox always has this storage", "its token ops@pve!theirs would go with it")
+		"holds a volume of qemu/101", "this storage is built into Proxmox", "its token ops@pve!theirs would go with it")
 	h.expectRow(h.device("pve1"), "blocked", "qemu/101 is on this bridge", "qemu/101 has it in a drive")
 
 	h.Must(h.PVE.Destroy(101))
@@ -392,8 +392,8 @@ func TestWhatIsNotTaggedOrNotDeclaredCostsNothing(t *testing.T) {
 	h.ExpectNoWrites(model.Proxmox)
 	expect(h.Scene, "requests to Proxmox", reads(), tagged)
 
-	h.NetBox.Tag(h.Intend(h.device("pve1"), `{"dns": {"search": "other.example.net"}, "brigdes": []}`), model.TagManaged)
+	h.NetBox.Tag(h.Intend(h.device("pve1"), `{"dns": {"search": "other.example.net"}, "bridgez": []}`), model.TagManaged)
 	h.Sync()
 	h.ExpectNoWrites(model.Proxmox)
-	h.expectRow(h.device("pve1"), "blocked", "proxmox.brigdes: unknown key", "bridges")
+	h.expectRow(h.device("pve1"), "blocked", "proxmox.bridgez: unknown key", "bridges")
 }

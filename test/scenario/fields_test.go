@@ -56,7 +56,9 @@ func holds(what string, ok func(pvesim.GuestState) bool) func(*scene.Scene, pves
 
 // nativeCases has a case for each field on a guest's rows that has a class.
 func nativeCases(kind model.Kind) map[string]fieldCase {
-	pick := func(vm, container string) string { return map[model.Kind]string{model.KindQEMU: vm, model.KindLXC: container}[kind] }
+	pick := func(vm, container string) string {
+		return map[model.Kind]string{model.KindQEMU: vm, model.KindLXC: container}[kind]
+	}
 	row := func(body string) func(*scene.Scene, string) {
 		return func(s *scene.Scene, vm string) { s.NetBox.Patch(s.VM(vm), "%s", body) }
 	}
@@ -79,7 +81,9 @@ func nativeCases(kind model.Kind) map[string]fieldCase {
 		"pool":          {edit: row(`{"custom_fields": {"pvebox_pool": "shop"}}`), check: holds("it in the pool", func(g pvesim.GuestState) bool { return g.Pool == "shop" })},
 		"tags":          {edit: func(s *scene.Scene, vm string) { s.NetBox.Tag(s.VM(vm), "gamma", "beta", "alpha") }, check: has("tags", "alpha;beta;gamma")},
 		"device": {
-			edit:  func(s *scene.Scene, vm string) { s.NetBox.Patch(s.VM(vm), `{"device": %s}`, s.NetBox.One(scene.Devices, "name=pve2")) },
+			edit: func(s *scene.Scene, vm string) {
+				s.NetBox.Patch(s.VM(vm), `{"device": %s}`, s.NetBox.One(scene.Devices, "name=pve2"))
+			},
 			check: holds("it on pve2", func(g pvesim.GuestState) bool { return g.Node == pick("pve2", "pve1") }), held: pick("", "pct migrate"),
 		},
 		"bridge":  {edit: nic(`{"custom_fields": {"pvebox_bridge": "vmbr1"}}`), check: has("net0", "bridge=vmbr1")},

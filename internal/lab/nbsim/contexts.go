@@ -129,7 +129,7 @@ func cleanContext(c *call, d *draft) *failure {
 	case !data.isObject():
 		return invalid("data", notAnObject)
 	}
-	if err := c.server.schemas.validate(c.follow(d.row, "profile").get("schema"), d.get("data")); err != nil {
+	if err := validateBySchema(c.follow(d.row, "profile").get("schema"), d.get("data")); err != nil {
 		return invalid(allFields, "Data does not conform to profile schema: %v", err)
 	}
 	return nil

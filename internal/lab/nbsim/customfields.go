@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -160,7 +161,7 @@ func (c *call) customFault(definition *row, v value) string {
 		strays := slices.ContainsFunc(v.items(), func(item value) bool { return !choiceLabels(set).has(item.text()) })
 		return faultIf(strays || !v.isList(), fmt.Sprintf("Invalid choice(s) (%s) for choice set %s.", v, set))
 	case "json":
-		if err := c.server.schemas.validate(definition.get("validation_schema"), v); err != nil {
+		if err := validateBySchema(definition.get("validation_schema"), v); err != nil {
 			return "Value does not conform to the assigned schema: " + err.Error()
 		}
 	}
@@ -341,27 +342,29 @@ func cleanChoiceSet(c *call, d *draft) *failure {
 	return nil
 }
 
-// schemaCache holds JSON Schemas, compiled.
-type schemaCache map[value]*jsonschema.Resolved
+// compiledSchemas is shared by all servers, as a test starts thousands.
+var compiledSchemas sync.Map // of *jsonschema.Resolved, by source
 
-func (cache schemaCache) compile(source value) (*jsonschema.Resolved, error) {
-	if cache[source] != nil {
-		return cache[source], nil
+func compileSchema(source value) (*jsonschema.Resolved, error) {
+	if known, ok := compiledSchemas.Load(source); ok {
+		return known.(*jsonschema.Resolved), nil
 	}
 	var schema jsonschema.Schema
 	if err := json.Unmarshal([]byte(source), &schema); err != nil {
 		return nil, err
 	}
 	resolved, err := schema.Resolve(nil)
-	cache[source] = resolved
+	if err == nil {
+		compiledSchemas.Store(source, resolved)
+	}
 	return resolved, err
 }
 
-func (cache schemaCache) validate(source, v value) error {
+func validateBySchema(source, v value) error {
 	if source.isEmpty() {
 		return nil
 	}
-	schema, err := cache.compile(source)
+	schema, err := compileSchema(source)
 	if err != nil {
 		return err
 	}
@@ -372,9 +375,9 @@ func (cache schemaCache) validate(source, v value) error {
 	return schema.Validate(instance)
 }
 
-func parseSchema(c *call, _ *field, in value) (stored, complaint value) {
+func parseSchema(_ *call, _ *field, in value) (stored, complaint value) {
 	in = in.canonical()
-	if _, err := c.server.schemas.compile(in); err != nil {
+	if _, err := compileSchema(in); err != nil {
 		return complain("Invalid JSON schema definition: %v", err)
 	}
 	return in, null

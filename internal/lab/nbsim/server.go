@@ -98,7 +98,6 @@ type Server struct {
 	last       time.Time
 	log        []Request
 	interleave func()
-	schemas    schemaCache
 }
 
 // New makes an empty NetBox to serve as an [http.Handler].
@@ -124,7 +123,6 @@ func New(options Options) (*Server, error) {
 		options:  options,
 		basePath: strings.TrimSuffix("/"+strings.Trim(options.BasePath, "/"), "/"),
 		store:    &store{schema: schema, tables: make([]table, len(schema.models))},
-		schemas:  schemaCache{},
 	}
 	s.seed()
 	return s, nil

@@ -71,7 +71,7 @@ func storageEdit(changed proxmox.Params, digest string) proxmox.Params {
 func (c *Cluster) checkUnused(id string, have proxmox.Config) error {
 	const used = "it is not purged, since it holds a volume of %s; move or remove that first"
 	if id == "local" {
-		return errors.New("Proxmox always has this storage, so it cannot be purged; set disable instead")
+		return errors.New("this storage is built into Proxmox, so it cannot be purged; set disable instead")
 	}
 	user, err := c.queue.GuestWith("", func(_, value string) bool {
 		return slices.ContainsFunc(declared.Volumes(value), func(volume string) bool { return strings.HasPrefix(volume, id+":") })

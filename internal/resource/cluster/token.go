@@ -43,7 +43,7 @@ func (c *Cluster) token(e intent.Entry) declared.Item {
 // Whatever stops pvebox then, a later pass sees from the file whether it is lost.
 func (c *Cluster) createToken(user, name string, params proxmox.Params) (declared.Request, error) {
 	if c.Pass.Settings.SecretsDir == "" {
-		return declared.Request{}, errors.New("Proxmox shows a token's secret only once, and it has nowhere to go; set secrets_dir in pvebox's config")
+		return declared.Request{}, errors.New("a token's secret is shown only once, and it has nowhere to go; set secrets_dir in pvebox's config")
 	}
 	id := user + "!" + name
 	file := c.secretFile(id)

@@ -47,6 +47,7 @@ func (q *Queue) Merge(it Item) {
 	case q.Held:
 		return
 	case it.Unread != nil:
+		q.Partial = true
 		q.Skip(it.Field(), it.Entry)
 		q.HoldFor(it.Field(), resource.Unreadable(it.Unread))
 		return

@@ -71,7 +71,9 @@ func cutKeys(keys string) (kept string, truncated bool) {
 	}
 	end := strings.LastIndexByte(keys[:keysLimit+1], '\n')
 	if end < 0 {
-		for end = keysLimit; !utf8.RuneStart(keys[end]); end-- {
+		end = keysLimit
+		for !utf8.RuneStart(keys[end]) {
+			end--
 		}
 	}
 	return strings.TrimSpace(keys[:end]), true

@@ -22,7 +22,7 @@ var fields = byKind(func(kind model.Kind) []field {
 	return []field{
 		{
 			Name: "name", Doc: "`name` or `hostname`", Owner: model.OwnedByProxmox, Class: model.InPlace,
-			Proxmox: func(g *guest) model.Value { return model.Text(nameOf(g.pve)) },
+			Proxmox: func(g *guest) model.Value { return model.Value{Text: nameOf(g.pve), Known: !g.nameWaits} },
 			NetBox:  func(g *guest) model.Value { return model.Text(g.vm.Name) },
 			Shown:   func(g *guest, _ string) string { return g.name },
 			Alike:   func(g *guest, _, _ string) bool { return !g.renamed && !g.blueprint && g.keepsName() },

@@ -43,6 +43,8 @@ type guest struct {
 	// name is what the row is called if it is renamed, which it must be if renamed is set.
 	name           string
 	renamed, parks bool
+	// nameWaits is true if the row keeps its name for this pass, whatever the guest is called.
+	nameWaits bool
 
 	intent intent.Guest
 	recipe *recipe

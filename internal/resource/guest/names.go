@@ -15,10 +15,11 @@ import (
 func (all *Guests) chooseNames(paired []*guest) {
 	leaving := map[int]*guest{}
 	for _, g := range paired {
-		if g.stored && !g.emigrant && g.mirrorsName() && !g.keepsName() {
+		if g.stored && !g.emigrant && g.mirrorsName() && !g.keepsName() && !strings.EqualFold(g.vm.Name, g.plainName()) {
 			leaving[g.vm.ID] = g
 		}
 	}
+	deferRenames(paired, leaving)
 	names := match.Names{}
 	vacated := map[string]*guest{}
 	for _, vm := range all.pass.Inventory.VMs {
@@ -29,7 +30,7 @@ func (all *Guests) chooseNames(paired []*guest) {
 		}
 	}
 	for _, g := range paired {
-		if g.pve.Config == nil || !covers(all.pass.Settings, g.pve) {
+		if g.pve.Config == nil || g.nameWaits || !covers(all.pass.Settings, g.pve) {
 			continue
 		}
 		if g.name = g.vm.Name; g.stored && g.keepsName() && (!g.emigrant || !names[strings.ToLower(g.name)]) {
@@ -43,6 +44,25 @@ func (all *Guests) chooseNames(paired []*guest) {
 		g.name, g.renamed = names.Take(g.plainName(), strconv.Itoa(g.vmid)), true
 		if holder := vacated[strings.ToLower(g.name)]; holder != nil && holder != g {
 			holder.parks = true
+		}
+	}
+}
+
+// deferRenames holds back each rename to the name of a guest that was not read.
+// That guest may have been renamed too, and a stand-in, once given, would stay.
+func deferRenames(paired []*guest, leaving map[int]*guest) {
+	var unsure []string
+	for _, g := range paired {
+		if g.stored && g.pve.Unread != "" {
+			unsure = append(unsure, g.vm.Name)
+		}
+	}
+	for i := 0; i < len(unsure); i++ {
+		for id, g := range leaving {
+			if strings.EqualFold(g.plainName(), unsure[i]) {
+				g.nameWaits, unsure = true, append(unsure, g.vm.Name)
+				delete(leaving, id)
+			}
 		}
 	}
 }

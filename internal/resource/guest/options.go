@@ -30,7 +30,7 @@ func (g *guest) mergeOptions() {
 	owned := []string{resource.IntentPrefix + "source"}
 	for _, setting := range g.intent.Settings {
 		if o := (option{setting, g}); !o.IsDirective() && !o.superseded() {
-			owned = append(owned, resource.IntentPrefix+o.Setting.Name)
+			owned = append(owned, resource.IntentPrefix+o.Name)
 			o.merge()
 		}
 	}
@@ -82,7 +82,7 @@ func (o option) merge() {
 		Name: o.Path, Owner: model.OwnedByIntent, Class: o.Class, Traits: resource.Rewritten,
 		Proxmox: option.have, Push: option.push,
 		NetBox: func(o option) model.Value { return model.Text(o.Normal(o.Value)) },
-		Alike:  func(o option, have, want string) bool { return o.Option.Alike(have, want) },
+		Alike:  func(o option, have, want string) bool { return o.Alike(have, want) },
 	}
 	if o.Unlisted {
 		f.Traits |= resource.Unlisted
@@ -90,7 +90,7 @@ func (o option) merge() {
 	if o.Type == intent.SecretName && !o.asSecret(&f) {
 		return
 	}
-	resource.MergeField(o.guest.Row, o, &f, o.Setting.Name)
+	resource.MergeField(o.guest.Row, o, &f, o.Name)
 }
 
 // makes reports whether the key makes or removes its slot, rather than editing it.
@@ -282,7 +282,7 @@ func (o option) asSecret(f *resource.Field[option]) bool {
 	g := o.guest
 	secret, err := g.Pass.Secret(o.Value)
 	if err != nil {
-		g.HoldFor(o.Setting.Name, err)
+		g.HoldFor(o.Name, err)
 		return false
 	}
 	mark := g.SecretMark(o.Setting.Name, o.Value)

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/observe"
 	"pvebox/internal/resource"
 )
 
@@ -183,11 +185,24 @@ func (b *Book) dropUnclaimed(h *Holder) {
 			case held == nil:
 			case h.Gone && !port.Removed && row.State.Origin != model.Allocated:
 				h.held = append(h.held, held)
+			case !port.Removed && !port.Deleted && b.unseen(held):
+				// Once unassigned, the row would never be looked at again.
+				h.held = append(h.held, held)
 			default:
 				held.drop()
 			}
 		}
 	}
+}
+
+// unseen reports, and remarks, that it is not known whether a row can be deleted.
+func (b *Book) unseen(held *holding) bool {
+	what := b.pass.Rows.Attachments.Find(observe.RowID{Model: netbox.Addresses, ID: held.stored.ID})
+	unseen := strings.HasPrefix(what, observe.Unseen)
+	if unseen {
+		held.port.holder.Object.Remark(held.port.Name, fmt.Sprintf("%s is no longer in use, but stays: it has %s", held.address, what))
+	}
+	return unseen
 }
 
 func (h *holding) drop() {

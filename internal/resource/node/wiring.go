@@ -170,10 +170,12 @@ func (w *wiring) join(name string, master netbox.Link) error {
 		return errNotLinux
 	}
 	iface, own := w.want[w.node.nameOf(w.node.device.Ports[i])], w.want[name]["type"]
+	fits := iface["type"] == ifaces.Bond && own == ifaces.NIC ||
+		iface["type"] == ifaces.Bridge && slices.Contains([]string{ifaces.NIC, ifaces.Bond, "vlan"}, own)
 	switch {
 	case iface == nil:
 		return fmt.Errorf("the node has no %s, and is not getting it", master.Name)
-	case !(iface["type"] == ifaces.Bond && own == ifaces.NIC || iface["type"] == ifaces.Bridge && slices.Contains([]string{ifaces.NIC, ifaces.Bond, "vlan"}, own)):
+	case !fits:
 		return errNotLinux
 	}
 	ifaces.SetMembers(iface, append(ifaces.Members(iface), name))
@@ -222,7 +224,7 @@ func (p *port) pushMTU(value string) error {
 
 func setMTU(iface model.Interface, value string) error {
 	if n, _ := strconv.Atoi(value); value != "" && (n < 1280 || n > 65520) {
-		return errors.New("Proxmox takes an MTU from 1280 to 65520; correct it on the interface's row")
+		return errors.New("the MTU that Proxmox takes is from 1280 to 65520; correct it on the interface's row")
 	}
 	ifaces.Set(iface, "mtu", value)
 	return nil
