@@ -26,6 +26,10 @@ func (n *nic) commit() {
 	}
 	g, stored := n.guest, n.stored
 	if i := slices.IndexFunc(stored.MACs, func(link netbox.MACLink) bool { return strings.EqualFold(link.MAC, n.newMAC) }); i >= 0 {
+		// It may be pvebox's, from a pass that ended before it was made primary.
+		n.Next.OwnMAC = slices.ContainsFunc(g.Pass.Rows.MACs.Find(n.newMAC), func(row *netbox.MAC) bool {
+			return row.ID == stored.MACs[i].ID && row.State.WasCreated()
+		}) || n.Next.OwnMAC && len(stored.MACs) == 1
 		n.Set("primary_mac_address", netbox.To(&netbox.Ref{ID: stored.MACs[i].ID}))
 		n.Commit()
 		return
