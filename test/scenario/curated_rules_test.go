@@ -170,6 +170,7 @@ func TestRequiredCustomFieldsAreFilledFromTheConfig(t *testing.T) {
 	s.VM("blank").Expect("custom_fields.cost_centre", "it", "primary_ip4.address", "192.0.2.2/24")
 	s.VM("filled").Expect("custom_fields.cost_centre", "dba", "memory", "2048")
 	s.Interface("new", "net0").Expect("primary_mac_address.mac_address", mac(1))
+	s.NetBox.One(scene.MACs, "mac_address="+mac(1)).Expect("custom_fields.cost_centre", "it")
 }
 
 func TestANetBoxWithHouseRulesBehindAProxyWithAPrivateCA(t *testing.T) {

@@ -260,6 +260,10 @@ func applyMACShortcut(c *call, d *draft) *failure {
 		mac.set("mac_address", str(address))
 		mac.set("assigned_object_type", str(d.model.label))
 		mac.set("assigned_object_id", num(d.id))
+		// Defaults are filled only after this check, so they do not help.
+		if fault := c.checkCustomFields(&draft{row: mac}); fault != nil {
+			return fault
+		}
 		c.commit(nil, mac, null)
 	}
 	if id := mac.get("id"); id != d.get("primary_mac_address") {

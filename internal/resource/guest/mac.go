@@ -44,7 +44,7 @@ func (n *nic) commit() {
 	}
 
 	op := n.freeMAC()
-	if n.Next.OwnMAC = op == nil; op == nil && g.Pass.Catalog.Version.HasInlineMAC() {
+	if n.Next.OwnMAC = op == nil; op == nil && canInlineMAC(g.Pass) {
 		n.Set("mac_address", netbox.Text(n.newMAC))
 		n.Commit()
 		return
@@ -57,6 +57,16 @@ func (n *nic) commit() {
 	op.Body.Set("assigned_object_type", netbox.Text(netbox.VMPorts.Type))
 	op.Body.Set("assigned_object_id", netbox.To(n.Ref()))
 	n.assignMAC(op)
+}
+
+// canInlineMAC reports whether an interface's write may create its MAC, which
+// then cannot be given any custom field.
+func canInlineMAC(p *resource.Pass) bool {
+	required := func(f *netbox.FieldDefinition) bool {
+		return f.Required && slices.Contains(f.ObjectTypes, netbox.MACs.Type)
+	}
+	return p.Catalog.Version.HasInlineMAC() && len(p.Settings.CustomFields[netbox.MACs.Type]) == 0 &&
+		!slices.ContainsFunc(p.Catalog.Fields, required)
 }
 
 // foldMACs removes second rows for the primary MAC, which an overlapping process made.
