@@ -7,6 +7,7 @@
 # FUZZ_TIME is the time for each target (default 5m), FUZZ_WORKERS the number
 # of processes (default 1). An input that fails is saved under the package's
 # testdata/fuzz, where `go test` runs it from then on: commit it with the fix.
+# Shrinking is cut short, as by default each new input may take a minute of the run.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -30,7 +31,7 @@ for wanted in "$@"; do
 		exit 2
 	fi
 	while read -r dir name; do
-		if out=$(go test "./$dir" -run '^$' -fuzz "^$name\$" -fuzztime "$time" -parallel "$workers" 2>&1 </dev/null); then
+		if out=$(go test "./$dir" -run '^$' -fuzz "^$name\$" -fuzztime "$time" -fuzzminimizetime 20x -parallel "$workers" 2>&1 </dev/null); then
 			runs=$(grep -Eo 'execs: [0-9]+' <<<"$out" | tail -n 1)
 			echo "ok    $dir $name $time ${runs#execs: } executions"
 		else

@@ -24,6 +24,9 @@ func TestUnreadableIsNotAbsent(t *testing.T) {
 	s.Quiet()
 	s.Must(s.PVE.SetNodeOnline("pve2", true))
 
+	// One hidden guest is too few for the mass-change guard, which would hold two in any case.
+	s.WithGrants(pvesim.Grant{Role: "PVEAuditor"}, pvesim.Grant{Path: "/vms/102", Role: "NoAccess"})
+	s.Quiet()
 	s.WithGrants(pvesim.Grant{Role: "PVEAuditor"}, pvesim.Grant{Path: "/vms/101", Role: "NoAccess"}, pvesim.Grant{Path: "/vms/102", Role: "NoAccess"})
 	expectText(s, "what is unread", fmt.Sprint(s.Quiet().Unread), "VM.Audit")
 	s.WithGrants(pvesim.Grant{Privileges: []string{"Sys.Audit", "VM.Audit"}})
