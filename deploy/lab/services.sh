@@ -79,8 +79,13 @@ create_lab() {
 
 write_configuration() {
 	cat >"$lab/conf/configuration.py" <<'PYTHON'
+import gc
 import os
 from pathlib import Path
+
+# By default Python spends a sixth of each request, and much of the migrations,
+# looking for garbage among Django's classes.
+gc.set_threshold(500_000, 5, 5)
 
 
 def _read(name: str) -> str:
@@ -153,12 +158,8 @@ restore() {
 	gzip -dc "$1" | logged "$lab/restore.log" postgres_client psql -X -q -1 -v ON_ERROR_STOP=1 -f - netbox
 }
 
-# Django rebuilds its model classes at each migration step, and Python would
-# spend much of the time looking for garbage among them.
 migrate() {
-	NETBOX_ROOT=$lab logged "$lab/migrate.log" "$venv/bin/python" -c \
-		'import gc, runpy, sys; gc.set_threshold(1_000_000, 5, 5); del sys.argv[0]; runpy.run_path(sys.argv[0], run_name="__main__")' \
-		"$venv/bin/netbox" migrate --no-input --skip-checks
+	NETBOX_ROOT=$lab logged "$lab/migrate.log" "$venv/bin/netbox" migrate --no-input --skip-checks
 }
 
 create_tokens() {
