@@ -5,6 +5,8 @@ LAB := deploy/lab/lab.sh
 # The real-NetBox suite empties these labs, and never the one of "make lab".
 TEST_LABS := test1 test2
 comma := ,
+# "make lint" vets. Vetting here too would analyse go-netbox a second time.
+TEST := go test -vet=off -timeout $(or $(TIMEOUT),90m) $(TEST_FLAGS)
 
 .PHONY: help build lab-tool demo test test-netbox test-long fuzz lint generate bench dist lab lab-down
 
@@ -21,16 +23,19 @@ demo: build lab-tool ## Show pvebox at work on simulators; needs only Go
 	@bin/pvebox-lab demo
 
 test: ## Run every test that needs only Go
-	go test ./...
+	$(TEST) ./...
 
 test-netbox: build ## Run the stories with the built program on a real NetBox
 	@trap 'for lab in $(TEST_LABS); do PVEBOX_LAB_NAME=$$lab $(LAB) down; done' EXIT; \
+	export PVEBOX_TEST_NETBOX=real; \
 	$(LAB) prepare && \
-	PVEBOX_TEST_NETBOX=real PVEBOX_TEST_BINARY=$(CURDIR)/bin/pvebox PVEBOX_TEST_LABS=$(subst $() ,$(comma),$(TEST_LABS)) \
-		go test -count=1 -p 1 -timeout $(or $(TIMEOUT),25m) $(TEST_FLAGS) ./test/...
+	PVEBOX_TEST_BINARY=$(CURDIR)/bin/pvebox PVEBOX_TEST_LABS=$(subst $() ,$(comma),$(TEST_LABS)) \
+		$(TEST) -count=1 -p 1 ./test/... && \
+	PVEBOX_LAB_NAME=$(firstword $(TEST_LABS)) PVEBOX_LAB_WORKER=0 $(LAB) reset && . .lab/$(firstword $(TEST_LABS)).env && \
+		$(TEST) -count=1 -run 'TestConformance/.*/real' ./internal/lab/nbsim
 
-test-long: ## The same, with the runs that take an hour
-	PVEBOX_TEST_LONG=1 $(MAKE) test-netbox TIMEOUT=3h
+test-long: ## The same, with kill -9 after every write
+	PVEBOX_TEST_LONG=1 $(MAKE) test-netbox TIMEOUT=4h
 
 fuzz: ## Fuzz every parser; FUZZ_TIME=5m for each
 	test/fuzz.sh

@@ -182,9 +182,9 @@ type trial struct {
 func (tr trial) run(t *testing.T, st story, want string, struck *atomic.Int64) {
 	t.Helper()
 	for left := tr.faults; len(left) > 0; {
-		t.Run(left[0].name, func(t *testing.T) {
-			next := left[0]
-			left = left[1:]
+		next := left[0]
+		left = left[1:]
+		t.Run(next.name, func(t *testing.T) {
 			s := st.start(t)
 			for s.Wire.Clear(); ; next, left = left[0], left[1:] {
 				if next.strike(s, tr.point) {
@@ -254,6 +254,7 @@ func TestASampleOfFaultsOnARealNetBox(t *testing.T) {
 	if !scene.IsReal() {
 		t.Skip("the stand-in gets every fault")
 	}
+	scene.Core(t)
 	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, st := range []story{firstMirror, clone} {

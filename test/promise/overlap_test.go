@@ -84,9 +84,6 @@ func TestASecondProcessRunsBeforeEachWrite(t *testing.T) {
 }
 
 func TestTwoProcessesRunSideBySide(t *testing.T) {
-	if scene.IsReal() && !isLong() {
-		t.Skip("on a real NetBox this is a long run; set PVEBOX_TEST_LONG=1")
-	}
 	t.Parallel()
 	for _, st := range overlapped {
 		t.Run(st.name, func(t *testing.T) {

@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -38,10 +37,7 @@ func TestAdoptingAWholeEstateSendsNothingToProxmox(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, sample := range samples {
-		// A real NetBox takes a minute for them all.
-		if !scene.IsReal() || i%8 == 0 || os.Getenv("PVEBOX_TEST_ALL_SAMPLES") != "" {
-			spec.Guests = append(spec.Guests, pvesim.SampleGuest(1000+i, sample))
-		}
+		spec.Guests = append(spec.Guests, pvesim.SampleGuest(1000+i, sample))
 	}
 	s := scene.Start(t, scene.Options{Proxmox: spec, Config: "push: {allow: [" + strings.Trim(strings.ReplaceAll(fmt.Sprint(model.Permits), " ", ", "), "[]") + "]}"})
 	before := s.PVE.Dump()

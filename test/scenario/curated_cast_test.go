@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 
@@ -16,13 +15,9 @@ import (
 
 // The stories of the curated_ files start from a NetBox that people or other tools have filled.
 
-// fieldStory runs on a real NetBox only in the long run.
 func fieldStory(t *testing.T, o scene.Options) *scene.Scene {
 	t.Helper()
 	t.Parallel()
-	if scene.IsReal() && os.Getenv("PVEBOX_TEST_LONG") == "" {
-		t.Skip("on a real NetBox, this story needs PVEBOX_TEST_LONG=1")
-	}
 	return scene.Start(t, o)
 }
 

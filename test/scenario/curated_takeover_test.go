@@ -253,6 +253,7 @@ func typeByHand(s *scene.Scene) {
 }
 
 func TestTakingOverRowsTypedByHand(t *testing.T) {
+	scene.Core(t)
 	s := fieldStory(t, oldEstate())
 	typeByHand(s)
 	expect(s, "what inventories would notice", s.Plan().Adoption, model.Adoption{Rows: 5})

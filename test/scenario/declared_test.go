@@ -115,7 +115,7 @@ var declaredKinds = []declaredKind{
 
 func TestEachKindOfResourceThroughItsLife(t *testing.T) {
 	for _, k := range declaredKinds {
-		t.Run(k.name, func(t *testing.T) { k.live(quickHosts(t)) })
+		t.Run(k.name, func(t *testing.T) { k.live(hostsWith(t)) })
 	}
 }
 
@@ -195,7 +195,7 @@ func (h hosts) breakWrites(task string) (mend func()) {
 }
 
 func TestEveryTypeOfStorageWithEveryAttribute(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	h.Configure(strings.Replace(allowHosts, "other:", "ceph:", 1))
 	var entries []string
 	for _, kind := range intent.StorageTypes {
@@ -223,7 +223,7 @@ func TestEveryTypeOfStorageWithEveryAttribute(t *testing.T) {
 func TestWhatIsInUseIsNotPurged(t *testing.T) {
 	web := vm(101, "web", options{"scsi1": "data:vm-101-disk-1,size=1G", "ide2": "local:iso/a.iso,media=cdrom", "net1": "virtio=" + mac(7) + ",bridge=vmbr1"})
 	web.Pool = "shop/web"
-	h := quickHosts(t, web)
+	h := hostsWith(t, web)
 	h.Must(h.PVE.AddFile(pvesim.File{VolID: "local:iso/a.iso"}))
 	h.do("POST", "/access/users", options{"userid": "ops@pve"})
 	h.do("POST", "/access/users/ops@pve/token/theirs", nil)
@@ -244,7 +244,7 @@ func TestWhatIsInUseIsNotPurged(t *testing.T) {
 }
 
 func TestPurgingGoesInReverse(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	const resources = `{"pools": [{"poolid": "a" MORE}, {"poolid": "a/b" MORE}], "users": [{"userid": "ops@pve" MORE}],
 		"storage": [{"storage": "data", "type": "dir", "path": "/mnt/data", "content": "iso" MORE}],
 		"tokens": [{"userid": "ops@pve", "tokenid": "ci" MORE}], "acls": [{"path": "/pool/a", "userid": "ops@pve!ci", "role": "PVEAuditor" MORE}]}`
@@ -263,7 +263,7 @@ func TestPurgingGoesInReverse(t *testing.T) {
 }
 
 func TestAFailureHoldsOnlyWhatDependsOnIt(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	h.EndsUnsettled()
 	h.PVE.Inject(pvesim.Fault{Method: "POST", Path: "/storage", Status: 500, Message: "mount error", Times: -1})
 	h.declare(`{"storage": [{"storage": "nas", "type": "nfs", "server": "nas", "export": "/pve", "content": "images,import"}], "pools": [{"poolid": "web"}],
@@ -281,7 +281,7 @@ func TestAFailureHoldsOnlyWhatDependsOnIt(t *testing.T) {
 }
 
 func TestPveboxKeepsItsOwnAccessAndRoots(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	h.do("POST", "/access/groups", options{"groupid": "robots"})
 	h.do("PUT", "/access/users/pvebox@pve", options{"groups": "robots"})
 	for _, resources := range []string{
@@ -300,7 +300,7 @@ func TestPveboxKeepsItsOwnAccessAndRoots(t *testing.T) {
 }
 
 func TestATokensSecretIsNeverLostInSilence(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	const token = `{"users": [{"userid": "ops@pve"}], "tokens": [{"userid": "ops@pve", "tokenid": "ci", "purged": %t}]}`
 	exists := func() bool { return h.listed("/access/users/ops@pve/token", "tokenid", "ci", "tokenid") == "ci" }
 	h.declare(fmt.Sprintf(token, false))
@@ -332,7 +332,7 @@ func TestATokensSecretIsNeverLostInSilence(t *testing.T) {
 }
 
 func TestAnImageOnSharedStorageIsFetchedOnce(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	h.PVE.SetDownload("https://example.net/bad.raw", pvesim.Download{Data: []byte("tampered")})
 	const images = `{"images": [{"storage": "shared", "filename": "a.qcow2", "url": "https://example.net/a.qcow2"},
 		{"storage": "local", "filename": "t.tar.zst", "content": "vztmpl", "url": "https://example.net/t.tar.zst"}]}`
@@ -356,7 +356,7 @@ func TestAnImageOnSharedStorageIsFetchedOnce(t *testing.T) {
 }
 
 func TestAGuestsOwnConfigDrive(t *testing.T) {
-	h := quickHosts(t, template("shared"))
+	h := hostsWith(t, template("shared"))
 	const context = `{"source": {"clone": "debian-12"}, "disks": {"ide3": {"iso": "local:iso/%s"}},
 		"config_drive": {"storage": "local", "filename": %[1]q, "volume_label": "cidata", "content": {"user-data": %q}}}`
 	h.Configure("")
@@ -380,7 +380,7 @@ func TestAGuestsOwnConfigDrive(t *testing.T) {
 }
 
 func TestWhatIsNotTaggedOrNotDeclaredCostsNothing(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	reads := func() int { h.PVE.ResetRequests(); h.Quiet(); return h.PVE.RequestCount() }
 	tagged := reads()
 	h.declare(`{"pools": [{"poolid": "web"}]}`)

@@ -96,6 +96,7 @@ func expectValidUserData(t *testing.T, userData string) {
 }
 
 func TestThreeVMsFromOneDefinition(t *testing.T) {
+	scene.Core(t)
 	s := story(t, mappedImage, template("local-lvm"))
 	s.Sync()
 	name, hash, _ := strings.Cut(strings.TrimSpace(s.Run("definition", "validate", kernelLabFile).Stdout), " ")

@@ -42,9 +42,9 @@ func startHosts(t *testing.T, o scene.Options) hosts {
 	return h
 }
 
-func quickHosts(t *testing.T, guests ...pvesim.Guest) hosts {
+func hostsWith(t *testing.T, guests ...pvesim.Guest) hosts {
 	t.Helper()
-	return startHosts(t, scene.Options{StandIn: os.Getenv("PVEBOX_TEST_LONG") == "", Proxmox: pvesim.Spec{Guests: guests}})
+	return startHosts(t, scene.Options{Proxmox: pvesim.Spec{Guests: guests}})
 }
 
 func (h hosts) cluster() scene.Row { return h.NetBox.One(scene.Clusters, "") }
@@ -168,6 +168,7 @@ func (h hosts) expectEverything() {
 }
 
 func TestABareClusterIsBuiltFromNetBoxAlone(t *testing.T) {
+	scene.Core(t)
 	h := startHosts(t, scene.Options{Config: hostSecrets})
 	h.enterEverything()
 

@@ -77,6 +77,7 @@ func TestEachCellOfTheMergeTable(t *testing.T) {
 }
 
 func TestOnlyTheTagLetsAnEditThrough(t *testing.T) {
+	scene.Core(t)
 	tagged := options{"net0": "virtio=" + mac(1) + ",bridge=vmbr1,firewall=1,tag=10"}
 	s := story(t, "", vm(101, "managed", tagged), vm(102, "plain", options{"net0": "virtio=" + mac(2) + ",bridge=vmbr1,tag=10"}))
 	s.Manage("managed")

@@ -73,6 +73,7 @@ func TestEveryVersionOfBothSides(t *testing.T) {
 }
 
 func TestAVMAndAContainerInFull(t *testing.T) {
+	scene.Core(t)
 	web := vm(101, "web1", options{
 		"sockets": "2", "memory": "current=4096", "onboot": "1", "tags": "prod;a.b;a+b;pvebox-managed", "description": "Front end\nof the shop",
 		"net0": "virtio=" + strings.ToLower(mac(1)) + ",bridge=vmbr1,tag=30,trunks=10;20-21,mtu=9000", "net1": "e1000=" + mac(2) + ",bridge=vmbr0,link_down=1",
@@ -131,6 +132,7 @@ func TestChangesInProxmoxKeepTheirRows(t *testing.T) {
 }
 
 func TestPeoplesDataSurvives(t *testing.T) {
+	scene.Core(t)
 	s := story(t, "", reporting(vm(101, "web1", options{"description": "from Proxmox"}), "192.0.2.11/24"))
 	s.Sync()
 	tenant, platform := s.NetBox.Named("tenancy/tenants", "Shop"), s.NetBox.Named("dcim/platforms", "Debian 13")

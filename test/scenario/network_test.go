@@ -97,7 +97,7 @@ func TestWhatWouldCutANodeOffIsHeld(t *testing.T) {
 }
 
 func TestSomebodyElsesStagedChangesAreNeverApplied(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	theirs := func() { h.do("POST", "/nodes/pve1/network", options{"iface": "vmbr9", "type": "bridge"}) }
 	theirs()
 	h.addPort("pve1", "vmbr2", "bridge")
@@ -116,7 +116,7 @@ func TestSomebodyElsesStagedChangesAreNeverApplied(t *testing.T) {
 }
 
 func TestARecordedEditThatWasNeverSentClaimsNothing(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	h.NetBox.Patch(h.port("pve1", "vmbr1"), `{"mtu": 1400}`)
 	h.Kill(1, false, func(r scene.Request) bool { return r.IsWrite() && r.Side == model.Proxmox })
 	h.do("PUT", "/nodes/pve1/network/vmbr1", options{"type": "bridge", "comments": "Theirs"})
@@ -155,7 +155,7 @@ func TestNodesAreRewiredOneAtATime(t *testing.T) {
 }
 
 func TestANetworkThatFailsToLoadStopsTheOthers(t *testing.T) {
-	h := quickHosts(t)
+	h := hostsWith(t)
 	h.NetBox.Tag(h.device("pve2"), model.TagManaged)
 	h.addPort("pve1", "vmbr2", "bridge")
 	h.addPort("pve2", "vmbr2", "bridge")

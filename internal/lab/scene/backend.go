@@ -13,12 +13,25 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"testing"
 
 	"pvebox/internal/lab/nbsim"
 )
 
 // IsReal reports whether stories run on a real NetBox.
 func IsReal() bool { return os.Getenv("PVEBOX_TEST_NETBOX") == "real" }
+
+// core has the names of the tests that called [Core].
+var core sync.Map
+
+// Core keeps a test in the short run on a real NetBox, which has time for only a few.
+func Core(tb testing.TB) { core.Store(tb.Name(), true) }
+
+func isCore(tb testing.TB) bool {
+	name, _, _ := strings.Cut(tb.Name(), "/")
+	_, marked := core.Load(name)
+	return marked
+}
 
 // labs hands out the real labs, one story at a time each.
 var labs = sync.OnceValue(func() chan string {
@@ -43,6 +56,10 @@ func (s *Scene) startNetBox() {
 	switch {
 	case IsReal() && special:
 		s.T.Skip("this story runs on the stand-in alone")
+	case IsReal() && testing.Short() && !isCore(s.T):
+		s.T.Skip("on a real NetBox, -short runs only the core stories")
+	case IsReal() && s.options.NetBox.Plugin && os.Getenv("PVEBOX_LAB_PLUGIN") == "0":
+		s.T.Skip("this story needs netbox-proxbox, which PVEBOX_LAB_PLUGIN=0 leaves out")
 	case IsReal():
 		handler = s.claimLab()
 	default:

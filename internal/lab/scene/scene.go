@@ -11,7 +11,8 @@
 //
 // A story runs on the stand-in, or with PVEBOX_TEST_NETBOX=real on the labs named
 // in PVEBOX_TEST_LABS, each of which is emptied first. With PVEBOX_TEST_BINARY, it
-// runs that program wherever it needs no clock of its own.
+// runs that program wherever it needs no clock of its own. With -short, only the
+// stories marked [Core] run on a real NetBox.
 package scene
 
 import (
