@@ -131,7 +131,8 @@ func ending(s *scene.Scene) string {
 			lines = append(lines, fmt.Sprintf("task %s %s %s", task.Type, task.ID, task.ExitStatus))
 		}
 	}
-	// A fault may add a hold to the journal. No push may be missing, or there twice.
+	// A fault may add a hold to the journal, and a refused network edit the discarding
+	// of what was staged before it. No other push may be missing, or there twice.
 	seen := map[string]bool{}
 	for _, entry := range s.NetBox.List(scene.Journal, "") {
 		text, _, _ := strings.Cut(entry.Get("comments"), "*pvebox entry")
@@ -140,7 +141,7 @@ func ending(s *scene.Scene) string {
 		}
 		seen[text] = true
 		for line := range strings.SplitSeq(text, "\n") {
-			if strings.HasPrefix(line, "- ") && strings.Contains(text, "is pushing") {
+			if strings.HasPrefix(line, "- ") && strings.Contains(text, "is pushing") && !strings.Contains(line, "staged network changes discarded") {
 				lines = append(lines, "journal "+strings.ReplaceAll(line, s.Dir, ""))
 			}
 		}
