@@ -25,6 +25,15 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # An error may begin with a proper name.
+      - linters: [staticcheck]
+        text: ST1005
+        source: '\("Proxmox '
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
 
 formatters:
   enable:

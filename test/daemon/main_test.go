@@ -112,6 +112,13 @@ func needs(t *testing.T, programs ...string) {
 	}
 }
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves this out")
+	}
+}
+
 // eventually waits for something. Its limit is no claim about speed.
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()

@@ -42,6 +42,7 @@ func TestArchiveAndDeb(t *testing.T) {
 }
 
 func TestInstallFromAGitURL(t *testing.T) {
+	skipIfShort(t)
 	needs(t, "git")
 	dir := t.TempDir()
 	mustRun(t, dir, nil, "git", "clone", "--quiet", "file://"+checkout, "clone")

@@ -42,6 +42,7 @@ func TestEditReachesProxmoxThroughTheWebhook(t *testing.T) {
 }
 
 func TestEachSideStopsAndComesBack(t *testing.T) {
+	skipIfShort(t)
 	needs(t)
 	pve := newCluster(t, "outage", "db-01", "web-01")
 	s := serve(t, "", pve)

@@ -70,6 +70,9 @@ func TestConformance(t *testing.T) {
 }
 
 func runOnBoth(t *testing.T, file string) {
+	if testing.Short() && file != "guests.script" {
+		t.Skip("-short compares only the guests' script with a real NetBox")
+	}
 	netbox := realNetBox(t)
 	status := netbox.must("GET", "status/", "").body
 	version, _, _ := strings.Cut(fmt.Sprint(dig(status, "netbox-version")), "-")

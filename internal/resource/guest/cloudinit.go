@@ -114,7 +114,7 @@ func (c *cloudInit) mirrorToPlugin() {
 		op.Body.Set("virtual_machine", netbox.To(c.Row.Ref()))
 	case row == nil, row.IsIntent, c.isProxboxCut(row):
 		return
-	case row.User == c.user && row.Keys == c.keys && row.IPConfig == c.ipconfig && row.Truncated == c.truncated && !(c.present && c.Pass.Settings.TouchCloudInit):
+	case row.User == c.user && row.Keys == c.keys && row.IPConfig == c.ipconfig && row.Truncated == c.truncated && (!c.present || !c.Pass.Settings.TouchCloudInit):
 		return
 	default:
 		op = &netbox.Op{Stage: netbox.StageParts, Verb: netbox.Patch, Model: netbox.CloudInits, Row: &row.Ref}

@@ -57,7 +57,7 @@ func Wanted(s *model.Settings) func(*proxmox.Guest) bool {
 }
 
 func covers(s *model.Settings, g *proxmox.Guest) bool {
-	return s.Covers(traitsOf(g)) && !(isTemplate(g) && s.Skips("templates"))
+	return s.Covers(traitsOf(g)) && (!isTemplate(g) || !s.Skips("templates"))
 }
 
 // Plan starts the plan of each guest and each row.

@@ -209,7 +209,7 @@ func (o option) pushSlot(d drive) error {
 		return fmt.Errorf("pvebox never moves or removes a volume; to move it, on %s run: qm disk move %d %s STORAGE", g.pve.Node, g.vmid, key)
 	case o.isStateDisk():
 		return o.makeStateDisk(o.Value)
-	case d.volume != "" && !d.isCD() && !(e.kind == model.KindLXC && d.isHostPath()):
+	case d.volume != "" && !d.isCD() && (e.kind != model.KindLXC || !d.isHostPath()):
 		return errors.New("this slot holds a volume, which pvebox never detaches; do that in Proxmox, or use another slot")
 	case removes:
 		e.put(key, "")
@@ -285,7 +285,7 @@ func (o option) asSecret(f *resource.Field[option]) bool {
 		g.HoldFor(o.Name, err)
 		return false
 	}
-	mark := g.SecretMark(o.Setting.Name, o.Value)
+	mark := g.SecretMark(o.Name, o.Value)
 	f.Traits |= resource.Secret
 	f.Alike = nil
 	f.NetBox = func(option) model.Value { return model.Text(mark) }
