@@ -1,10 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -30,7 +33,9 @@ func (p *pass) hurry(ctx context.Context) error {
 	}
 	// The pass must know what became of each request, and what NetBox refused.
 	lane.orders.Outcomes, lane.orders.Refused = p.orders.Outcomes, p.orders.Refused
-	if lane.replan(ctx) != nil || len(lane.pushing()) == 0 || lane.preflight(ctx, lane.planned()) != nil {
+	var ahead errgroup.Group
+	ahead.Go(func() error { return lane.readRules(ctx) })
+	if cmp.Or(lane.replan(ctx), ahead.Wait()) != nil || len(lane.pushing()) == 0 || lane.preflight(ctx, lane.planned()) != nil {
 		return nil //nolint:nilerr // As above.
 	}
 	for _, o := range lane.pushing() {
@@ -67,10 +72,11 @@ func (p *pass) glance(ctx context.Context) bool {
 			p.Only, guests = append(p.Only, model.Key(vm.State.Key)), append(guests, g)
 		}
 	}
-	// Planning asks for the guests that it would push to. For a few, asking first saves it a round.
+	// Planning asks for the guests that it would push to, and their tasks. For a few, asking first saves it a round.
 	if len(guests) <= objectsAtOnce {
 		for _, g := range guests {
 			e.Live.Fresh.Find(g)
+			e.Live.Tasks.Find(proxmox.Ref{Node: g.Node, VMID: g.VMID})
 		}
 	}
 	p.recalled.rest = true

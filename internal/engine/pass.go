@@ -104,6 +104,7 @@ func build(estate *observe.Estate, orders resource.Orders) *resource.Pass {
 // settle plans again and again, until planning has all the facts that it asks for.
 func (p *pass) settle(ctx context.Context) error {
 	const limit = 64 // Far above the longest chain of questions.
+	p.shelve()
 	p.estate.Foresee()
 	if _, err := p.estate.Fetch(ctx); err != nil {
 		return err
@@ -209,6 +210,10 @@ func (p *pass) checkRules(ctx context.Context, ops []*netbox.Op) error {
 	if p.rulesRead || !slices.ContainsFunc(ops, func(op *netbox.Op) bool { return op.Model == netbox.VMs || op.Model == netbox.Disks }) {
 		return nil
 	}
+	return p.readRules(ctx)
+}
+
+func (p *pass) readRules(ctx context.Context) error {
 	names, err := p.site.netbox.DangerousRules(ctx)
 	switch {
 	case netbox.StatusOf(err) == http.StatusForbidden:

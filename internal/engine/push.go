@@ -84,7 +84,7 @@ func (p *pass) send(ctx context.Context, objects []*resource.Object) []resource.
 	group.SetLimit(objectsAtOnce)
 	for i, o := range objects {
 		group.Go(func() error {
-			outcome := resource.Outcome{Push: o.Push, Err: context.Canceled}
+			outcome := resource.Outcome{Push: o.Push.Spent(), Err: context.Canceled}
 			if !p.stopped() {
 				p.log.Debug("sending", "object", o.Key, "request", o.Push.Task.Kind)
 				outcome.UPID, outcome.Err = o.Push.Send(ctx, p.site.proxmox)

@@ -63,15 +63,23 @@ func (p *pass) addAdoption(a model.Adoption) {
 	total.PrimaryIPs += a.PrimaryIPs
 }
 
-// conclude adds to the report how the latest plan leaves each object.
+// conclude completes the report.
 func (p *pass) conclude() {
-	r := p.report
-	slices.SortStableFunc(r.Changes, func(a, b model.Change) int {
+	slices.SortStableFunc(p.report.Changes, func(a, b model.Change) int {
 		return cmp.Or(-cmp.Compare(a.Target, b.Target), a.Key.Compare(b.Key))
 	})
+	p.shelve()
+}
+
+// shelve puts into the report how the latest plan leaves each object, and lets
+// the plan go: it takes as much memory as all the rows.
+func (p *pass) shelve() {
 	if p.plan == nil {
 		return
 	}
+	defer func() { p.plan = nil }()
+	r := p.report
+	r.Holds, r.Objects, r.Unsettled = []model.Hold{}, []model.Count{}, false
 	counts := map[model.Count]int{}
 	for _, o := range p.plan.Objects {
 		if !o.Ignored {
@@ -96,7 +104,7 @@ func (p *pass) conclude() {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Status, b.Status))
 	})
 	slices.SortStableFunc(r.Holds, func(a, b model.Hold) int { return a.Key.Compare(b.Key) })
-	r.Unread = append(append(r.Unread, p.plan.Unread...), p.unread...)
+	r.Unread = append(append([]model.Unread{}, p.plan.Unread...), p.unread...)
 }
 
 // Explain shows how each field of an object is merged. The name is its key, its

@@ -64,6 +64,8 @@ type FieldDefinition struct {
 	ObjectTypes []string        `json:"object_types"`
 	Required    bool            `json:"required"`
 	Default     json.RawMessage `json:"default"`
+	// Schema is there from NetBox 4.6.
+	Schema json.RawMessage `json:"validation_schema"`
 }
 
 // ReadCatalog reads the catalog.

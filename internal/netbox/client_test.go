@@ -4,9 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -44,6 +46,44 @@ func TestListPagesByIDAndFollowsNoLink(t *testing.T) {
 	rows, err := List[Ref](t.Context(), c, Tags, nil)
 	if got := idsIn(rows); err != nil || got != "1 4 9" {
 		t.Errorf("got rows %q and error %v", got, err)
+	}
+}
+
+func TestListReadsEachRowOnceHoweverItsIDsAreSpread(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 300 {
+		var ids []int
+		size, gap := 1+random.IntN(6), 1
+		for id, rows := 0, random.IntN(40); len(ids) < rows; ids = append(ids, id) {
+			if random.IntN(8) == 0 {
+				gap = 1 + random.IntN(50)
+			}
+			id += gap
+		}
+		c, mock := mocked()
+		mock.RegisterResponder(http.MethodGet, tagsURL, func(r *http.Request) (*http.Response, error) {
+			above, _ := strconv.Atoi(r.URL.Query().Get("id__gt"))
+			below, _ := strconv.Atoi(r.URL.Query().Get("id__lt"))
+			reply := page[Ref]{Results: []*Ref{}}
+			for _, id := range ids {
+				if id <= above || below != 0 && id >= below {
+					continue
+				}
+				if reply.Count++; reply.Count > size {
+					reply.Next = "more"
+				} else {
+					reply.Results = append(reply.Results, &Ref{ID: id})
+				}
+			}
+			return httpmock.NewJsonResponse(200, reply)
+		})
+		rows, err := List[Ref](t.Context(), c, Tags, nil)
+		if got, want := idsIn(rows), strings.Join(IDs(ids...), " "); err != nil || got != want {
+			t.Fatalf("in pages of %d: got %q and error %v, want %q", size, got, err, want)
+		}
+		if got, limit := mock.GetTotalCallCount(), len(ids)/size+1+pagesInFlight; got > limit {
+			t.Fatalf("%d requests for %d rows in pages of %d, want at most %d", got, len(ids), size, limit)
+		}
 	}
 }
 

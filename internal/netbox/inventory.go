@@ -17,6 +17,9 @@ type Inventory struct {
 	Devices []*Device
 }
 
+// handful is how many machines a person edits at a time.
+const handful = 5
+
 // What a list leaves out: fields of the other kind of port, and costly ones.
 var (
 	omitOnVMPort     = []string{"device", "type", "lag", "bridge", "parent"}
@@ -72,6 +75,9 @@ func (c *Client) readClusterVMs(ctx context.Context, cat *Catalog, cluster int) 
 // ReadVMs reads some virtual machines with their parts, in whatever cluster they are.
 func (c *Client) ReadVMs(ctx context.Context, cat *Catalog, ids []int) ([]*VM, error) {
 	return again(func() ([]*VM, error) {
+		if len(ids) <= handful {
+			return c.readHandful(ctx, cat, ids)
+		}
 		vms, err := ListBy[VM](ctx, c, VMs, nil, "id", IDs(ids...))
 		if err != nil {
 			return nil, err
@@ -80,11 +86,34 @@ func (c *Client) ReadVMs(ctx context.Context, cat *Catalog, ids []int) ([]*VM, e
 	})
 }
 
+// readHandful saves steps at a price for each machine: every row's context is
+// rendered, and NetBox looks up each one's interfaces to find its addresses.
+func (c *Client) readHandful(ctx context.Context, cat *Catalog, ids []int) ([]*VM, error) {
+	type withContext struct {
+		VM
+		Rendered Context `json:"config_context"`
+		Own      Context `json:"local_context_data"`
+	}
+	rows, err := ListBy[withContext](ctx, c, VMs, nil, "id", IDs(ids...))
+	if err != nil {
+		return nil, err
+	}
+	vms := make([]*VM, len(rows))
+	for i, row := range rows {
+		if vms[i] = new(row.VM); row.Managed() {
+			vms[i].setContexts(row.Rendered, row.Own)
+		}
+	}
+	return vms, c.fillVMs(ctx, cat, vms, reach{handful: true})
+}
+
 // reach says how widely the parts of some virtual machines may be asked for.
 type reach struct {
 	// cluster is set if they are all of one cluster's.
 	cluster int
 	whole   bool
+	// handful is true if they are very few, and have their contexts already.
+	handful bool
 }
 
 func (c *Client) fillVMs(ctx context.Context, cat *Catalog, vms []*VM, r reach) error {
@@ -97,7 +126,9 @@ func (c *Client) fillVMs(ctx context.Context, cat *Catalog, vms []*VM, r reach) 
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.fillVMPorts(ctx, vms, byID, r) })
-	group.Go(func() error { return fillContexts(ctx, c, VMs, vms, r.cluster) })
+	if !r.handful {
+		group.Go(func() error { return fillContexts(ctx, c, VMs, vms, r.cluster) })
+	}
 	group.Go(func() error {
 		disks, err := listParts[Disk](ctx, c, Disks, nil, "virtual_machine_id", idsOf(vms), r.whole)
 		for _, disk := range disks {
@@ -132,9 +163,13 @@ func (c *Client) fillVMPorts(ctx context.Context, vms []*VM, byID map[int]*VM, r
 		ports, err = listParts[Port](groupCtx, c, VMPorts, filter, "virtual_machine_id", idsOf(vms), r.cluster != 0)
 		return err
 	})
-	if r.whole {
-		// These need not wait for the ids of their interfaces.
-		group.Go(into(groupCtx, c, &addresses, Addresses, addressesOn(VMPorts)))
+	// Then the addresses need not wait for the ids of their interfaces.
+	alongside := r.whole || r.handful
+	if alongside {
+		group.Go(func() (err error) {
+			addresses, err = listParts[Address](groupCtx, c, Addresses, addressesOn(VMPorts), "virtual_machine_id", idsOf(vms), r.whole)
+			return err
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -143,7 +178,7 @@ func (c *Client) fillVMPorts(ctx context.Context, vms []*VM, byID map[int]*VM, r
 	for _, port := range ports {
 		byID[port.VM.ID].Ports = append(byID[port.VM.ID].Ports, port)
 	}
-	if !r.whole {
+	if !alongside {
 		return c.fillAddresses(ctx, VMPorts, "vminterface_id", ports)
 	}
 	joinAddresses(VMPorts, ports, addresses)
@@ -211,9 +246,7 @@ func fillContexts[H interface{ host() *Host }](ctx context.Context, c *Client, m
 	for _, row := range contexts {
 		// A row edited between the two reads keeps no context, and waits for the next pass.
 		if h := managed[row.ID]; h != nil && h.Stamp == row.Stamp {
-			if h.Context, h.Local = row.Context, row.Local; h.Context == nil {
-				h.Context = Context{}
-			}
+			h.setContexts(row.Context, row.Local)
 		}
 	}
 	return err

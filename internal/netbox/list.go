@@ -3,10 +3,7 @@ package netbox
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
 	"reflect"
 	"slices"
@@ -37,49 +34,7 @@ func List[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, filter u
 		query.Set("exclude", "config_context")
 	}
 
-	var rows []*T
-	for last := 0; ; {
-		page, err := readPage[T](ctx, c, m, query)
-		if err != nil {
-			return nil, err
-		}
-		for _, row := range page.Results {
-			if row == nil || P(row).ref().ID <= last {
-				return nil, fmt.Errorf("NetBox does not list %s in order of id; check for a cache or proxy that drops the query", m.Path)
-			}
-			last = P(row).ref().ID
-			if r, ok := any(row).(interface{ settle() }); ok {
-				r.settle()
-			}
-		}
-		rows = append(rows, page.Results...)
-		if page.Next == "" || len(page.Results) == 0 {
-			return rows, nil
-		}
-		// Paging by id neither skips nor repeats a row, and follows no link of the server's.
-		query.Set("id__gt", strconv.Itoa(last))
-	}
-}
-
-type page[T any] struct {
-	Count   int    `json:"count"`
-	Next    string `json:"next"`
-	Results []*T   `json:"results"`
-}
-
-func readPage[T any](ctx context.Context, c *Client, m *Model, query url.Values) (page[T], error) {
-	var p page[T]
-	body, err := c.Do(ctx, Request{Method: http.MethodGet, Model: m, Query: query})
-	if err != nil {
-		return p, err
-	}
-	if err := json.Unmarshal(body, &p); err != nil {
-		return p, fmt.Errorf("NetBox's list %s has a form that pvebox does not know; check that NetBox is 4.2 or newer: %w", m.Path, err)
-	}
-	if p.Results == nil {
-		return p, fmt.Errorf("NetBox's reply for %s is not a list; check PVEBOX_NETBOX_URL", m.Path)
-	}
-	return p, nil
+	return pager[T, P]{c, m, query}.all(ctx)
 }
 
 // Count returns how many rows match a filter.

@@ -164,6 +164,13 @@ type Host struct {
 
 func (h *Host) host() *Host { return h }
 
+// setContexts leaves Context non-nil, which shows that it was read.
+func (h *Host) setContexts(rendered, local Context) {
+	if h.Context, h.Local = rendered, local; rendered == nil {
+		h.Context = Context{}
+	}
+}
+
 // Managed reports whether the row is tagged for pushing, and not to be ignored.
 func (h *Host) Managed() bool { return h.Tags.Has(model.TagManaged) && !h.Tags.Has(model.TagIgnore) }
 

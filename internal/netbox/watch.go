@@ -39,7 +39,9 @@ func (w *Watch) Hasty() *Watch {
 	if w.log == nil {
 		return w
 	}
-	return &Watch{cluster: w.cluster, log: new(*w.log)}
+	log := *w.log
+	log.glimpse = fewRecords
+	return &Watch{cluster: w.cluster, log: &log}
 }
 
 // StartWatch is to be called before the catalog is read.

@@ -69,6 +69,12 @@ type Push struct {
 	state *model.State
 }
 
+// Spent returns the push without its functions, which would keep their whole plan in memory.
+func (p Push) Spent() *Push {
+	p.Send, p.Prepare = nil, nil
+	return &p
+}
+
 // Outcome is what became of a push.
 type Outcome struct {
 	Push *Push

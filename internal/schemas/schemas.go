@@ -90,20 +90,17 @@ func PlanField(ctx context.Context, c *netbox.Client, catalog *netbox.Catalog) (
 	if !catalog.Version.AtLeast(6, 0) {
 		return nil, nil
 	}
-	type field struct {
-		netbox.Ref
-		Schema json.RawMessage `json:"validation_schema"`
-	}
-	rows, err := netbox.List[field](ctx, c, netbox.CustomFields, url.Values{"name": {netbox.FieldResources}})
-	if err != nil {
+	raw, err := resourcesSchema()
+	if known := catalog.Field(netbox.FieldResources); err != nil || known != nil && sameJSON(known.Schema, raw) {
 		return nil, err
 	}
-	raw, err := resourcesSchema()
+	// The pass may have made or changed the field since it read the catalog.
+	rows, err := netbox.List[netbox.FieldDefinition](ctx, c, netbox.CustomFields, url.Values{"name": {netbox.FieldResources}})
 	if err != nil {
 		return nil, err
 	}
 	op := &netbox.Op{Stage: netbox.StageShared, Verb: netbox.Patch, Model: netbox.CustomFields, Row: &netbox.Ref{Name: netbox.FieldResources}}
-	if i := slices.IndexFunc(rows, func(f *field) bool { return f.Name == netbox.FieldResources }); i >= 0 {
+	if i := slices.IndexFunc(rows, func(f *netbox.FieldDefinition) bool { return f.Name == netbox.FieldResources }); i >= 0 {
 		if op.Row = &rows[i].Ref; sameJSON(rows[i].Schema, raw) {
 			return nil, nil
 		}

@@ -52,6 +52,8 @@ type fault struct {
 	name  string
 	after bool
 	spoil func(scene.Exchange)
+	// refusal is true if the server says that it did not act, and would not on another try.
+	refusal bool
 }
 
 func answer(e scene.Exchange, status int, kind, body string) {
@@ -77,13 +79,13 @@ var faults = []fault{
 		e.ServeUnheard()
 		e.Hangup()
 	}},
-	{name: "500", spoil: refuse(500, `{"data":null,"message":"internal error\n"}`, `{"error":"server closed the connection","exception":"InterfaceError"}`)},
+	{name: "500", refusal: true, spoil: refuse(500, `{"data":null,"message":"internal error\n"}`, `{"error":"server closed the connection","exception":"InterfaceError"}`)},
 	{name: "502", spoil: func(e scene.Exchange) {
 		e.ServeUnheard() // A gateway that gives up does not stop the server behind it.
 		answer(e, 502, "text/html", "<html><body><h1>502 Bad Gateway</h1></body></html>")
 	}},
 	{name: "429", spoil: func(e scene.Exchange) { answer(e, 429, "text/plain", "Too Many Requests") }},
-	{name: "403", spoil: refuse(403, `{"data":null,"message":"Permission check failed (/, Sys.Audit)\n"}`,
+	{name: "403", refusal: true, spoil: refuse(403, `{"data":null,"message":"Permission check failed (/, Sys.Audit)\n"}`,
 		`{"detail":"You do not have permission to perform this action."}`)},
 	{name: "cut body", spoil: func(e scene.Exchange) {
 		reply := e.ServeUnheard()
@@ -131,8 +133,7 @@ func ending(s *scene.Scene) string {
 			lines = append(lines, fmt.Sprintf("task %s %s %s", task.Type, task.ID, task.ExitStatus))
 		}
 	}
-	// A fault may add a hold to the journal, and a refused network edit the discarding
-	// of what was staged before it. No other push may be missing, or there twice.
+	// A fault may add a hold to the journal. No push may be missing, or there twice.
 	seen := map[string]bool{}
 	for _, entry := range s.NetBox.List(scene.Journal, "") {
 		text, _, _ := strings.Cut(entry.Get("comments"), "*pvebox entry")
@@ -141,7 +142,7 @@ func ending(s *scene.Scene) string {
 		}
 		seen[text] = true
 		for line := range strings.SplitSeq(text, "\n") {
-			if strings.HasPrefix(line, "- ") && strings.Contains(text, "is pushing") && !strings.Contains(line, "staged network changes discarded") {
+			if strings.HasPrefix(line, "- ") && strings.Contains(text, "is pushing") {
 				lines = append(lines, "journal "+strings.ReplaceAll(line, s.Dir, ""))
 			}
 		}
@@ -196,7 +197,10 @@ func (tr trial) run(t *testing.T, st story, want string, struck *atomic.Int64) {
 				}
 			}
 			if recoverFrom(s); st.excused == nil || !st.excused(s) {
-				expectLines(s, "after "+next.name+", the ending", ending(s), want)
+				got := slices.DeleteFunc(strings.Split(ending(s), "\n"), func(line string) bool {
+					return next.refusal && st.afterRefusal != "" && strings.Contains(line, st.afterRefusal)
+				})
+				expectLines(s, "after "+next.name+", the ending", strings.Join(got, "\n"), want)
 			}
 		})
 	}
@@ -265,6 +269,27 @@ func TestASampleOfFaultsOnARealNetBox(t *testing.T) {
 				{writes[random.IntN(len(writes))], []fault{stopAfter}},
 				{writes[random.IntN(len(writes))], []fault{faults[2+random.IntN(len(faults)-2)]}},
 			}
+		})
+	}
+}
+
+// With more rows than one batch holds, writes to several tables are under way when the fault strikes.
+func TestAFaultAmongOverlappingBatches(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"4.7", "4.2"} {
+		if scene.IsReal() && version != "4.7" {
+			continue
+		}
+		play(t, crowd(t, version), func(points []point) (trials []trial) {
+			writes := slices.DeleteFunc(writesOf(points), func(p point) bool {
+				return !strings.Contains(p.route, "virtualization.") && !strings.Contains(p.route, "addresses")
+			})
+			for i, p := range writes {
+				if !scene.IsReal() || i%4 == 2 {
+					trials = append(trials, trial{p, []fault{faults[i%len(faults)]}})
+				}
+			}
+			return trials
 		})
 	}
 }

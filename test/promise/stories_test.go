@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"pvebox/internal/lab/estate"
 	"pvebox/internal/lab/nbsim"
 	"pvebox/internal/lab/pvesim"
 	"pvebox/internal/lab/scene"
@@ -22,6 +23,8 @@ type story struct {
 	before, check func(*scene.Scene)
 	// excused, if set, reports whether a disturbed sync has ended in the one other way that is right.
 	excused func(*scene.Scene) bool
+	// afterRefusal is part of a line that the journal rightly gains if a request is refused.
+	afterRefusal string
 }
 
 func (st story) start(t *testing.T) *scene.Scene {
@@ -56,6 +59,24 @@ func checkSmallEstate(s *scene.Scene) {
 }
 
 var firstMirror = story{name: "first mirror", options: with(smallEstate), check: checkSmallEstate}
+
+// crowd is a first mirror that takes several batches for each table.
+func crowd(t *testing.T, version string) story {
+	t.Helper()
+	const guests = 30
+	spec, err := estate.New(estate.Options{Shape: estate.Bench, Guests: guests, Seed: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return story{
+		name:    "a crowd into " + version,
+		options: func() scene.Options { return scene.Options{Proxmox: spec, NetBox: nbsim.Options{Version: version}} },
+		check: func(s *scene.Scene) {
+			s.NetBox.ExpectCount(scene.VMs, "has_primary_ip=true", guests)
+			s.NetBox.ExpectCount(scene.MACs, "", 2*guests)
+		},
+	}
+}
 
 var firstMirrorOfOld = story{
 	name: "first mirror into 4.2",
@@ -196,7 +217,7 @@ var destroy = story{
 }
 
 var network = story{
-	name: "network apply", options: with(func() pvesim.Spec { return oneNode() }),
+	name: "network apply", options: with(func() pvesim.Spec { return oneNode() }), afterRefusal: "staged network changes discarded",
 	before: func(s *scene.Scene) {
 		s.Sync()
 		device := s.NetBox.Tag(s.NetBox.One(scene.Devices, ""), model.TagManaged)

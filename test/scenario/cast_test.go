@@ -69,8 +69,7 @@ func agent(vmid int, addresses ...string) pvesim.Agent {
 // story starts a scene with some guests, beside other stories.
 func story(t *testing.T, config string, guests ...pvesim.Guest) *scene.Scene {
 	t.Helper()
-	t.Parallel()
-	return scene.Start(t, scene.Options{Config: config, Proxmox: pvesim.Spec{Guests: guests}})
+	return fieldStory(t, scene.Options{Config: config, Proxmox: pvesim.Spec{Guests: guests}})
 }
 
 func allow(words ...string) string { return "push: {allow: [" + strings.Join(words, ", ") + "]}" }

@@ -44,7 +44,7 @@ func startHosts(t *testing.T, o scene.Options) hosts {
 
 func hostsWith(t *testing.T, guests ...pvesim.Guest) hosts {
 	t.Helper()
-	return startHosts(t, scene.Options{Proxmox: pvesim.Spec{Guests: guests}})
+	return startHosts(t, hosting(guests...))
 }
 
 func (h hosts) cluster() scene.Row { return h.NetBox.One(scene.Clusters, "") }

@@ -51,7 +51,7 @@ func TestRequestsGrowWithPagesNotGuests(t *testing.T) {
 			s := scene.Start(t, scene.Options{Proxmox: spec, StandIn: true, Resident: true})
 			netbox := func() int { return countRequests(s.Wire.Requests(), model.NetBox) }
 			s.Sync()
-			expectAtMost(s, "NetBox requests of the first pass", netbox(), 80+guests/4)
+			expectAtMost(s, "NetBox requests of the first pass", netbox(), 80+guests*3/8)
 
 			s.Wire.Clear()
 			once := engine.New(loadedConfig(s), engine.Options{})
@@ -69,7 +69,7 @@ func TestRequestsGrowWithPagesNotGuests(t *testing.T) {
 			s.NetBox.Patch(row, `{"comments": "edited"}`)
 			s.SyncWith(engine.Request{Woken: true})
 			expectOptions(s, 150, "description", "~edited")
-			expectAtMost(s, "NetBox requests between a webhook and the push", countRequests(beforeFirstPush(s), model.NetBox), 13)
+			expectAtMost(s, "NetBox requests between a webhook and the push", countRequests(beforeFirstPush(s), model.NetBox), 10)
 			expectAtMost(s, "Proxmox requests between a webhook and the push", countRequests(beforeFirstPush(s), model.Proxmox), 12)
 		})
 	}

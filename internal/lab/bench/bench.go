@@ -21,7 +21,7 @@ import (
 const (
 	// latency is added to each of Proxmox's replies.
 	latency = 5 * time.Millisecond
-	// repeats is how often a short case of pvebox's, or of the floor's, is run. The median counts.
+	// repeats is how often a short case is run. The median counts.
 	repeats = 3
 )
 
@@ -119,19 +119,53 @@ func (s *session) warmUp(ctx context.Context) error {
 	return errors.Join(s.syncOnce(ctx, st)(&Sample{}), s.syncOnce(ctx, st)(&Sample{}))
 }
 
+// measure takes turns between pvebox and the others, since the speed of a shared
+// machine drifts. At a large size each case is long enough to even that out.
 func (s *session) measure(ctx context.Context, size *Size) error {
-	cases := []func(context.Context, *Size) error{s.runPvebox}
+	var peers []func(context.Context, *Size) error
 	if size.Guests <= s.PeersUpTo {
-		if cases = append(cases, s.runPVESync); s.SSOT != "" {
-			cases = append(cases, s.runSSOT)
+		if s.SSOT != "" {
+			peers = append(peers, s.runSSOT)
 		}
+		peers = append(peers, s.runPVESync)
 	}
-	for _, run := range cases {
-		if err := run(ctx, size); err != nil {
-			return err
+	turns := 1
+	if size.Guests <= small {
+		turns = repeats
+	}
+	var taken []*Size
+	for i := range max(turns, len(peers)) {
+		if i < turns {
+			turn := &Size{Guests: size.Guests}
+			err := s.runPvebox(ctx, turn)
+			taken = append(taken, turn)
+			if size.takeMedians(taken); err != nil {
+				return err
+			}
+		}
+		if i < len(peers) {
+			if err := peers[i](ctx, size); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// takeMedians fills in pvebox's and the floor's cases from some turns.
+func (s *Size) takeMedians(turns []*Size) {
+	cases := func(s *Size) []**Sample {
+		return []**Sample{&s.Floor.First, &s.Floor.Unchanged, &s.Pvebox.First, &s.Pvebox.Unchanged, &s.Resident, &s.EditToPush}
+	}
+	for i, place := range cases(s) {
+		var samples []*Sample
+		for _, turn := range turns {
+			if sample := *cases(turn)[i]; sample != nil {
+				samples = append(samples, sample)
+			}
+		}
+		*place = middle(samples)
+	}
 }
 
 // stage empties NetBox, and starts a Proxmox with some guests.

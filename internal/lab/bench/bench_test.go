@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -40,6 +41,17 @@ func TestVerdicts(t *testing.T) {
 		if verdicts[k] != want {
 			t.Errorf("%v is %q, want %q", k, verdicts[k], want)
 		}
+	}
+}
+
+func TestTurnsGiveTheMedianAndTheWorstWritesAndMemory(t *testing.T) {
+	fast, usual, slow := took(1), middle([]*Sample{took(2), took(9), took(3)}), took(4)
+	fast.NetBox.Writes, slow.PeakKiB = 1, 2048
+	var size Size
+	size.takeMedians([]*Size{{Resident: slow}, {Resident: fast}, {Resident: usual}, {}})
+	want := Sample{Wall: 3 * time.Second, Fastest: time.Second, Slowest: 9 * time.Second, PeakKiB: 2048, NetBox: Traffic{Writes: 1}}
+	if !reflect.DeepEqual(size, Size{Resident: &want}) {
+		t.Errorf("got %+v in %+v, want %+v", size.Resident, size, want)
 	}
 }
 

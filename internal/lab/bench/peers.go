@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"pvebox/internal/lab/pvesim"
 )
@@ -36,7 +37,7 @@ func installPVESync(ctx context.Context) (string, error) {
 	return path, nil
 }
 
-// runPeer runs another program twice on a stage of its own.
+// runPeer runs another program on a stage of its own: once to fill NetBox, and then with nothing to do.
 func (s *session) runPeer(ctx context.Context, size *Size, name string, passes *Passes, setUp func(*stage) (func(*Sample) error, error)) error {
 	st, err := s.stage(ctx, size.Guests)
 	if err != nil {
@@ -56,7 +57,9 @@ func (s *session) runPeer(ctx context.Context, size *Size, name string, passes *
 	}
 	passes.First = first
 	s.note(size, name+", first pass", first)
-	passes.Unchanged, err = st.once(ctx, run)
+	if passes.Unchanged, err = st.once(ctx, run); err == nil && passes.Unchanged.Wall < time.Minute {
+		passes.Unchanged, err = st.median(ctx, repeats, run)
+	}
 	s.note(size, name+", unchanged", passes.Unchanged)
 	return err
 }

@@ -31,14 +31,18 @@ func (s *Size) samples() []namedSample {
 // Report prints the measurements, and each target with its verdict.
 func Report(w io.Writer, sizes []*Size) error {
 	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(t, "Guests\tCase\tTime\tNetBox CPU\tNetBox requests (writes)\tProxmox requests (writes)\tOwn CPU\tPeak memory")
+	fmt.Fprintln(t, "Guests\tCase\tTime\tRange\tNetBox CPU\tNetBox requests (writes)\tProxmox requests (writes)\tOwn CPU\tPeak memory")
 	for _, size := range sizes {
 		for _, s := range size.samples() {
 			own, peak := "-", "-"
 			if s.PeakKiB > 0 {
 				own, peak = seconds(s.OwnCPU), fmt.Sprintf("%d MiB", (s.PeakKiB+512)/1024)
 			}
-			fmt.Fprintf(t, "%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", size.Guests, s.name, seconds(s.Wall), seconds(s.NetBoxCPU), s.NetBox, s.Proxmox, own, peak)
+			spread := "-"
+			if s.Fastest < s.Slowest {
+				spread = seconds(s.Fastest) + " to " + seconds(s.Slowest)
+			}
+			fmt.Fprintf(t, "%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", size.Guests, s.name, seconds(s.Wall), spread, seconds(s.NetBoxCPU), s.NetBox, s.Proxmox, own, peak)
 		}
 	}
 	fmt.Fprintln(t, "\nGuests\tFigure\tMeasured\tTarget\tVerdict")

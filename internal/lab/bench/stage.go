@@ -23,6 +23,8 @@ type Sample struct {
 	Wall, NetBoxCPU, OwnCPU time.Duration
 	PeakKiB                 int
 	NetBox, Proxmox         Traffic
+	// Fastest and Slowest are the range of Wall, if the case was repeated.
+	Fastest, Slowest time.Duration
 	// Routes breaks down the requests to NetBox.
 	Routes Routes
 }
@@ -95,23 +97,34 @@ func (st *stage) once(ctx context.Context, work func(*Sample) error) (*Sample, e
 	return sample, err
 }
 
-// median measures some work several times, and returns the run of middle length.
-// A write in any of the runs is counted in it.
+// median measures some work several times.
 func (st *stage) median(ctx context.Context, times int, work func(*Sample) error) (*Sample, error) {
 	var samples []*Sample
-	var netbox, proxmox int
 	for range times {
 		sample, err := st.once(ctx, work)
 		if err != nil {
 			return nil, err
 		}
 		samples = append(samples, sample)
-		netbox, proxmox = max(netbox, sample.NetBox.Writes), max(proxmox, sample.Proxmox.Writes)
 	}
-	slices.SortFunc(samples, func(a, b *Sample) int { return cmp.Compare(a.Wall, b.Wall) })
-	middle := samples[times/2]
-	middle.NetBox.Writes, middle.Proxmox.Writes = netbox, proxmox
-	return middle, nil
+	return middle(samples), nil
+}
+
+// middle returns the sample of middle length, or nil. It has the most writes and
+// the most memory of any, and the range of their times.
+func middle(samples []*Sample) *Sample {
+	if len(samples) == 0 {
+		return nil
+	}
+	sorted := slices.SortedFunc(slices.Values(samples), func(a, b *Sample) int { return cmp.Compare(a.Wall, b.Wall) })
+	m := *sorted[len(sorted)/2]
+	m.Fastest = m.Wall
+	for _, s := range sorted {
+		m.NetBox.Writes, m.Proxmox.Writes = max(m.NetBox.Writes, s.NetBox.Writes), max(m.Proxmox.Writes, s.Proxmox.Writes)
+		m.PeakKiB = max(m.PeakKiB, s.PeakKiB)
+		m.Fastest, m.Slowest = min(m.Fastest, cmp.Or(s.Fastest, s.Wall)), max(m.Slowest, s.Slowest, s.Wall)
+	}
+	return &m
 }
 
 // expect fails unless NetBox has so many rows: a program that did less has not won.

@@ -101,6 +101,7 @@ func (s *Size) checks() []Check {
 		atMost("daemon, share of a full pass's NetBox CPU", netboxCPU.ratio(s.Resident, unchanged), share),
 		atMost("edit to push, seconds", wall.of(s.EditToPush), 1),
 		atMost("peak memory, times netbox-ssot's", s.Pvebox.peak()/s.SSOT.peak(), 1),
+		atMost("daemon's peak memory, times netbox-ssot's", memory.of(s.EditToPush)/s.SSOT.peak(), 1),
 	}
 }
 

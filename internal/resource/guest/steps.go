@@ -257,7 +257,7 @@ func (g *guest) propose(steps []step, adjust func(*resource.Push)) {
 	first, p, state := steps[0], g.Pass, g.Row.Next
 	g.Due = true
 	first.task.Intent, first.task.At = intentOf(first), p.Now
-	push := &resource.Push{Send: first.send, VMID: g.vmid, Sent: first.wishes, Task: &first.task}
+	push := &resource.Push{Send: first.send, VMID: g.vmid, Sent: first.wishes, Task: new(first.task)}
 	if first.task.Kind == taskClone {
 		push.Sent = nil // A clone takes no options: they follow in a write of their own.
 	}
