@@ -34,6 +34,7 @@ discards it at the end. A missed target does not change the exit code.`,
 	flags := cmd.Flags()
 	flags.IntSliceVar(&o.Sizes, "guests", []int{200, 2000}, "the sizes to measure, smallest first")
 	flags.IntVar(&o.PeersUpTo, "peers-up-to", 200, "run the other tools at sizes up to this many `guests`; 0 leaves them out")
+	flags.IntVar(&o.SSOTUpTo, "ssot-up-to", 0, "run netbox-ssot also at sizes up to this many `guests`")
 	flags.StringVar(&o.Pvebox, "pvebox", "bin/pvebox", "the `path` of the program to measure")
 	flags.StringVar(&o.SSOT, "ssot", "", "the `path` of a netbox-ssot binary to measure too")
 	flags.BoolVar(&profile, "profile", false, "also print NetBox's time for each kind of request")

@@ -8,7 +8,8 @@ import (
 
 const (
 	// logDepth is how far below the newest record a write may still commit its own.
-	logDepth = 10_000
+	// Each look counts that many, which takes NetBox 20 ms for a thousand.
+	logDepth = 1000
 	// maxRecords is as many as are worth reading in place of the rows themselves.
 	maxRecords = 3000
 	// fewRecords covers an edit or two, and pvebox's own writes of the pass before.

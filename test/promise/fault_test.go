@@ -274,18 +274,16 @@ func TestASampleOfFaultsOnARealNetBox(t *testing.T) {
 }
 
 // With more rows than one batch holds, writes to several tables are under way when the fault strikes.
+// Before 4.7 a MAC takes writes of its own, which overlap too.
 func TestAFaultAmongOverlappingBatches(t *testing.T) {
 	t.Parallel()
-	for _, version := range []string{"4.7", "4.2"} {
-		if scene.IsReal() && version != "4.7" {
-			continue
-		}
+	for _, version := range []string{"", "4.2"} {
 		play(t, crowd(t, version), func(points []point) (trials []trial) {
 			writes := slices.DeleteFunc(writesOf(points), func(p point) bool {
 				return !strings.Contains(p.route, "virtualization.") && !strings.Contains(p.route, "addresses")
 			})
 			for i, p := range writes {
-				if !scene.IsReal() || i%4 == 2 {
+				if !scene.IsReal() || i%3 == 0 {
 					trials = append(trials, trial{p, []fault{faults[i%len(faults)]}})
 				}
 			}

@@ -1,6 +1,7 @@
 package promise
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -69,7 +70,7 @@ func crowd(t *testing.T, version string) story {
 		t.Fatal(err)
 	}
 	return story{
-		name:    "a crowd into " + version,
+		name:    "a crowd into " + cmp.Or(version, "the latest"),
 		options: func() scene.Options { return scene.Options{Proxmox: spec, NetBox: nbsim.Options{Version: version}} },
 		check: func(s *scene.Scene) {
 			s.NetBox.ExpectCount(scene.VMs, "has_primary_ip=true", guests)

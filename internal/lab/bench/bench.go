@@ -29,8 +29,9 @@ const (
 type Options struct {
 	// Sizes are numbers of guests, smallest first.
 	Sizes []int
-	// PeersUpTo is the largest size at which the other programs run.
-	PeersUpTo int
+	// PeersUpTo is the largest size at which the other programs run. SSOTUpTo can
+	// raise it for netbox-ssot, which is by far the faster of them.
+	PeersUpTo, SSOTUpTo int
 	// Pvebox and SSOT are the paths of programs. Without SSOT, netbox-ssot is left out.
 	Pvebox, SSOT string
 	// Checkout has deploy/lab, and Lab names the NetBox that is started, emptied and discarded.
@@ -123,10 +124,10 @@ func (s *session) warmUp(ctx context.Context) error {
 // machine drifts. At a large size each case is long enough to even that out.
 func (s *session) measure(ctx context.Context, size *Size) error {
 	var peers []func(context.Context, *Size) error
+	if s.SSOT != "" && size.Guests <= max(s.PeersUpTo, s.SSOTUpTo) {
+		peers = append(peers, s.runSSOT)
+	}
 	if size.Guests <= s.PeersUpTo {
-		if s.SSOT != "" {
-			peers = append(peers, s.runSSOT)
-		}
 		peers = append(peers, s.runPVESync)
 	}
 	turns := 1
