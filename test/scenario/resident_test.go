@@ -195,23 +195,31 @@ func TestRememberedRowIsReadAgainBeforeAPush(t *testing.T) {
 }
 
 func TestRecordThatCommitsLateForcesAFullRead(t *testing.T) {
-	s := remembering(t, scene.Options{StandIn: true}, 2)
-	s.NetBox.Patch(s.VM("vm1"), `{"description": "slow"}`)
-	s.NetBox.Patch(s.VM("vm2"), `{"description": "quick"}`)
-	records := s.NetBox.List("core/object-changes", "fields=id")
-	slow := records[len(records)-2]
-	// For one pass the earlier record has not committed.
-	s.Wire.Intercept(func(e scene.Exchange) {
-		if !asksLog(e.Path) {
-			e.Pass()
-			return
-		}
-		_, reply := s.NetBox.Try(http.MethodGet, strings.TrimPrefix(e.Path, "/api/")+"&id__n="+slow.String(), "")
-		_, _ = e.Writer.Write(reply)
-	})
-	s.Quiet()
-	expect(s, "a full read while the record is open", readEverything(s), false)
-	s.Wire.Intercept(nil)
-	s.Quiet()
-	expect(s, "a full read once it has committed", readEverything(s), true)
+	for name, request := range map[string]engine.Request{"scheduled": {}, "woken": {Woken: true}} {
+		t.Run(name, func(t *testing.T) {
+			s := remembering(t, scene.Options{StandIn: true}, 2)
+			s.NetBox.Patch(s.VM("vm1"), `{"description": "slow"}`)
+			s.NetBox.Patch(s.VM("vm2"), `{"description": "quick"}`)
+			records := s.NetBox.List("core/object-changes", "fields=id")
+			slow := records[len(records)-2]
+			// For one pass the earlier record has not committed.
+			s.Wire.Intercept(func(e scene.Exchange) {
+				if !asksLog(e.Path) {
+					e.Pass()
+					return
+				}
+				_, reply := s.NetBox.Try(http.MethodGet, strings.TrimPrefix(e.Path, "/api/")+"&id__n="+slow.String(), "")
+				_, _ = e.Writer.Write(reply)
+			})
+			s.SyncWith(request)
+			s.ExpectNoWrites(model.Proxmox, model.NetBox)
+			expect(s, "a full read while the record is open", readEverything(s), false)
+			s.Wire.Intercept(nil)
+			// A newer record must not pass for the late one.
+			s.NetBox.Patch(s.VM("vm2"), `{"description": "later"}`)
+			s.SyncWith(request)
+			s.ExpectNoWrites(model.Proxmox, model.NetBox)
+			expect(s, "a full read once it has committed", readEverything(s), true)
+		})
+	}
 }
