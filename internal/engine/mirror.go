@@ -96,13 +96,31 @@ func (p *pass) learn(ops []*netbox.Op) bool {
 	return slices.ContainsFunc(ops, failed)
 }
 
-// catchUp reads what a round of writes may have outdated. If all were refused,
-// the cluster's own rows are as they were read.
+// catchUp reads what a round of writes may have outdated. If all were refused, the
+// cluster's own rows are as they were read, unless one was refused for being there already.
 func (p *pass) catchUp(ctx context.Context, ops []*netbox.Op) error {
-	if slices.ContainsFunc(ops, func(op *netbox.Op) bool {
-		return op.Result == netbox.Stale || op.Result == netbox.Done || op.Result == netbox.Refused && op.Verb == netbox.Create && op.Model == netbox.VMs
-	}) {
-		return p.reread(ctx)
+	var vms []int
+	hosts := false
+	for _, op := range ops {
+		refusedNew := op.Result == netbox.Refused && op.Verb == netbox.Create
+		switch {
+		case op.Result == netbox.Stale || op.Result == netbox.Done || refusedNew && op.Model == netbox.VMs:
+			return p.reread(ctx)
+		case !refusedNew || op.Parent == nil || p.estate.Cluster == nil:
+		case op.Model == netbox.VMPorts || op.Model == netbox.Disks || op.Model == netbox.CloudInits:
+			vms = append(vms, op.Parent.ID)
+		case op.Model == netbox.DevicePorts:
+			hosts = true
+		}
 	}
-	return p.readCatalog(ctx)
+	e := p.estate
+	err := p.readCatalog(ctx)
+	if err == nil && hosts {
+		e.Inventory.Devices, err = p.site.netbox.ReadDevices(ctx, e.Cluster.ID)
+	}
+	if err == nil && vms != nil {
+		slices.Sort(vms)
+		err = p.site.netbox.RereadVMs(ctx, e.Catalog, e.Inventory, e.Cluster.ID, slices.Compact(vms))
+	}
+	return err
 }

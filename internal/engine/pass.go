@@ -109,11 +109,15 @@ func (p *pass) settle(ctx context.Context) error {
 	if _, err := p.estate.Fetch(ctx); err != nil {
 		return err
 	}
+	caughtUp := false
 	for range limit {
 		next := build(p.estate, p.orders)
 		asked, err := p.estate.Fetch(ctx)
 		if err == nil && !asked {
 			asked, err = p.confirm(ctx, next)
+		}
+		if err == nil && !asked && !caughtUp && p.estate.Overtaken() {
+			asked, caughtUp, err = true, true, p.reread(ctx)
 		}
 		if err != nil {
 			return err

@@ -100,5 +100,7 @@ func (s *Scene) claimLab() http.Handler {
 	s.Must(err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = &http.Transport{DisableKeepAlives: true}
-	return proxy
+	// NetBox works on after its client has gone. The proxy would hang up too if the writer
+	// could tell it so, and the request would look ended.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { proxy.ServeHTTP(struct{ http.ResponseWriter }{w}, r) })
 }

@@ -199,6 +199,16 @@ func (s *Scene) ExpectNoWrites(sides ...model.Side) {
 // It is false if there were not that many.
 func (s *Scene) Kill(n int, after bool, counts func(Request) bool) bool {
 	s.T.Helper()
+	return s.KillAt(n, counts, func(e Exchange) {
+		if after {
+			e.ServeUnheard()
+		}
+	})
+}
+
+// KillAt is Kill that leaves the last request to a function, which may keep it for later.
+func (s *Scene) KillAt(n int, counts func(Request) bool, last func(Exchange)) bool {
+	s.T.Helper()
 	ctx, kill := context.WithCancel(context.Background())
 	defer kill()
 	var seen atomic.Int64
@@ -207,9 +217,7 @@ func (s *Scene) Kill(n int, after bool, counts func(Request) bool) bool {
 		case ctx.Err() != nil:
 			e.Hangup()
 		case counts(e.Request) && seen.Add(1) == int64(n):
-			if after {
-				e.ServeUnheard()
-			}
+			last(e)
 			kill()
 			e.Hangup()
 		}

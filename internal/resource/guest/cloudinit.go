@@ -111,7 +111,8 @@ func (c *cloudInit) mirrorToPlugin() {
 	switch {
 	case row == nil && c.present:
 		op, change.Action = netbox.NewRow(netbox.StageParts, netbox.CloudInits, c.Name), model.ActionCreate
-		op.Body.Set("virtual_machine", netbox.To(c.Row.Ref()))
+		op.Parent = c.Row.Ref()
+		op.Body.Set("virtual_machine", netbox.To(op.Parent))
 	case row == nil, row.IsIntent, c.isProxboxCut(row):
 		return
 	case row.User == c.user && row.Keys == c.keys && row.IPConfig == c.ipconfig && row.Truncated == c.truncated && (!c.present || !c.Pass.Settings.TouchCloudInit):
