@@ -84,6 +84,8 @@ func TestAVMAndAContainerInFull(t *testing.T) {
 	s := story(t, "", web, stopped(container(102, "cache", options{
 		"net0": "name=eth0,bridge=vmbr0,hwaddr=" + mac(3) + ",ip=192.0.2.6/24", "mp0": "local-lvm:vm-102-disk-1,mp=/data,size=2T", "mp1": "/tank,mp=/media",
 	})), template("shared"))
+	// netbox-proxbox brings roles of its own.
+	roles := len(s.NetBox.List("dcim/device-roles", ""))
 	expectHealthy(s, s.Sync())
 
 	s.VM("web1").Expect("status", "active", "device.name", "pve2", "vcpus", "4", "memory", "4096", "disk", "32871", "start_on_boot", "on",
@@ -100,7 +102,8 @@ func TestAVMAndAContainerInFull(t *testing.T) {
 	s.VM("debian-12").Expect("status", "offline", "pvebox_kind", "qemu-template")
 	s.NetBox.One(scene.Clusters, "").Expect("name", "lab", "type.name", "Proxmox VE", "tags", "pvebox", "pvebox_sync", "mirrored")
 	s.NetBox.One(scene.Devices, "name=pve1").Expect("cluster.name", "lab", "primary_ip4.address", "10.255.0.1/24")
-	for _, list := range []string{"dcim/sites", "dcim/device-roles", "dcim/device-types", "dcim/manufacturers", "virtualization/cluster-types"} {
+	s.NetBox.ExpectCount("dcim/device-roles", "", roles+1)
+	for _, list := range []string{"dcim/sites", "dcim/device-types", "dcim/manufacturers", "virtualization/cluster-types"} {
 		s.NetBox.ExpectCount(list, "", 1)
 	}
 }
