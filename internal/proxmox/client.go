@@ -167,8 +167,13 @@ func fetch[T any](ctx context.Context, c *Client, r request) (T, error) {
 
 // protectedRead matches the GETs that pveproxy hands to pvedaemon, as it does
 // every write.
-var protectedRead = regexp.MustCompile(`^/(cluster/status|access/users|nodes/[^/]+/(qemu|lxc|storage(/.*)?|tasks/[^/]+/\w+|` +
-	`(qemu|lxc)/\d+/(status/current|agent/.*|interfaces|snapshot|feature|migrate)))$`)
+var protectedRead = regexp.MustCompile(`^/(` + strings.Join([]string{
+	`access/users`,
+	`cluster/(status|backup-info/not-backed-up|backup/[^/]+/included_volumes|mapping/(pci|usb)/[^/]+)`,
+	`(cluster|nodes/[^/]+/(qemu|lxc)/\d+)/firewall/ipset/[^/]+/.+`,
+	`nodes/[^/]+/(qemu|lxc|storage(/.*)?|tasks/[^/]+/\w+|hardware/(pci|usb)|replication(/[^/]+/(log|status))?)`,
+	`nodes/[^/]+/(qemu|lxc)/\d+/(status/current|agent/.*|interfaces|snapshot|feature|migrate)`,
+}, "|") + `)$`)
 
 // admit waits until the request may go, and returns what to call after it.
 func (c *Client) admit(ctx context.Context, r request) (release func(), err error) {

@@ -99,7 +99,7 @@ func TestProtectedReadsAreThoseOfTheSchema(t *testing.T) {
 	for _, file := range []string{"api-8.json", "api-9.json"} {
 		for path, methods := range readJSON[map[string]map[string]endpoint](t, filepath.Join(testData(t), file)) {
 			read, ok := methods[http.MethodGet]
-			if !ok || strings.HasPrefix(path, "/cluster/mapping") {
+			if !ok {
 				continue
 			}
 			if got := protectedRead.MatchString(parameter.ReplaceAllString(path, "100")); got != (read.Protected == 1) {
