@@ -63,10 +63,7 @@ type Engine struct {
 	netbox   *netbox.Client
 	clusters []*site
 
-	// shared is held while rows that any cluster may need are created, and
-	// guards generation, which counts the times that happened.
-	shared     sync.RWMutex
-	generation int
+	shared sharedRows
 	// names maps a cluster's name in NetBox to the label that uses it.
 	names sync.Map
 	// schemasSeen is true once a pass has brought NetBox's copies of the schemas up to date.
@@ -80,6 +77,8 @@ type site struct {
 	netbox  *netbox.Client
 	// busy admits one pass at a time.
 	busy chan struct{}
+	// waitsForTurn is true while its pass queues to write shared rows.
+	waitsForTurn atomic.Bool
 	// memory is what the last pass left for the next, if anything.
 	memory *memory
 }
@@ -96,17 +95,22 @@ func New(cfg *config.Config, o Options) *Engine {
 		o.Patience = 2 * time.Second
 	}
 	nb := netbox.Options{URL: cfg.NetBox.URL, Token: cfg.NetBox.Token, RootCAs: cfg.NetBox.RootCAs, Insecure: cfg.NetBox.Insecure, Timeout: cfg.NetBox.Timeout}
-	e := &Engine{options: o, netbox: netbox.New(nb)}
+	e := &Engine{options: o, netbox: netbox.New(nb), shared: sharedRows{turn: make(chan struct{}, 1)}}
 	for _, c := range cfg.Clusters {
-		if o.Observe != nil {
-			nb.Observe = func(call model.Call) { o.Observe(c.Label, call) }
+		s := &site{Cluster: c, busy: make(chan struct{}, 1)}
+		nb.Observe = func(call model.Call) {
+			if o.Observe != nil {
+				o.Observe(c.Label, call)
+			}
+			e.tellWaiters(s)
 		}
 		pve := c.Proxmox
-		e.clusters = append(e.clusters, &site{Cluster: c, netbox: e.netbox.With(nb), busy: make(chan struct{}, 1), proxmox: proxmox.New(proxmox.Options{
+		s.netbox, s.proxmox = e.netbox.With(nb), proxmox.New(proxmox.Options{
 			URLs: pve.URLs, Token: pve.Token, Username: pve.Username, Password: pve.Password, RootCAs: pve.RootCAs,
 			Fingerprints: pve.Fingerprints, Insecure: pve.Insecure, Timeout: pve.Timeout, Observe: nb.Observe, Now: o.Now,
 			Hidden: slices.Collect(maps.Values(c.Settings.Secrets)),
-		})})
+		})
+		e.clusters = append(e.clusters, s)
 	}
 	return e
 }

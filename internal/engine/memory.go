@@ -23,7 +23,7 @@ type memory struct {
 	// read is when NetBox was last read whole.
 	read       time.Time
 	watch      *netbox.Watch
-	generation int
+	generation int64
 	expiry     time.Time
 
 	catalog   *netbox.Catalog

@@ -49,21 +49,14 @@ func (p *pass) createShared(ctx context.Context) ([]*netbox.Op, error) {
 	if !slices.ContainsFunc(ops, isShared) {
 		return ops, nil
 	}
-	e := p.engine
-	e.shared.Lock()
-	defer e.shared.Unlock()
-	if p.generation != e.generation {
-		if err := p.rereadCatalog(ctx); err != nil {
-			return nil, err
-		}
-		if err := p.replan(ctx); err != nil {
-			return nil, err
-		}
-		ops = p.mirrorOps()
+	endTurn, err := p.takeTurnWithCurrentPlan(ctx)
+	if err != nil {
+		return nil, err
 	}
-	e.generation++
-	p.generation = e.generation
-	err := p.apply(ctx, slices.DeleteFunc(slices.Clone(ops), func(op *netbox.Op) bool { return !isShared(op) }))
+	defer endTurn()
+	ops = p.mirrorOps()
+	err = p.apply(ctx, slices.DeleteFunc(slices.Clone(ops), func(op *netbox.Op) bool { return !isShared(op) }))
+	p.generation = p.engine.shared.generation.Add(1)
 	if err != nil {
 		p.record(ops)
 	}

@@ -75,14 +75,8 @@ func (p *pass) noteExpiry(side model.Side, at time.Time) {
 }
 
 // readCatalog reads the rows that all clusters share.
-func (p *pass) readCatalog(ctx context.Context) error {
-	p.engine.shared.RLock()
-	p.generation = p.engine.generation
-	p.engine.shared.RUnlock()
-	return p.rereadCatalog(ctx)
-}
-
-func (p *pass) rereadCatalog(ctx context.Context) (err error) {
+func (p *pass) readCatalog(ctx context.Context) (err error) {
+	p.generation = p.engine.shared.generation.Load()
 	p.estate.Rows.Outdate()
 	p.estate.Catalog, err = p.site.netbox.ReadCatalog(ctx)
 	return err

@@ -34,7 +34,7 @@ type pass struct {
 	// plan is the latest.
 	plan *resource.Pass
 	// generation is the engine's when NetBox's shared rows were read.
-	generation int
+	generation int64
 	// admitted objects have passed the guards, and chosen rows are those of Only.
 	admitted map[model.Key]bool
 	chosen   map[observe.RowID]bool

@@ -23,8 +23,14 @@ func (p *pass) installSchemas(ctx context.Context) error {
 	for _, c := range e.clusters {
 		keys = append(keys, c.Settings.ContextKey)
 	}
-	e.shared.Lock()
-	defer e.shared.Unlock()
+	endTurn, err := p.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer endTurn()
+	if e.schemasSeen.Load() {
+		return nil
+	}
 	for _, plan := range []func() (*netbox.Op, error){
 		func() (*netbox.Op, error) {
 			return schemas.PlanProfile(ctx, p.site.netbox, p.estate.Catalog.Version, keys)

@@ -7,6 +7,7 @@ package observe
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -36,10 +37,15 @@ type Estate struct {
 
 	Rows *NetBoxFacts
 	Live *ProxmoxFacts
+	// BeforeProxmox, if set, is called before [Estate.Fetch] asks Proxmox anything.
+	BeforeProxmox func()
 }
 
 // Fetch reads all that planning has asked for, and reports whether there was any.
 func (e *Estate) Fetch(ctx context.Context) (bool, error) {
+	if e.BeforeProxmox != nil && slices.ContainsFunc(e.Live.set, lookup.waiting) {
+		e.BeforeProxmox()
+	}
 	asked := false
 	group, ctx := errgroup.WithContext(ctx)
 	for _, lookups := range []set{e.Rows.set, e.Live.set} {

@@ -76,18 +76,48 @@ func TestAMistypedTokenOrARedirectFailsPlainly(t *testing.T) {
 }
 
 func TestAClusterThatHangsDelaysNoOther(t *testing.T) {
-	o := eastAndWest([]pvesim.Guest{vm(101, "a")}, []pvesim.Guest{vm(102, "b")}, "name: east", "name: west", "name: north, timeout: 2s")
+	o := eastAndWest([]pvesim.Guest{vm(101, "a")}, []pvesim.Guest{vm(102, "b")}, "name: east", "name: west", "name: north, timeout: 10m")
 	o.Others = append(o.Others, pvesim.Spec{Cluster: "north", Guests: []pvesim.Guest{vm(103, "c")}, Nodes: []pvesim.Node{{Name: "n1", Address: "10.253.0.1/24"}}})
 	s := fieldStory(t, o)
 	s.Sync()
-	s.Must(s.PVE.Set(101, options{"memory": "512"}))
-	cancel := s.Clusters[2].Inject(pvesim.Fault{Delay: 3 * time.Second, Times: -1})
-	reports := s.Pass(context.Background(), engine.Request{})
-	expect(s, "the others' errors", reports[0].Error+reports[1].Error, "")
-	expectText(s, "the third's", reports[2].Cluster+": "+reports[2].Error, "north: ", "timed out")
-	s.VM("a").Expect("memory", "512")
+	s.Must(s.Clusters[0].Set(101, options{"memory": "512", "tags": "red"}))
+	s.Must(s.Clusters[1].Set(102, options{"memory": "768", "tags": "blue"}))
+
+	// North answers only when told to, and the others' guests are read only once it hangs.
+	hangs, answer := newEvent(), newEvent()
+	defer answer.happen()
+	written := map[string]event{`"memory":512`: newEvent(), `"memory":768`: newEvent()}
+	s.Wire.Intercept(func(e scene.Exchange) {
+		if strings.Contains(e.Path, "/nodes/n1/") {
+			hangs.happen()
+			<-answer.happened
+		} else if strings.Contains(e.Path, "/nodes/pve1/") {
+			hangs.await(s, "north hangs")
+		}
+		e.Pass()
+		for field, write := range written {
+			if e.IsWrite() && strings.Contains(e.Body, field) {
+				write.happen()
+			}
+		}
+	})
+	reports := startPass(s)
+	for field, write := range written {
+		write.await(s, field+" is written while north hangs")
+	}
+	s.VM("a").Expect("memory", "512", "tags", "~red")
+	s.VM("b").Expect("memory", "768", "tags", "~blue")
+	answer.happen()
+	for _, report := range reports() {
+		expect(s, "the error of "+report.Cluster, report.Error, "")
+	}
+
+	s.Configure("", "name: east", "name: west", "name: north, timeout: 2s")
+	defer s.Clusters[2].Inject(pvesim.Fault{Delay: 3 * time.Second, Times: -1})()
+	all := s.Pass(context.Background(), engine.Request{})
+	expect(s, "the others' errors", all[0].Error+all[1].Error, "")
+	expectText(s, "the third's", all[2].Cluster+": "+all[2].Error, "north: ", "timed out")
 	s.VM("c").Expect("tags", "pvebox", "status", "active")
-	cancel()
 }
 
 func TestTenTimesTheGuestsTakeHardlyMoreRequests(t *testing.T) {
