@@ -218,12 +218,6 @@ func says(err error, pattern *regexp.Regexp) bool {
 	return ok && pattern.MatchString(e.Cause())
 }
 
-var (
-	passingPattern = regexp.MustCompile(`(?i)\bis locked\b|can't lock file.*got timeout|got lock (request )?timeout|no quorum|not quorate`)
-	stalePattern   = regexp.MustCompile(`checksum mis+match|detected modified configuration`)
-	movedPattern   = regexp.MustCompile(`Configuration file '[^']*' does not exist|unable to find configuration file for`)
-)
-
 // Transient reports whether the cause passes by itself: a lock, a lost quorum,
 // a node or network that is down. A write may be [Uncertain] as well, and then
 // its outcome has to be read before it is sent again.
@@ -233,7 +227,7 @@ func Transient(err error) bool {
 	}
 	status := statusOf(err)
 	return status == http.StatusTooManyRequests || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout ||
-		status >= statusNodeUnreachable && status <= statusBrokeLast || says(err, passingPattern)
+		status >= statusNodeUnreachable && status <= statusBrokeLast || RefusalOf(err) == Locked
 }
 
 // misconfigured reports whether a transport error stays until a person acts.
@@ -245,12 +239,7 @@ func misconfigured(err error) bool {
 }
 
 // Stale reports whether the config changed since its digest was read.
-func Stale(err error) bool {
-	// A download's checksum fails in the same words.
-	return says(err, stalePattern) && !says(err, downloadPattern)
-}
-
-var downloadPattern = regexp.MustCompile(`checksum mismatch: got`)
+func Stale(err error) bool { return RefusalOf(err) == StaleDigest }
 
 // Uncertain reports whether a write that failed may have happened all the same.
 func Uncertain(err error) bool {
@@ -266,4 +255,4 @@ func Uncertain(err error) bool {
 
 // Moved reports whether the guest is not on the node that was asked. It may
 // have migrated, or be gone; only [Client.IsFree] proves the latter.
-func Moved(err error) bool { return says(err, movedPattern) }
+func Moved(err error) bool { return RefusalOf(err) == NotOnNode }
