@@ -45,6 +45,8 @@ type State struct {
 	Task    *Task    `json:"task,omitempty"`
 	Restart *Restart `json:"restart,omitempty"`
 	Failure *Failure `json:"failure,omitempty"`
+	// Unfinished are the tasks that failed after they had changed the guest.
+	Unfinished []Unfinished `json:"unfinished,omitempty"`
 	// Definition is the one that the guest was built from, and Seed its cloud-init ISO.
 	Definition *Definition `json:"definition,omitempty"`
 	Seed       *Seed       `json:"seed,omitempty"`
@@ -140,6 +142,8 @@ type Task struct {
 	Target string `json:"target,omitempty"`
 	// Options are those it sets that had nothing pending before, or what a restart waits for.
 	Options []string `json:"options,omitempty"`
+	// Fields are those that it is to change, as they were.
+	Fields Readings `json:"fields,omitempty"`
 	// Before has the guest's newest tasks at the time: any later one may be this.
 	Before []string `json:"before,omitempty"`
 	// UPID is empty until Proxmox's reply has been recorded.
@@ -240,7 +244,9 @@ func (s *State) Clone() *State {
 	}
 	if c.Task = copyOf(s.Task); c.Task != nil {
 		c.Task.Options, c.Task.Before = slices.Clone(c.Task.Options), slices.Clone(c.Task.Before)
+		c.Task.Fields = maps.Clone(c.Task.Fields)
 	}
+	c.Unfinished = cloneUnfinished(s.Unfinished)
 	if c.Restart = copyOf(s.Restart); c.Restart != nil {
 		c.Restart.Options, c.Restart.Running = slices.Clone(c.Restart.Options), maps.Clone(c.Restart.Running)
 	}

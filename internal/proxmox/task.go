@@ -22,6 +22,8 @@ const (
 	pollGrace = 5 * time.Second
 	// maxTasks bounds a list of tasks, of which the newest are kept.
 	maxTasks = 500
+	// maxLogLines bounds a task's log, which a file system check can fill.
+	maxLogLines = 5000
 )
 
 // ErrNoTask means that the node does not know a task, or no longer.
@@ -109,10 +111,29 @@ func (c *Client) Task(ctx context.Context, task UPID) (TaskState, error) {
 	switch {
 	case says(err, noTaskPattern):
 		return TaskState{}, fmt.Errorf("%w: %s", ErrNoTask, task)
-	case status["status"] == "stopped":
-		return c.ended(status["exitstatus"]), nil
+	case status["status"] != "stopped":
+		return TaskState{}, err
 	}
-	return TaskState{}, err
+	state := c.ended(status["exitstatus"])
+	if state.OK && task.Type() == "resize" {
+		return c.resized(ctx, task, state)
+	}
+	return state, nil
+}
+
+// resized reads the log of a resize that has ended OK: a container's does so even
+// if only the volume has grown, and not the file system on it.
+func (c *Client) resized(ctx context.Context, task UPID, state TaskState) (TaskState, error) {
+	lines, err := c.GetList(ctx, Path("nodes", task.Node(), "tasks", string(task), "log"), Params{"limit": strconv.Itoa(maxLogLines)})
+	if err != nil {
+		return TaskState{}, err
+	}
+	for _, line := range lines {
+		if strings.Contains(line["t"], "Failed to update the container's filesystem") {
+			return c.ended(line["t"]), nil
+		}
+	}
+	return state, nil
 }
 
 // Await polls a task until it ends, at least once. When patience ends first, the

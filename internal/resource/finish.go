@@ -54,6 +54,7 @@ func (o *Object) sayOnly(state *model.State, parts []*netbox.Op) {
 	if state != nil {
 		// What became of a push must not be lost with the mirrored values.
 		r.Next.Task, r.Next.Failure, r.Next.Undo = full.Next.Task, full.Next.Failure, full.Next.Undo
+		r.Next.Unfinished = full.Next.Unfinished
 		r.Next.Restart, r.Next.Named, r.Next.Destroyed = full.Next.Restart, full.Next.Named, full.Next.Destroyed
 		r.Next.Failures, r.Next.Staging, r.Next.Unsaved = full.Next.Failures, full.Next.Staging, full.Next.Unsaved
 	}

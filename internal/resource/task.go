@@ -108,13 +108,35 @@ func (o *Object) findTask(t *model.Task, w Watch) (proxmox.UPID, error) {
 	}
 	tasks, err := o.Pass.Live.Tasks.Get(w.Ref)
 	for _, task := range tasks {
-		later := len(t.Before) == 0 || !task.UPID.Started().Before(proxmox.UPID(t.Before[0]).Started()) && !slices.Contains(t.Before, string(task.UPID))
-		fits := slices.ContainsFunc(w.Types, func(end string) bool { return strings.HasSuffix(task.Type, end) })
-		if later && fits && (!w.ByTarget || strings.HasSuffix(t.Target, task.UPID.ID())) {
+		if w.matches(t, task) {
 			return task.UPID, nil
 		}
 	}
 	return "", err
+}
+
+// matches reports whether a task is of the watched kind, and started after a request was recorded.
+func (w Watch) matches(t *model.Task, task proxmox.TaskEntry) bool {
+	later := len(t.Before) == 0 || !task.UPID.Started().Before(proxmox.UPID(t.Before[0]).Started()) && !slices.Contains(t.Before, string(task.UPID))
+	fits := slices.ContainsFunc(w.Types, func(end string) bool { return strings.HasSuffix(task.Type, end) })
+	return later && fits && (!w.ByTarget || strings.HasSuffix(t.Target, task.UPID.ID()))
+}
+
+// FollowUpFailure is the failure of the newest task that Proxmox started by itself
+// to carry a request out, as the HA manager does. It is nil if none is known.
+func (o *Object) FollowUpFailure(t *model.Task, w Watch) error {
+	for _, task := range o.Pass.Live.Tasks.Find(w.Ref) {
+		if string(task.UPID) != t.UPID && w.matches(t, task) {
+			return task.Err()
+		}
+	}
+	return nil
+}
+
+// SawEnd reports whether a request was sent in this pass, and seen to end before its object was read again.
+func (o *Object) SawEnd(t *model.Task) bool {
+	sent := o.outcome(t)
+	return sent != nil && (sent.Err != nil || sent.Task.Done)
 }
 
 // markTasks notes the newest tasks, so that this one can be found should its
@@ -138,31 +160,30 @@ func (o *Object) markTasks(t *model.Task, w Watch) bool {
 
 // Attempt proposes a push, unless Proxmox cannot take one now.
 func (o *Object) Attempt(push *Push, w Watch) {
-	switch {
+	switch setbacks := o.setbacks(); {
 	case !o.Pass.Proxmox.Quorate:
 		o.Hold(model.Waiting, "", "the cluster has no quorum")
-	case o.setbacks() >= maxSetbacks:
-		o.Wait("Proxmox is busy, or this keeps changing there; the next pass tries again")
+	case len(setbacks) >= maxSetbacks:
+		o.Wait("Proxmox is busy, or this keeps changing there; the next pass tries again. " + setbacks[len(setbacks)-1].Error())
 	case o.markTasks(push.Task, w):
 		o.Propose(push)
 	}
 }
 
-// Passes reports whether a request failed for a reason that is gone by the next try.
-func Passes(err error) bool {
-	return proxmox.Transient(err) || proxmox.Stale(err) || proxmox.Moved(err) || errors.Is(err, context.Canceled) ||
-		strings.Contains(err.Error(), "already exists") || strings.Contains(err.Error(), "already running")
+// IsRetryable reports whether a request met a lock, lost a race, or did not get through.
+func IsRetryable(err error) bool {
+	return proxmox.Transient(err) || proxmox.LostRace(err) || errors.Is(err, context.Canceled)
 }
 
-// setbacks counts this pass's requests that have to be sent again.
-func (o *Object) setbacks() int {
-	n := 0
+// setbacks are the errors of this pass's requests that have to be sent again.
+func (o *Object) setbacks() []error {
+	var setbacks []error
 	for _, sent := range o.Outcomes() {
-		if err := errors.Join(sent.Err, sent.Task.Err()); err != nil && Passes(err) {
-			n++
+		if err := errors.Join(sent.Err, sent.Task.Err()); IsRetryable(err) {
+			setbacks = append(setbacks, err)
 		}
 	}
-	return n
+	return setbacks
 }
 
 // Unreadable makes a failed read a reason to wait, unless it will not pass by itself.

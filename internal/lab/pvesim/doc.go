@@ -40,7 +40,8 @@
 //     which is equal for equal states.
 //   - Inside guests: [Agent], [Sim.SetAgent], [Spec.DHCP], [Sim.SetBootDelay].
 //   - Break things: [Sim.SetNodeOnline], [Sim.SetQuorum], [Sim.SetListingLag], [Sim.Inject],
-//     [Sim.SetLatency], [Sim.HoldTasks], [Sim.FailNextTask], [Sim.SetTaskDuration].
+//     [Sim.SetLatency], [Sim.HoldTasks], [Sim.FailNextTask], [Sim.FailNextTaskLate], [Sim.LogNextTask],
+//     [Sim.SetTaskDuration].
 //   - Watch: [Sim.Requests], [Sim.Writes], [Sim.RequestCount], [Sim.MaxInFlight].
 //
 // Not simulated are backups and restores, replication jobs, moving disks, and

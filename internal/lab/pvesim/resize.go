@@ -6,7 +6,8 @@ import (
 	"pvebox/internal/lab/pvesim/schema"
 )
 
-// resizeDisk checks a container's request at once, and a VM's only in the task.
+// resizeDisk checks a container's request at once, and a VM's only in the task. A container's
+// task writes the new size before it turns to the file system, and a VM's does so last.
 func (s *Sim) resizeDisk(c *call, g *guest) (reply, error) {
 	key := c.params["disk"]
 	if g.kind == LXC {
@@ -17,7 +18,7 @@ func (s *Sim) resizeDisk(c *call, g *guest) (reply, error) {
 			return nil, err
 		}
 	}
-	return s.spawn(c, s.guestJob(g, "resize", func() error {
+	grow := s.guestJob(g, "resize", func() error {
 		v, size, err := s.planResize(c, g)
 		if err != nil || size == v.Size {
 			return err
@@ -27,7 +28,9 @@ func (s *Sim) resizeDisk(c *call, g *guest) (reply, error) {
 		v.Size, drive["size"] = s.storages[storageID].roundUp(size), schema.FormatSize(size)
 		g.current[key] = g.print(key, drive)
 		return nil
-	}))
+	})
+	grow.writesFirst = g.kind == LXC
+	return s.spawn(c, grow)
 }
 
 func (s *Sim) planResize(c *call, g *guest) (*volume, int64, error) {

@@ -25,6 +25,8 @@ type job struct {
 	holds    *guest       // whose config file it locks meanwhile
 	run      func() error // at the task's end
 	undo     func()       // if it failed
+	// writesFirst is true if the config is written before the work that can fail.
+	writesFirst bool
 }
 
 type task struct {
@@ -37,7 +39,11 @@ type task struct {
 }
 
 // outcome is an end that a test chose for a task.
-type outcome struct{ failure, warning string }
+type outcome struct {
+	failure, warning string
+	late             bool   // the failure comes after the work
+	remark           string // a line of the log that the exit status does not show
+}
 
 type taskQueue struct {
 	all, active []*task
@@ -106,16 +112,17 @@ func (s *Sim) settleTasks() {
 }
 
 func (s *Sim) finish(t *task) {
-	failure := t.outcome.failure
-	if failure == "" {
-		if err := t.job.run(); err != nil {
+	failure, worked := t.outcome.failure, false
+	if failure == "" || t.outcome.late || t.job.writesFirst {
+		err := t.job.run()
+		if worked = err == nil; !worked {
 			failure = err.Error()
 		}
 	}
 	t.Running, t.end, t.ExitStatus = false, s.now(), "OK"
 	if failure != "" {
 		t.ExitStatus = firstLine(failure)
-		if t.job.undo != nil {
+		if t.job.undo != nil && !worked {
 			t.job.undo()
 		}
 	} else if t.outcome.warning != "" {
@@ -142,10 +149,25 @@ func (s *Sim) HoldTasks(taskType string) (release func()) {
 
 // FailNextTask makes the next task of a type ("" for any) end with this error, and do
 // nothing. A clone that loses the race for a storage, for one, ends with
-// "cfs-lock 'storage-shared' error: got lock request timeout".
+// "cfs-lock 'storage-shared' error: got lock request timeout". A container's resize has
+// written the new size by the time it fails.
 func (s *Sim) FailNextTask(taskType, message string) {
 	defer s.lock()()
 	s.tasks.outcomes[taskType] = append(s.tasks.outcomes[taskType], outcome{failure: cmp.Or(message, "unexpected status")})
+}
+
+// FailNextTaskLate is [Sim.FailNextTask] for a task that has changed the guest by then,
+// such as a migration that ends with "migration problems".
+func (s *Sim) FailNextTaskLate(taskType, message string) {
+	defer s.lock()()
+	s.tasks.outcomes[taskType] = append(s.tasks.outcomes[taskType], outcome{failure: message, late: true})
+}
+
+// LogNextTask makes the next task of a type end OK, with one more line in its log. That is
+// all that a container's resize shows of a file system that it could not grow.
+func (s *Sim) LogNextTask(taskType, line string) {
+	defer s.lock()()
+	s.tasks.outcomes[taskType] = append(s.tasks.outcomes[taskType], outcome{remark: line})
 }
 
 // WarnNextTask makes the next task of a type ("" for any) succeed with a warning.
@@ -236,6 +258,8 @@ func taskLog(c *call, t *task) reply {
 		lines = []string{"TASK ERROR: " + t.ExitStatus}
 	case t.outcome.warning != "":
 		lines = slices.Insert(lines, 0, "WARN: "+t.outcome.warning)
+	case t.outcome.remark != "":
+		lines = slices.Insert(lines, 0, t.outcome.remark)
 	}
 	var rows []object
 	for i, line := range lines {

@@ -119,12 +119,6 @@ func watch(t *model.Task) resource.Watch {
 	return resource.Watch{}
 }
 
-// passes is for Proxmox's other lists, where "already exists" is mostly said of
-// something else, such as a gateway.
-func passes(err error) bool {
-	return resource.Passes(err) && !strings.Contains(err.Error(), "already exists")
-}
-
 // Settle finds out what became of the row's last request. If that has ended, it
 // returns the request and its error.
 func (q *Queue) Settle() (*model.Task, error) {
@@ -137,7 +131,7 @@ func (q *Queue) Settle() (*model.Task, error) {
 	if q.Busy = progress == resource.Busy; progress != resource.Ended {
 		return nil, nil
 	}
-	if s.Task = nil; err != nil && !passes(err) {
+	if s.Task = nil; err != nil && !resource.IsRetryable(err) {
 		q.Fail(t.Target, t.Intent, "the "+t.Kind+" request failed: "+err.Error())
 	}
 	return t, err
@@ -160,7 +154,7 @@ func (q *Queue) BacksOff(part, goal string) bool {
 	return failed && f.Intent == goal && (plan.BacksOff(&f, goal, q.Pass.Now) || q.failedNow[part] ||
 		slices.ContainsFunc(q.Outcomes(), func(o resource.Outcome) bool {
 			err := errors.Join(o.Err, o.Task.Err())
-			return o.Push.Task.Intent == goal && (err != nil && !passes(err) || o.Push.Task.Kind == Discard)
+			return o.Push.Task.Intent == goal && (err != nil && !resource.IsRetryable(err) || o.Push.Task.Kind == Discard)
 		}))
 }
 

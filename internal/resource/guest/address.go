@@ -2,6 +2,7 @@ package guest
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -89,8 +90,8 @@ func (n *nic) pushAddress(f family, row *netbox.Address) error {
 	return cmp.Or(g.edit.putPart(key, "", f.ip, row.Address.String()), g.edit.putPart(key, "", f.gw, gateway))
 }
 
-// gateway is the context's, else the one that the NIC has if it still fits, else
-// the prefix's, unless another NIC has the guest's default route.
+// gateway is the context's, else the prefix's, else the one that the NIC has, unless
+// another NIC has the guest's default route. A guest is never left without its own.
 func (n *nic) gateway(f family, row *netbox.Address) (string, error) {
 	g := n.guest
 	if own, ok := g.intent.Get("networks." + n.slot + "." + f.gateway); ok {
@@ -105,13 +106,25 @@ func (n *nic) gateway(f family, row *netbox.Address) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if old, err := netip.ParseAddr(n.ipConfig().Get(f.gw)); err == nil && !gateway.IsValid() && (row.Address.Contains(old) || old.IsLinkLocalUnicast()) {
-		gateway = old
+	if old, err := netip.ParseAddr(n.ipConfig().Get(f.gw)); err == nil && !gateway.IsValid() {
+		was, _ := netip.ParsePrefix(n.ipConfig().Get(f.ip))
+		if gatewayFits(old, was, row.Address) {
+			gateway = old
+		} else if !g.Building {
+			return "", fmt.Errorf("the gateway %s is not on the network of %s; set %s on that prefix, or networks.%s.%s in the config context (null for none)",
+				old, row.Address, netbox.FieldGateway, n.slot, f.gateway)
+		}
 	}
 	if !gateway.IsValid() || gateway == row.Address.Addr() {
 		return "", nil
 	}
 	return gateway.String(), nil
+}
+
+// gatewayFits reports whether a gateway serves a NIC whose address changes. One that
+// was outside the subnet, as with a rented address, is reached by a route of its own.
+func gatewayFits(gateway netip.Addr, was, now netip.Prefix) bool {
+	return now.Contains(gateway) || gateway.IsLinkLocalUnicast() || now.IsSingleIP() || !was.Contains(gateway) && was.Bits() == now.Bits()
 }
 
 // allocate takes an address from each prefix that the context names for the NIC,

@@ -74,8 +74,10 @@ type design struct {
 	// guest is a draft: the row merged with what the new guest starts from.
 	*guest
 	source source
-	build  model.Build
-	steps  []step
+	// installer is the slot of the source's ISO.
+	installer string
+	build     model.Build
+	steps     []step
 }
 
 // design checks that the row is complete, and holds it for all that it lacks.
@@ -246,7 +248,7 @@ func (g *guest) freeVMID() (vmid int, chosen bool, err error) {
 func (d *design) record(state *model.State) {
 	state.Key, state.Source, state.Build = string(model.GuestKey(d.kind, d.vmid)), d.source.String(), &d.build
 	state.Slots, state.Managed = d.slots, true
-	state.Definition, state.Seed = d.recipe.origin(), nil
+	state.Definition, state.Seed, state.Unfinished = d.recipe.origin(), nil, nil
 	state.Base, state.Birthmark, state.Strays = nil, nil, nil
 	state.Gone, state.Doomed, state.Destroyed = time.Time{}, time.Time{}, false
 }
@@ -281,9 +283,12 @@ func (g *guest) completeEdit() {
 	}
 }
 
+// cdSlots are where pvebox puts a CD-ROM drive, by preference.
+var cdSlots = []string{"ide2", "ide0", "ide3", "ide1", "sata5"}
+
 // freeDriveSlot is a slot for cloud-init's CD-ROM drive, or "".
 func (g *guest) freeDriveSlot() string {
-	for _, slot := range []string{"ide2", "ide0", "ide3", "ide1", "sata5"} {
+	for _, slot := range cdSlots {
 		if g.edit.config[slot] == "" && !g.intent.Has("disks."+slot) {
 			return slot
 		}

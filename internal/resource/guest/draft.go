@@ -97,11 +97,7 @@ func (d *design) giveDefaults() {
 		config[boot] = volume
 	}
 	if d.source.way == byISO {
-		slot := "ide2"
-		if d.intent.Under("disks.ide2") {
-			slot = "ide0"
-		}
-		config[slot] = d.source.volume + ",media=cdrom"
+		d.insertInstaller()
 	}
 }
 
@@ -159,6 +155,8 @@ func (d *design) createStep() step {
 	}
 	if d.kind == model.KindLXC {
 		d.addContainerParams(params)
+	} else if params["boot"] == "" {
+		params["boot"] = d.bootOrder()
 	}
 	ref := d.pve.Ref()
 	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) { return c.Create(ctx, ref, params) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"pvebox/internal/model"
@@ -304,4 +305,18 @@ func (g *guest) pushMemory(value string) error {
 		return errors.New("Proxmox needs at least 16 MiB; enter the memory in MiB")
 	}
 	return g.edit.putPart("memory", "current", "current", value)
+}
+
+// fitBalloon lowers a VM's balloon along with its memory, unless the context sets it.
+// Proxmox refuses less memory even if the same write removes the balloon, so that comes next.
+func (g *guest) fitBalloon() {
+	e := &g.edit
+	memory := proxmox.ParseProps(e.config["memory"], "current").Get("current")
+	mib, _ := strconv.ParseInt(memory, 10, 64)
+	if e.config["memory"] == e.base["memory"] || e.base.Int("balloon") <= mib || g.intent.Text("balloon") != "" {
+		return
+	}
+	e.put("balloon", memory)
+	g.Wishes = slices.DeleteFunc(g.Wishes, named("balloon"))
+	g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: "balloon", Old: e.base["balloon"], New: memory, Class: model.InPlace, Reason: "follows the memory"}})
 }

@@ -53,6 +53,8 @@ type guest struct {
 	blueprint bool
 	// failedNow is true if this plan has just learnt of a failure.
 	failedNow bool
+	// readBeforeFailure is true if pve may have been read before that task ended.
+	readBeforeFailure bool
 	// awaits is something of NetBox's that a build must not start without.
 	awaits string
 
@@ -101,6 +103,7 @@ func (g *guest) start() {
 	g.placed = resource.Placed{Row: r, Host: &g.vm.Host}
 	if !g.Managed {
 		s := r.Next
+		s.Unfinished = nil
 		s.Build, s.Task, s.Restart, s.Failure, s.Undo, s.Slots, s.Doomed, s.Redrive = nil, nil, nil, nil, nil, nil, time.Time{}, false
 	}
 }
@@ -195,7 +198,7 @@ func (g *guest) prepare() bool {
 	if g.Building = s.Build != nil; g.Building {
 		s.Build.Proven = true
 	}
-	if s.Restart != nil {
+	if s.Restart != nil || s.Task != nil || s.Unfinished != nil {
 		g.Seen = model.Baseline{}
 	}
 	inFlight := s.Task != nil || s.Restart != nil || s.Undo != nil || g.Building || g.vm.Status == plan.Decommissioning

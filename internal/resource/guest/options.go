@@ -108,6 +108,8 @@ func (o option) have() model.Value {
 	switch {
 	case o.makes():
 		return o.haveSlot(parseDrive(e.kind, text))
+	case o.Part == "" && o.Required && o.guest.blueprint:
+		return model.Text(cmp.Or(text, "detected")) // Proxmox fills it in as it creates the guest.
 	case o.Part == "" && o.Type == intent.Keys:
 		return model.Text(intent.KeyLines(proxmox.DecodeSSHKeys(text)))
 	case o.Part == "":
@@ -138,6 +140,8 @@ func (o option) haveSlot(d drive) model.Value {
 func (o option) push(string) error {
 	g, e, key := o.guest, &o.guest.edit, o.Target()
 	switch {
+	case o.Required && o.Value == "":
+		return errors.New("Proxmox needs a value here; give one, or leave the key out")
 	case o.makes():
 		return o.pushSlot(parseDrive(e.kind, e.config[key]))
 	case o.Class == model.Immutable && e.base[key] != "" && o.isStateDisk():
@@ -163,10 +167,7 @@ func (o option) push(string) error {
 
 func (o option) pushPart() error {
 	e, key, value := &o.guest.edit, o.Target(), o.Value
-	switch {
-	case value == "" && (o.Part == "model" || o.Part == "name" || o.Part == "mp"):
-		return errors.New("Proxmox needs a value here; give one, or leave the key out")
-	case o.Part == "discard" && value != "":
+	if o.Part == "discard" && value != "" {
 		value = map[string]string{"1": "on", "0": "ignore"}[value]
 	}
 	for _, f := range []family{ipv4, ipv6} {

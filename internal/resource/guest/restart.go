@@ -13,6 +13,7 @@ import (
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
 )
 
 // addressWait is how long after a restart the guest may take to report an address.
@@ -57,13 +58,19 @@ func (g *guest) outstanding() []string {
 	}
 	r.Node, r.PID = g.pve.Node, g.pve.Detail.PID
 	r.Options = slices.DeleteFunc(r.Options, func(key string) bool { return !g.isPending(key) })
-	maps.DeleteFunc(r.Running, func(name string, running model.Pair) bool { return g.Seen[name] == running })
+	maps.DeleteFunc(r.Running, func(name string, running model.Pair) bool { return g.Seen[name] == running || g.isOfRemovedNIC(name) })
 	names := slices.Concat(r.Options, slices.Sorted(maps.Keys(r.Running)))
 	if !g.runs() || len(names) == 0 {
 		s.Restart = nil
 		return nil
 	}
 	return names
+}
+
+// isOfRemovedNIC reports whether a field, such as "net0.vlan" or "networks.net0.ip", is of a NIC that the guest no longer has.
+func (g *guest) isOfRemovedNIC(name string) bool {
+	slot, _, _ := strings.Cut(strings.TrimPrefix(name, "networks."), ".")
+	return nicSlot.MatchString(slot) && g.pve.Config[slot] == ""
 }
 
 // restartStep returns the one restart that follows the other steps, if there is to be one.
@@ -96,7 +103,7 @@ func (g *guest) restartStep(before []step) []step {
 }
 
 func (g *guest) whyNoRestart() string {
-	push, own := g.Pass.Settings.Push, g.Row.Next.Restart
+	push := g.Pass.Settings.Push
 	switch {
 	case !push.Allows(model.PermitReboot):
 		return `restart it from Proxmox, or add "reboot" to push.allow`
@@ -108,11 +115,30 @@ func (g *guest) whyNoRestart() string {
 		return ""
 	}
 	for _, pending := range g.pve.Detail.Pending {
-		if (own == nil || !slices.Contains(own.Options, pending.Key)) && g.edit.base[pending.Key] == g.edit.config[pending.Key] {
+		if !g.isOwn(pending) {
 			return "that would also apply somebody's pending change to " + pending.Key + ", so restart it from Proxmox"
 		}
 	}
 	return ""
+}
+
+// isOwn reports whether a pending change is pvebox's, or one that Proxmox makes along with pvebox's.
+func (g *guest) isOwn(pending proxmox.Pending) bool {
+	sets := func(key string) bool {
+		own := g.Row.Next.Restart
+		return own != nil && slices.Contains(own.Options, key) || g.edit.base[key] != g.edit.config[key]
+	}
+	switch {
+	case sets(pending.Key):
+		return true
+	case pending.Key == "boot":
+		return followsDevices(pending, g.pve.Config)
+	case pending.Key == "bootdisk":
+		return pending.Delete && sets("boot")
+	case pending.Key == "machine":
+		return sets("ostype") && intent.IsPinned(pending.Current, pending.Value)
+	}
+	return false
 }
 
 // lacksAddress reports whether a guest that could report an address has not done so.

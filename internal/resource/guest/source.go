@@ -69,9 +69,12 @@ func readSource(wanted intent.Guest) (source, error) {
 func (g *guest) findTemplate(name, place string) (*proxmox.Guest, error) {
 	var found []*proxmox.Guest
 	for _, listed := range g.Pass.Proxmox.Guests {
-		if t := g.all.listed[listed.VMID]; strconv.Itoa(t.VMID) == name || isTemplate(t) && strings.EqualFold(nameOf(t), name) {
+		if t := g.all.listed[listed.VMID]; strconv.Itoa(t.VMID) == name || strings.EqualFold(nameOf(t), name) {
 			found = append(found, t)
 		}
+	}
+	if slices.ContainsFunc(found, isTemplate) {
+		found = slices.DeleteFunc(found, func(t *proxmox.Guest) bool { return !isTemplate(t) })
 	}
 	if here := slices.DeleteFunc(slices.Clone(found), func(t *proxmox.Guest) bool { return t.Node != g.device().Text }); len(here) > 0 {
 		found = here
@@ -79,11 +82,11 @@ func (g *guest) findTemplate(name, place string) (*proxmox.Guest, error) {
 	switch {
 	case len(found) == 0:
 		return nil, fmt.Errorf("Proxmox shows no template %q; correct %s", model.Line(name, 64), place)
-	case len(found) > 1:
-		return nil, fmt.Errorf("the templates %d and %d have that name; give the VMID in %s", found[0].VMID, found[1].VMID, place)
 	case !isTemplate(found[0]):
 		// Whoever can tag a row could otherwise copy any guest's data.
-		return nil, fmt.Errorf("the guest %d is not a template; name one that is in %s", found[0].VMID, place)
+		return nil, fmt.Errorf("the guest %d is not a template; make it one, or name a template in %s", found[0].VMID, place)
+	case len(found) > 1:
+		return nil, fmt.Errorf("the templates %d and %d have that name; give the VMID in %s", found[0].VMID, found[1].VMID, place)
 	case found[0].Config == nil:
 		fresh, err := g.Pass.Live.Fresh.Get(g.Pass.Proxmox.Guest(found[0].VMID))
 		return fresh, resource.Unreadable(err)

@@ -54,6 +54,8 @@ func (g *guest) runs() bool { return g.pve.Status == proxmox.Running || g.pve.St
 
 // push works out all the requests that the guest needs, and proposes the first.
 func (g *guest) push(reborn bool) {
+	g.holdUnfinished()
+	g.fitBalloon()
 	if g.Building {
 		g.completeEdit()
 	}
@@ -80,7 +82,10 @@ func (g *guest) push(reborn bool) {
 		g.Hold(model.Waiting, "", "nothing is pushed while the status is Planned")
 	case lock != "":
 		g.Hold(model.Waiting, "", "Proxmox has locked the guest ("+model.Line(lock, 40)+")")
-		g.Unsettled = g.Building
+		g.Unsettled = g.Unsettled || g.Building
+		if f := g.Row.Next.Failure; f != nil && f.Intent == intentOf(steps[0]) {
+			g.Hold(model.Failed, "", f.Reason)
+		}
 	case !destroy && steps[0].task.Kind != taskStop && g.awaitsDeclared(g.pve.Node, g.editNeeds()):
 	default:
 		g.propose(steps, nil)
@@ -256,7 +261,10 @@ func intentOf(s step) string {
 func (g *guest) propose(steps []step, adjust func(*resource.Push)) {
 	first, p, state := steps[0], g.Pass, g.Row.Next
 	g.Due = true
-	first.task.Intent, first.task.At = intentOf(first), p.Now
+	first.task.Intent, first.task.At, first.task.Fields = intentOf(first), p.Now, fieldsBefore(first)
+	if !g.failedNow && g.repeats(first) {
+		g.failed(&model.Task{Kind: first.task.Kind, Intent: first.task.Intent}, errNoEffect)
+	}
 	push := &resource.Push{Send: first.send, VMID: g.vmid, Sent: first.wishes, Task: new(first.task)}
 	if first.task.Kind == taskClone {
 		push.Sent = nil // A clone takes no options: they follow in a write of their own.

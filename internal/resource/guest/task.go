@@ -77,18 +77,33 @@ func (g *guest) wait(reason string) bool {
 
 func (g *guest) failed(t *model.Task, err error) {
 	s := g.Row.Next
-	if s.Task = nil; resource.Passes(err) {
+	if s.Task = nil; resource.IsRetryable(err) {
 		return
 	}
-	reason := "Proxmox refused the " + t.Kind + " request: " + err.Error()
-	if t.Kind == taskStop && strings.Contains(reason, "timeout") {
-		reason += "; shut it down from inside, or set force_stop in the config context"
-	}
-	s.Failure, g.failedNow = plan.Fail(s.Failure, t.Intent, model.Line(reason, 500), g.Pass.Now), true
+	reason := model.Line("Proxmox refused the "+t.Kind+" request: "+err.Error()+advice(t, err), 500)
+	s.Failure, g.failedNow = plan.Fail(s.Failure, t.Intent, reason, g.Pass.Now), true
 	if t.Kind == taskConfigure {
 		s.Undo = t.Options
 	}
+	if t.UPID != "" && len(t.Fields) > 0 && g.pve != nil {
+		s.Unfinished = append(s.Unfinished, model.Unfinished{Reason: model.Line("the "+t.Kind+" task failed: "+err.Error(), 500), Fields: t.Fields})
+		g.readBeforeFailure = !g.SawEnd(t)
+	}
 }
+
+// advice is the way out of a refusal, where pvebox knows one.
+func advice(t *model.Task, err error) string {
+	switch kind := proxmox.RefusalOf(err); {
+	case t.Kind != taskStop:
+	case kind == proxmox.ShutdownIgnored:
+		return "; shut it down from inside, or set force_stop in the config context"
+	case kind == proxmox.ShutdownWhilePaused:
+		return "; resume it first, or set force_stop in the config context"
+	}
+	return ""
+}
+
+var errNoEffect = errors.New("it ended without an error, but had no effect; see the guest's task log")
 
 // shows reports whether the guest is as a request that has ended should leave it.
 func (g *guest) shows(t *model.Task) bool {
@@ -115,11 +130,7 @@ func (g *guest) shows(t *model.Task) bool {
 func (g *guest) awaitEffect(t *model.Task) (busy bool) {
 	s, age := g.Row.Next, g.Pass.Now.Sub(t.At)
 	if !g.shows(t) {
-		if lags := g.pve.HA || t.Kind == taskRestart || t.Kind == taskTemplate || t.Kind == taskDestroy; lags && age < effectWait {
-			return g.wait("Proxmox has taken the " + t.Kind + " request, and is yet to carry it out")
-		}
-		g.failed(t, errors.New("it ended without an error, but had no effect; see the guest's task log"))
-		return false
+		return g.awaitFollowUp(t, age)
 	}
 	switch t.Kind {
 	case taskRestart:
@@ -133,8 +144,28 @@ func (g *guest) awaitEffect(t *model.Task) (busy bool) {
 			s.Build.Chosen = false // The guest exists: never make another.
 		}
 	}
-	if s.Task = nil; s.Failure != nil && s.Failure.Intent == t.Intent {
+	// A request that changes fields has worked only once the merge finds nothing left to do.
+	if s.Task = nil; s.Failure != nil && s.Failure.Intent == t.Intent && len(t.Fields) == 0 {
 		s.Failure = nil
+	}
+	return false
+}
+
+// awaitFollowUp is for a request that has ended well, but does not show. The HA
+// manager's work and the start of a restarted VM are tasks of their own.
+func (g *guest) awaitFollowUp(t *model.Task, age time.Duration) (busy bool) {
+	w := g.watch(t)
+	if t.Kind == taskRestart {
+		w.Types = taskTypes[taskStart]
+	}
+	lags := g.pve.HA || t.Kind == taskRestart || t.Kind == taskTemplate || t.Kind == taskDestroy
+	switch err := g.FollowUpFailure(t, w); {
+	case err != nil && !resource.IsRetryable(err):
+		g.failed(t, err)
+	case lags && age < effectWait:
+		return g.wait("Proxmox has taken the " + t.Kind + " request, and is yet to carry it out")
+	default:
+		g.failed(t, errNoEffect)
 	}
 	return false
 }

@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"cmp"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -39,6 +40,12 @@ func (o *Option) Normal(value string) string {
 
 // pinned is the version that Proxmox adds to a Windows VM's machine type.
 var pinned = regexp.MustCompile(`^pc-(q35|i440fx)-[0-9.]+(\+pve\d+)?$`)
+
+// IsPinned reports whether a machine type is another with the version that Proxmox adds.
+func IsPinned(before, after string) bool {
+	machine := Option{Key: "machine", Type: Properties, Bare: "type"}
+	return after != "" && machine.Alike(after, cmp.Or(before, "pc"))
+}
 
 // Alike reports whether Proxmox's value does what the context's asks.
 func (o *Option) Alike(have, want string) bool {

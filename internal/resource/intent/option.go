@@ -67,6 +67,8 @@ type Option struct {
 	Class   model.Class
 	// Unlisted changes need a restart, though Proxmox does not list them as pending.
 	Unlisted bool
+	// Required is true if Proxmox refuses to be without a value, so that null cannot be pushed.
+	Required bool
 	// Root is true if only a root@pam login may set it.
 	Root bool
 	// Sample is a valid value, as JSON, for the reference and the tests. Slot is one for "*".

@@ -69,7 +69,7 @@ var vmOptions = forKind(vm, []Option{
 	{Path: "machine", Key: "machine", Type: Properties, Bare: "type", Default: "pc", Class: reboot, Sample: `"q35"`, Doc: "Machine type; a version that Proxmox pins is no drift"},
 	{Path: "agent", Key: "agent", Type: Properties, Bare: "enabled", Default: "0", Class: reboot, Sample: `"1,fstrim_cloned_disks=1"`, Doc: "QEMU guest agent"},
 	{Path: "boot", Key: "boot", Type: Properties, Bare: "legacy", Class: reboot, Sample: `"order=net0;scsi0"`, Doc: "Boot order"},
-	{Path: "balloon", Key: "balloon", Type: Size, Max: 1 << 31, Class: live, Sample: `512`, Doc: "Least memory; to or from 0 needs a restart"},
+	{Path: "balloon", Key: "balloon", Type: Size, Max: 1 << 31, Class: live, Sample: `512`, Doc: "Least memory; to or from 0 needs a restart. Without this key it follows the memory down"},
 	{Path: "numa", Key: "numa", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "NUMA"},
 	{Path: "acpi", Key: "acpi", Type: Bool, Default: "1", Class: reboot, Sample: `false`, Doc: "ACPI"},
 	{Path: "kvm", Key: "kvm", Type: Bool, Default: "1", Class: reboot, Sample: `false`, Doc: "Hardware virtualisation"},
@@ -90,7 +90,7 @@ var containerOptions = forKind(container, []Option{
 	{Path: "unprivileged", Key: "unprivileged", Type: Bool, Default: "0", Class: model.Immutable, Sample: `false`, Doc: "True on a new container"},
 	{Path: "arch", Key: "arch", Type: Text, Default: "amd64", Class: reboot, Sample: `"arm64"`, Doc: "Architecture",
 		Enum: []string{"amd64", "i386", "arm64", "armhf", "riscv32", "riscv64"}},
-	{Path: "ostype", Key: "ostype", Type: Text, Class: reboot, Sample: `"ubuntu"`, Doc: "Distribution, for Proxmox's setup scripts",
+	{Path: "ostype", Key: "ostype", Type: Text, Class: reboot, Required: true, Sample: `"ubuntu"`, Doc: "Distribution, for Proxmox's setup scripts",
 		Enum: []string{"debian", "devuan", "ubuntu", "centos", "fedora", "opensuse", "archlinux", "alpine", "gentoo", "nixos", "unmanaged"}},
 	{Path: "console", Key: "console", Type: Bool, Default: "1", Class: reboot, Sample: `false`, Doc: "Attach a console"},
 	{Path: "cmode", Key: "cmode", Type: Text, Enum: []string{"shell", "console", "tty"}, Default: "tty", Class: live, Sample: `"shell"`, Doc: "Console mode"},
@@ -124,10 +124,10 @@ const sampleKeys = `["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg
 
 var networks = inSlots(NICSlots, "net0", []Option{
 	{Path: "networks.*", Key: "*", Type: Removal, Class: live, Sample: `null`, Doc: "Removes the NIC"},
-	{Path: "networks.*.model", Kind: vm, Key: "*", Part: "model", Type: Text, Class: live, Sample: `"e1000"`, Doc: "`virtio` on a new NIC; a change unplugs it for a moment",
+	{Path: "networks.*.model", Kind: vm, Key: "*", Part: "model", Type: Text, Class: live, Required: true, Sample: `"e1000"`, Doc: "`virtio` on a new NIC; a change unplugs it for a moment",
 		Enum: []string{"virtio", "e1000", "e1000-82540em", "e1000-82544gc", "e1000-82545em", "e1000e", "i82551", "i82557b", "i82559er", "ne2k_isa", "ne2k_pci", "pcnet", "rtl8139", "vmxnet3"}},
 	{Path: "networks.*.queues", Kind: vm, Key: "*", Part: "queues", Type: Integer, Max: 64, Class: live, Sample: `2`, Doc: "Packet queues"},
-	{Path: "networks.*.name", Kind: container, Key: "*", Part: "name", Type: Text, Pattern: BridgeName, Class: live, Sample: `"lan0"`, Doc: "Its name in the container; `ethN` on a new NIC"},
+	{Path: "networks.*.name", Kind: container, Key: "*", Part: "name", Type: Text, Pattern: BridgeName, Class: live, Required: true, Sample: `"lan0"`, Doc: "Its name in the container; `ethN` on a new NIC"},
 	{Path: "networks.*.type", Kind: container, Type: Text, Enum: []string{"veth"}, Default: "veth", Sample: `"veth"`, Doc: "Proxmox has no other type"},
 	{Path: "networks.*.firewall", Key: "*", Part: "firewall", Type: Bool, Default: "0", Class: live, Sample: `true`, Doc: "Proxmox's firewall"},
 	{Path: "networks.*.rate", Key: "*", Part: "rate", Type: Number, Max: 1 << 31, Class: live, Sample: `12.5`, Doc: "Limit, in megabytes a second"},
@@ -174,7 +174,7 @@ var mounts = forKind(container, slices.Concat(inSlots(MountSlots, "mp1", []Optio
 	{Path: "mounts.*", Key: "*", Type: Removal, Class: reboot, Sample: `null`, Doc: "Removes a bind mount; never a volume"},
 	{Path: "mounts.*.host_path", Key: "*", Type: Text, Pattern: absolute, Class: live, Root: true, Sample: `"/tank/media"`, Doc: "Makes a bind mount of this folder; it is never pointed elsewhere"},
 }), inSlots(MountSlots, "mp0", partsOfSlot("volume", []Option{
-	{Path: "mounts.*.path", Part: "mp", Type: Text, Pattern: absolute, Class: reboot, Sample: `"/srv/data"`, Doc: "Where it appears in the container; a new mount point needs it"},
+	{Path: "mounts.*.path", Part: "mp", Type: Text, Pattern: absolute, Class: reboot, Required: true, Sample: `"/srv/data"`, Doc: "Where it appears in the container; a new mount point needs it"},
 	{Path: "mounts.*.backup", Part: "backup", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "Include in backups"},
 })), inSlots(`rootfs|`+MountSlots, "mp0", partsOfSlot("volume", []Option{
 	{Path: "mounts.*.read_only", Part: "ro", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "Read only; this and the following also for `rootfs`"},
