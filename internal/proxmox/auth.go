@@ -75,7 +75,7 @@ func (c *Client) login(ctx context.Context) (credentials, error) {
 	}
 	r := request{method: http.MethodPost, path: ticketPath,
 		params: Params{"username": c.options.Username, "password": c.options.Password.Reveal()}}
-	data, err := c.failOver(ctx, r, credentials{})
+	data, err := c.sendAdmitted(ctx, r, credentials{})
 	if err != nil {
 		return credentials{}, err
 	}

@@ -57,7 +57,7 @@ type Options struct {
 }
 
 // Client talks to one cluster. It is safe for concurrent use, and meant to
-// outlive a pass: it remembers its ticket, the URL that works, and silent agents.
+// outlive a pass: it remembers its ticket, the URL that works, hung nodes and silent agents.
 type Client struct {
 	options Options
 	http    *http.Client
@@ -67,9 +67,12 @@ type Client struct {
 	inFlight *semaphore.Weighted
 	session  session
 	agents   agentMemory
+	// severalNodes is true once a survey has found more than one.
+	severalNodes atomic.Bool
 
 	mu        sync.Mutex
 	protected map[string]*semaphore.Weighted // by node
+	gates     map[string]*nodeGate           // by node
 	repooled  map[int]bool                   // VMIDs whose pool this client has set
 	expiry    knownExpiry
 }
@@ -90,6 +93,7 @@ func New(o Options) *Client {
 		session:   session{turn: semaphore.NewWeighted(1)},
 		agents:    agentMemory{guests: map[int]agentRecord{}},
 		protected: map[string]*semaphore.Weighted{},
+		gates:     map[string]*nodeGate{},
 		repooled:  map[int]bool{},
 	}
 }
@@ -175,14 +179,18 @@ var protectedRead = regexp.MustCompile(`^/(` + strings.Join([]string{
 	`nodes/[^/]+/(qemu|lxc)/\d+/(status/current|agent/.*|interfaces|snapshot|feature|migrate)`,
 }, "|") + `)$`)
 
+func (r request) protected() bool {
+	return r.method != http.MethodGet || protectedRead.MatchString(r.path)
+}
+
 // admit waits until the request may go, and returns what to call after it.
 func (c *Client) admit(ctx context.Context, r request) (release func(), err error) {
-	if r.method == http.MethodGet && !protectedRead.MatchString(r.path) {
+	if !r.protected() {
 		return func() { c.inFlight.Release(1) }, c.inFlight.Acquire(ctx, 1)
 	}
 	// The node's turn comes first, so that a queue for one busy node takes no
 	// slot from the others.
-	daemon := c.daemonOf(r.path)
+	daemon := c.daemonOf(r.node())
 	if err := daemon.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -193,11 +201,7 @@ func (c *Client) admit(ctx context.Context, r request) (release func(), err erro
 	return func() { c.inFlight.Release(1); daemon.Release(1) }, nil
 }
 
-func (c *Client) daemonOf(path string) *semaphore.Weighted {
-	node := ""
-	if rest, ok := strings.CutPrefix(path, "/nodes/"); ok {
-		node, _, _ = strings.Cut(rest, "/")
-	}
+func (c *Client) daemonOf(node string) *semaphore.Weighted {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.protected[node] == nil {

@@ -120,9 +120,29 @@ func TestFailover(t *testing.T) {
 		}
 	})
 	t.Run("a node behind the URL is down", func(t *testing.T) {
-		_, second, c := pair(t, raw(595, ""))
-		if _, err := c.Get(t.Context(), "/x", nil); statusOf(err) != 595 || second.count("/x") != 0 {
+		first, second, c := pair(t, nil)
+		first.on("/nodes/pve2/network", raw(595, ""))
+		for range 3 {
+			if _, err := c.Get(t.Context(), "/nodes/pve2/network", nil); statusOf(err) != 595 || second.count("/") != 0 {
+				t.Error(err, second.hits)
+			}
+		}
+	})
+	t.Run("a refusal by a sound node is final", func(t *testing.T) {
+		_, second, c := pair(t, refuse(500, "pool 'x' does not exist"))
+		if _, err := c.Get(t.Context(), "/x", nil); statusOf(err) != 500 || second.count("/") != 0 {
 			t.Error(err, second.hits)
+		}
+	})
+	t.Run("a login moves on from a node that fails it", func(t *testing.T) {
+		for _, status := range []int{500, 595, 596} {
+			first, second := newFake(t), newFake(t)
+			first.on(ticketPath, raw(status, ""))
+			second.on(ticketPath, data(`{"ticket":"PVE:1"}`))
+			c := New(Options{URLs: []string{first.URL, second.URL}, Username: "root@pam", Password: model.NewSecret("password")})
+			if _, err := c.Get(t.Context(), "/version", nil); err != nil || first.count("/") != 1 {
+				t.Error(status, err, first.hits)
+			}
 		}
 	})
 	t.Run("all are down", func(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"pvebox/internal/transport"
 )
 
-// maxStrikes is how many requests in a row a node may leave unanswered before a
-// pass gives it up. Without it, a node that hangs would cost a time-out per guest.
+// maxStrikes is how many requests in a row may fail to reach a node before a pass
+// gives it up. Timeouts cost more, and [nodeGate] allows fewer of them.
 const maxStrikes = 3
 
 // Want says what [Client.Fill] reads.
@@ -40,7 +40,10 @@ type Want struct {
 func (c *Client) Fill(ctx context.Context, s *Snapshot, want Want) error {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	f := &filler{client: c, snapshot: s, want: want, abort: abort, health: map[string]nodeHealth{}}
+	f := &filler{client: c, snapshot: s, want: want, abort: abort, health: map[string]nodeHealth{}, recheck: map[string]func(){}}
+	for _, node := range s.Nodes {
+		f.recheck[node.Name] = sync.OnceFunc(func() { c.recheck(ctx, node.Name) })
+	}
 	guests := slices.DeleteFunc(slices.Clone(s.Guests), func(g *Guest) bool { return want.Guest != nil && !want.Guest(g) })
 
 	var networks sync.WaitGroup
@@ -96,6 +99,8 @@ type filler struct {
 	snapshot *Snapshot
 	want     Want
 	abort    context.CancelCauseFunc
+	// recheck looks, once for each node, whether it has stopped hanging.
+	recheck map[string]func()
 	// agentDenied is set once Proxmox has confirmed that the privilege is needed.
 	agentDenied atomic.Bool
 
@@ -127,7 +132,13 @@ func (f *filler) on(node string, read func() error) error {
 	if err := f.reachable(node); err != nil {
 		return err
 	}
+	if recheck := f.recheck[node]; recheck != nil {
+		recheck()
+	}
 	err := read()
+	if _, hung := errors.AsType[*hungError](err); hung {
+		return err
+	}
 	f.abortIfFatal(err)
 	f.mu.Lock()
 	defer f.mu.Unlock()

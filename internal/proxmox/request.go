@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -21,6 +20,8 @@ type request struct {
 	method, path string
 	params       Params
 	limits       transport.Limits
+	// probe asks a node that may be hung, outside all limits on requests.
+	probe bool
 	// file makes the request a multipart upload.
 	file *upload
 	// changes, if set, receives the reply's key of that name, which stands
@@ -50,7 +51,7 @@ func (c *Client) do(ctx context.Context, r request) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := c.failOver(ctx, r, who)
+	data, err := c.sendAdmitted(ctx, r, who)
 	// A 401 comes before anything is done, so even a write can go again, unless
 	// its body was a stream.
 	if statusOf(err) == http.StatusUnauthorized && who.ticket != "" {
@@ -59,55 +60,27 @@ func (c *Client) do(ctx context.Context, r request) (json.RawMessage, error) {
 			return nil, loginErr
 		}
 		if r.file == nil {
-			return c.failOver(ctx, r, fresh)
+			return c.sendAdmitted(ctx, r, fresh)
 		}
 	}
 	return data, err
 }
 
-// failOver tries each URL in turn, from the one that last worked. A write
-// moves on only if it surely never left.
-func (c *Client) failOver(ctx context.Context, r request, who credentials) (json.RawMessage, error) {
-	urls := c.options.URLs
-	if len(urls) == 0 {
-		return nil, errors.New("there is no URL for Proxmox; set PVEBOX_PROXMOX_URL")
+// sendAdmitted waits until the limits let a request go, and sends it.
+func (c *Client) sendAdmitted(ctx context.Context, r request, who credentials) (data json.RawMessage, err error) {
+	if r.probe {
+		return c.failOver(ctx, r, who)
 	}
-	release, err := c.admit(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-
-	var earlier []string
-	for at := c.entry.Load(); ; at = c.after(at) {
-		data, err := c.exchange(ctx, urls[at], r, who)
-		if ctx.Err() == nil && entryFailed(r, err) {
-			c.entry.CompareAndSwap(at, c.after(at))
-			if len(earlier)+1 < len(urls) && (r.repeatable() || transport.Unsent(err)) {
-				earlier = append(earlier, err.Error())
-				continue
-			}
-			if len(earlier) > 0 {
-				// Only the last error is wrapped: it alone says whether a write left.
-				err = fmt.Errorf("%w (tried before: %s)", err, strings.Join(earlier, " | "))
-			}
+	err = c.throughGate(ctx, r, func() error {
+		release, err := c.admit(ctx, r)
+		if err != nil {
+			return err
 		}
-		return data, err
-	}
-}
-
-func (c *Client) after(entry int64) int64 { return (entry + 1) % int64(len(c.options.URLs)) }
-
-// entryFailed reports whether an error is the fault of the URL, so that another
-// may do better. A node behind it that is down (595) is not.
-func entryFailed(r request, err error) bool {
-	if failure, ok := errors.AsType[*transport.Error](err); ok {
-		_, tooLarge := errors.AsType[*transport.TooLargeError](err)
-		slowAgent := r.limits.Once && failure.Timeout() && !transport.Unsent(err)
-		return !tooLarge && !slowAgent
-	}
-	status := statusOf(err)
-	return status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout
+		defer release()
+		data, err = c.failOver(ctx, r, who)
+		return err
+	})
+	return data, err
 }
 
 // exchange sends a request to one URL. The library's client is made anew each

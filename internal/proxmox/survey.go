@@ -73,6 +73,7 @@ func (c *Client) survey(ctx context.Context) (*Snapshot, error) {
 			g.Status = PowerUnknown // the listing repeats a dead node's last word for minutes
 		}
 	}
+	c.severalNodes.Store(len(s.Nodes) > 1)
 	c.agents.keepOnly(s.Guests)
 	return s, nil
 }
