@@ -29,7 +29,9 @@ func forNode(r scene.Request, node string) bool {
 }
 
 func TestAHungNodeCostsTwoTimeoutsAndLeavesSlotsToTheOthers(t *testing.T) {
-	s := fieldStory(t, twoNodes())
+	o := twoNodes()
+	o.Cluster = []string{"timeout: 10m"}
+	s := fieldStory(t, o)
 	s.Manage("healthy")
 	s.NetBox.Patch(s.VM("healthy"), `{"memory": 4096}`)
 
@@ -48,7 +50,7 @@ func TestAHungNodeCostsTwoTimeoutsAndLeavesSlotsToTheOthers(t *testing.T) {
 		case forNode(e.Request, "pve1"):
 			hangs.await(s, "the other node hangs")
 		}
-		if e.Pass(); strings.Contains(e.Path, "/qemu/101/agent/") {
+		if e.Pass(); strings.Contains(e.Path, "/qemu/101/config") {
 			read.happen()
 		}
 	})

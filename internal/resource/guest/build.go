@@ -224,26 +224,6 @@ func (g *guest) chooseVMID() (vmid int, chosen bool, err error) {
 	return vmid, false, fmt.Errorf("another guest has the VMID %d; clear %s to get a free one", vmid, netbox.FieldVMID)
 }
 
-func (g *guest) freeVMID() (vmid int, chosen bool, err error) {
-	live := g.Pass.Live
-	if g.vm.Status != plan.Staged {
-		return 0, true, nil
-	}
-	if vmid, err = live.NextID.Get(observe.None{}); err != nil {
-		return 0, true, resource.Unreadable(err)
-	}
-	for ; ; vmid++ {
-		if g.all.vmids[vmid] {
-			continue
-		}
-		// A guest that the token cannot see may have it.
-		if free, err := live.Free.Get(vmid); free || err != nil {
-			g.all.vmids[vmid] = true
-			return vmid, true, resource.Unreadable(err)
-		}
-	}
-}
-
 // record saves the VMID and the nonce on the row, before anything is created.
 func (d *design) record(state *model.State) {
 	state.Key, state.Source, state.Build = string(model.GuestKey(d.kind, d.vmid)), d.source.String(), &d.build
