@@ -55,8 +55,8 @@ func (a *app) validateCommand() *cobra.Command {
 		Use:   "validate",
 		Short: "Check the config and all intent in NetBox",
 		Long: `Check the config, and then all intent in NetBox: config contexts, definitions,
-cluster resources and managed rows. It lists every fault with its place, and
-writes nothing. It exits with 2 for a fault in the config, and 1 for one in NetBox.`,
+cluster resources and managed rows. It lists the faults, up to 20 for each place,
+and writes nothing. It exits with 2 for a fault in the config, and 1 for one in NetBox.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.validate(cmd.Context(), offline, format == "json")

@@ -69,7 +69,7 @@ func (l *loader) parse(text []byte, f *file) bool {
 		}
 		l.decode(document.Content[0], reflect.ValueOf(f).Elem(), "")
 		if l.nodes > maxNodes {
-			l.problems = []Problem{{File: l.path, Message: "its aliases expand to too many values, or refer to themselves"}}
+			l.problems = []Problem{{File: l.path, Message: "it has too many values, or its aliases expand to too many or refer to themselves"}}
 			return false
 		}
 	}
@@ -167,7 +167,7 @@ func (l *loader) decodeSection(n *yaml.Node, v reflect.Value, key string) {
 	for _, e := range l.entries(n, key, foldKey) {
 		if i := slices.Index(names, e.name); i >= 0 {
 			l.decode(e.value, v.FieldByIndex(fields[i].Index), e.key)
-		} else {
+		} else if len(l.problems) <= model.MaxFaults { // A guess takes time, and this one would not be shown.
 			l.fail(e.key, "unknown key; %s", model.Suggest(e.name, names))
 		}
 	}

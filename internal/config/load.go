@@ -118,7 +118,7 @@ func (l *loader) fail(key, format string, args ...any) {
 }
 
 func (l *loader) failAt(line int, key, format string, args ...any) {
-	l.problems = append(l.problems, Problem{File: l.path, Line: line, Key: key, Message: fmt.Sprintf(format, args...)})
+	l.problems = append(l.problems, Problem{File: l.path, Line: line, Key: model.Line(key, maxKeyShown), Message: fmt.Sprintf(format, args...)})
 }
 
 // missing records that a key is needed, unless a spoilt attempt at it is on record.
@@ -138,6 +138,9 @@ func (l *loader) err() error {
 		return nil
 	}
 	slices.SortStableFunc(l.problems, func(a, b Problem) int { return a.Line - b.Line })
+	if len(l.problems) > model.MaxFaults {
+		l.problems = append(l.problems[:model.MaxFaults], Problem{File: l.path, Message: model.MoreFaults})
+	}
 	return &Error{l.problems}
 }
 

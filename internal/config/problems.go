@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// maxKeyShown cuts a key that is really a pasted text.
+const maxKeyShown = 200
+
 // Problem is one thing wrong with the config.
 type Problem struct {
 	// File and Line are empty for a variable.
@@ -31,7 +34,7 @@ func (p Problem) String() string {
 	return strings.Join(append(parts, p.Message), ": ")
 }
 
-// Error lists every problem that was found, one to a line.
+// Error lists the problems that were found, one to a line, up to [model.MaxFaults].
 type Error struct{ Problems []Problem }
 
 func (e *Error) Error() string {

@@ -17,6 +17,8 @@ const (
 	MissingField   Code = "missing_field"
 	InvalidValue   Code = "invalid_value"
 	PrivateKey     Code = "private_key"
+	// TooManyFaults only ever ends a list of others.
+	TooManyFaults Code = "too_many_faults"
 )
 
 // The faults of a stored record.

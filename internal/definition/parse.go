@@ -9,13 +9,12 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+
+	"pvebox/internal/model"
 )
 
-const (
-	// maxDepth is a little above a definition's own, so that a small slip gets a precise message.
-	maxDepth  = 8
-	maxFaults = 20
-)
+// maxDepth is a little above a definition's own, so that a small slip gets a precise message.
+const maxDepth = 8
 
 var privateKey = regexp.MustCompile(`BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File`)
 
@@ -52,8 +51,11 @@ func parse(source []byte) (*Definition, error) {
 type parser struct{ faults Faults }
 
 func (p *parser) fail(code Code, n *yaml.Node, path, message string) {
-	if len(p.faults) < maxFaults {
+	switch {
+	case len(p.faults) < model.MaxFaults:
 		p.faults = append(p.faults, &Fault{Code: code, Field: path, Line: n.Line, Message: message})
+	case len(p.faults) == model.MaxFaults:
+		p.faults = append(p.faults, &Fault{Code: TooManyFaults, Message: model.MoreFaults})
 	}
 }
 

@@ -33,6 +33,9 @@ type checker struct {
 	netbox   *netbox.Client
 	settings []model.Settings
 	faults   []Fault
+	// place is the URL of the row being checked, whose faults begin at placeStart.
+	place      string
+	placeStart int
 }
 
 // Stored checks the config contexts, the definitions, and what is on the rows of
@@ -78,12 +81,20 @@ func (c *checker) placeOf(m *netbox.Model, row netbox.Ref) Fault {
 
 func (c *checker) fail(at Fault, path, reason string) {
 	at.Path, at.Reason = path, reason
+	if at.URL != c.place {
+		c.place, c.placeStart = at.URL, len(c.faults)
+	}
+	here := c.faults[c.placeStart:]
 	// Each kind of object finds a misspelt key. The first that has a guess at it is kept.
-	switch i := slices.IndexFunc(c.faults, func(f Fault) bool { return f.URL == at.URL && f.Path == path }); {
+	switch i := slices.IndexFunc(here, func(f Fault) bool { return f.Path == path }); {
+	case len(here) > model.MaxFaults:
+	case i < 0 && len(here) == model.MaxFaults:
+		at.Path, at.Reason = "", model.MoreFaults
+		c.faults = append(c.faults, at)
 	case i < 0:
 		c.faults = append(c.faults, at)
-	case strings.Contains(reason, "did you mean") && !strings.Contains(c.faults[i].Reason, "did you mean"):
-		c.faults[i] = at
+	case strings.Contains(reason, "did you mean") && !strings.Contains(here[i].Reason, "did you mean"):
+		here[i] = at
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 var NodeFields = []string{"interfaces", "present", "lag", "bridge", "mtu", "cidr", "cidr6"}
 
 // ParseNode reads the value of the context's key, named root, for a node. It
-// returns every fault at once, beside the entries that have none.
+// returns the faults as [Parse] does, beside the entries that have none.
 func ParseNode(raw json.RawMessage, root string) (Declared, []Problem) {
 	r := reader{root: root, table: NodeResources}
 	top := r.object("", raw)
@@ -97,7 +97,7 @@ func (r *reader) keys() []string {
 // known finds fault with each key that is neither the table's nor ignored.
 func (r *reader) known(section Object, path string, ignored func(string) bool) {
 	for _, key := range sortedKeys(section) {
-		if !slices.Contains(r.keys(), key) && (ignored == nil || !ignored(key)) {
+		if !tooMany(r.problems) && !slices.Contains(r.keys(), key) && (ignored == nil || !ignored(key)) {
 			r.fail(strings.TrimPrefix(path+"."+key, "."), "unknown key; "+model.Suggest(model.Cut(key, 64), r.keys()))
 		}
 	}
@@ -112,7 +112,7 @@ func (r *reader) read(top Object, isField func(string) bool) (Declared, []Proble
 		key, _, _ := strings.Cut(name, ".")
 		return isField(name) || slices.ContainsFunc(r.table, func(t *Resource) bool { return t.Key == key || t.Attribute(name) != nil }), r.keys()[1:]
 	})
-	return Declared{Entries: r.found, Drift: drift}, append(r.problems, problems...)
+	return Declared{Entries: r.found, Drift: drift}, capped(append(r.problems, problems...), r.root)
 }
 
 func (r *reader) entries(resource *Resource, raw json.RawMessage) {
@@ -140,6 +140,9 @@ func (r *reader) entries(resource *Resource, raw json.RawMessage) {
 }
 
 func (r *reader) entry(resource *Resource, path string, raw json.RawMessage, name string) {
+	if tooMany(r.problems) {
+		return
+	}
 	e, faults := Entry{Resource: resource, Values: Values{}}, len(r.problems)
 	object := r.object(path, raw)
 	if name != "" && object[resource.KeyedBy] == nil {
@@ -148,6 +151,9 @@ func (r *reader) entry(resource *Resource, path string, raw json.RawMessage, nam
 	for _, key := range sortedKeys(object) {
 		if err := e.set(key, object[key]); err != nil {
 			r.fail(path+"."+key, err.Error())
+		}
+		if tooMany(r.problems) {
+			return
 		}
 	}
 	if len(r.problems) > faults {

@@ -41,6 +41,9 @@ func ParseDrift(raw json.RawMessage, path string, into map[string]model.Policy, 
 	}
 	var problems []Problem
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if tooMany(problems) {
+			break
+		}
 		at := path
 		if ok {
 			at = model.Line(path+"."+name, 120)

@@ -16,11 +16,6 @@ import (
 // MaxContext is the most JSON that one object's context may hold under pvebox's key.
 const MaxContext = 1 << 20
 
-// Problem is a fault in a context.
-type Problem struct{ Path, Reason string }
-
-func (p Problem) Error() string { return p.Path + ": " + p.Reason }
-
 // Object is a JSON object whose values are not read yet.
 type Object map[string]json.RawMessage
 
@@ -36,7 +31,7 @@ func IsNull(raw json.RawMessage) bool {
 }
 
 // Parse reads the value of the context's key, named root, for a kind of guest.
-// It returns every fault at once.
+// It returns the faults all at once, up to [model.MaxFaults].
 func Parse(raw json.RawMessage, root string, kind model.Kind) (Guest, []Problem) {
 	p := parser{kind: kind, root: root, found: map[string]Setting{}, guest: Guest{Drift: map[string]model.Policy{}}}
 	top, ok := AsObject(raw)
@@ -60,7 +55,7 @@ func Parse(raw json.RawMessage, root string, kind model.Kind) (Guest, []Problem)
 	p.guest.Settings = slices.SortedFunc(maps.Values(p.found), func(a, b Setting) int {
 		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.Name, b.Name))
 	})
-	return p.guest, p.problems
+	return p.guest, capped(p.problems, root)
 }
 
 // dropProxbox removes what an old netbox-proxbox wrote under the same key. It
@@ -105,6 +100,9 @@ func (p *parser) section(section Object) {
 
 // walk reads a value, which is either an option's or holds more keys.
 func (p *parser) walk(parent, key string, raw json.RawMessage) {
+	if tooMany(p.problems) {
+		return
+	}
 	path := strings.TrimPrefix(parent+"."+key, ".")
 	if strings.Contains(key, ".") {
 		p.fail(path, "no key has a dot in it; nest the keys, and for extra see the field reference")
