@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 
 LAB := deploy/lab/lab.sh
 # The real-NetBox suite empties these labs, and never the one of "make lab".
-TEST_LABS := test1 test2
+TEST_LABS ?= test1 test2
 comma := ,
 # "make lint" vets. Vetting here too would analyse go-netbox a second time.
 TEST := go test -vet=off -timeout $(or $(TIMEOUT),90m) $(TEST_FLAGS)

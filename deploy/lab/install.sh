@@ -9,8 +9,42 @@ require_basics() {
 	done
 }
 
+# choose_netbox sets where NetBox is: a release from PyPI, or an installation that exists.
+choose_netbox() {
+	netbox=${PVEBOX_LAB_NETBOX:-$(remembered netbox "$default_version")}
+	if [[ $netbox == /* ]]; then
+		use_installation
+	else
+		use_package
+	fi
+}
+
+use_package() {
+	[[ $netbox =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] ||
+		die "PVEBOX_LAB_NETBOX must be a release, such as $default_version, or the absolute path of an installation"
+	[[ ! $netbox =~ ^([0-3]|4\.[0-6])\. ]] || die "NetBox $netbox is not on PyPI, which has 4.7 and later. Install it" \
+		"as NetBox's manual describes, and set PVEBOX_LAB_NETBOX to its folder"
+	netbox_version=$netbox source_tree='' default_plugin=1
+	venv=$cache/netbox-$netbox_version-proxbox-$plugin_version
+	manage=$venv/bin/netbox
+}
+
+use_installation() {
+	source_tree=$netbox/netbox venv=$netbox/venv default_plugin=0
+	manage=$source_tree/manage.py
+	local file
+	for file in "$manage" "$source_tree/release.yaml" "$venv/bin/python" "$venv/bin/gunicorn"; do
+		[[ -f $file ]] || die "$file is missing; PVEBOX_LAB_NETBOX must name NetBox's top folder," \
+			"with a venv in it that has the packages of requirements.txt"
+	done
+	[[ ${PVEBOX_LAB_PLUGIN:-0} == 0 ]] ||
+		die "the lab adds no plugin to the installation in $netbox; set PVEBOX_LAB_PLUGIN=0"
+	netbox_version=$(sed -nE 's/^version: *"?([^"]+)"?$/\1/p' "$source_tree/release.yaml")
+}
+
 # install_all sets pg_bin and redis_server, and makes the virtual environment.
 install_all() {
+	choose_netbox
 	exec 7>"$cache/install.lock"
 	flock 7
 	local missing=()
@@ -80,7 +114,7 @@ install_from_conda() {
 }
 
 netbox_installed() {
-	[[ -f $venv/complete ]] && "$venv/bin/python" -c '' 2>/dev/null
+	[[ -n $source_tree ]] || { [[ -f $venv/complete ]] && "$venv/bin/python" -c '' 2>/dev/null; }
 }
 
 install_netbox() {

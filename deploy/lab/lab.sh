@@ -17,20 +17,22 @@ Variables:
 
   PVEBOX_LAB_NAME      a separate lab, whose file is .lab/NAME.env
   PVEBOX_LAB_WORKER    0 leaves out the worker: no webhooks, and far less load
+  PVEBOX_LAB_NETBOX    a release to install from PyPI (default 4.7.3), or the absolute
+                       path of an installation, which holds netbox/ and venv/
   PVEBOX_LAB_PORT      NetBox's port (default 8480; a free one for a named lab)
   PVEBOX_LAB_PLUGIN    0 runs NetBox without netbox-proxbox
   PVEBOX_LAB_SETTINGS  a Python file of extra NetBox settings
 
-A running lab keeps the last three until they are given again, or it goes down.
+A running lab keeps the last four until they are given again, or it goes down.
+To use NetBox's pages, log in as "lab" with PVEBOX_LAB_PASSWORD from the lab's file.
 TEXT
 }
 
-readonly netbox_version=4.7.3 plugin_version=0.0.29.post6
+readonly default_version=4.7.3 plugin_version=0.0.29.post6
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 checkout=$(cd "$here/../.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pvebox-lab
-venv=$cache/netbox-$netbox_version-proxbox-$plugin_version
 
 # PostgreSQL refuses to run as root. It runs as nobody then, who cannot enter
 # root's home, so its programs and data go elsewhere.
@@ -85,7 +87,7 @@ build_template() {
 	[[ ! -f $dump ]] || { exec 8>&- && return; }
 
 	say "building $(basename "$dump"), once; this takes some minutes"
-	lab=$state/build/$plugin
+	lab=$state/build/$netbox_version-$plugin
 	building=$lab
 	trap 'lab=$building stop_all' EXIT
 	create_lab "$plugin"
@@ -113,9 +115,16 @@ choose_options() {
 	worker=${PVEBOX_LAB_WORKER:-1}
 	((worker)) || stop worker
 	plugin=${PVEBOX_LAB_PLUGIN:-$(remembered plugin 1)}
+	[[ -z $source_tree ]] || plugin=0
 	port=${PVEBOX_LAB_PORT:-$(remembered web.port "$default_port")}
 	settings=$(remembered settings.py "")
 	[[ -z ${PVEBOX_LAB_SETTINGS:-} ]] || settings=$(cat "$PVEBOX_LAB_SETTINGS")
+}
+
+# same_netbox tells whether the lab's database is for the NetBox that is asked for.
+same_netbox() {
+	[[ $plugin == "$(remembered plugin "")" && $netbox == "$(remembered netbox "")" ]] &&
+		[[ $netbox_version == "$(remembered version "")" ]]
 }
 
 up() {
@@ -123,7 +132,7 @@ up() {
 	# Without fsync, a database that was killed cannot be trusted.
 	running postgres && running redis && [[ -f $lab/tokens ]] || discard_lab
 	choose_options
-	[[ $plugin == "$(remembered plugin "")" ]] || discard_lab
+	same_netbox || discard_lab
 	start_lab
 }
 
@@ -131,7 +140,7 @@ reset() {
 	install_all
 	running postgres || discard_lab
 	choose_options
-	if running redis && [[ -f $lab/resettable && $plugin == "$(remembered plugin "")" ]]; then
+	if running redis && [[ -f $lab/resettable ]] && same_netbox; then
 		wipe
 	else
 		discard_lab
@@ -155,14 +164,15 @@ start_lab() {
 	fi
 	start_web
 	if [[ ! -f $lab/tokens ]]; then
-		create_tokens
+		create_logins
 		keep_logins
 	fi
-	((!worker)) || running worker || start worker "$venv/bin/netbox" rqworker
+	((!worker)) || running worker || start worker "$venv/bin/python" "$manage" rqworker
 	await web web_answers
 	((!worker)) || await worker worker_listens
 	write_env
 	say "NetBox $netbox_version is at $(web_url); to use it: . $env_file"
+	say "to use its pages, log in as lab with PVEBOX_LAB_PASSWORD from that file"
 }
 
 write_env() {
@@ -181,13 +191,14 @@ down() {
 
 restart_web() {
 	running postgres || die "the lab is not running; start it with: $0 up"
+	choose_netbox
 	start_web
 	await web web_answers
 }
 
 prepare() {
 	install_all
-	build_template "${PVEBOX_LAB_PLUGIN:-1}"
+	build_template "${PVEBOX_LAB_PLUGIN:-$default_plugin}"
 }
 
 check_variables() {

@@ -15,12 +15,20 @@ running() {
 	[[ -f $lab/$1.pid ]] && read -r pid born <"$lab/$1.pid" && [[ -n $born && $(birth "$pid") == "$born" ]]
 }
 
+# enter_lab points NetBox at the lab's settings. Call it in a subshell.
+enter_lab() {
+	export NETBOX_ROOT=$lab NETBOX_CONFIGURATION=configuration DJANGO_SETTINGS_MODULE=netbox.settings
+	export PYTHONPATH=$lab/conf${source_tree:+:$source_tree}
+}
+
+lab_python() { (enter_lab && exec "$venv/bin/python" "$@"); }
+
 # start SERVICE COMMAND... runs a daemon in a session of its own, so that it
 # outlives the caller, and without the caller's locks.
 start() {
 	local service=$1
 	shift
-	(cd "$lab" && NETBOX_ROOT=$lab exec setsid "$@") </dev/null >>"$lab/$service.log" 2>&1 7>&- 8>&- 9>&- &
+	(cd "$lab" && enter_lab && exec setsid "$@") </dev/null >>"$lab/$service.log" 2>&1 7>&- 8>&- 9>&- &
 	echo "$! $(birth $!)" >"$lab/$service.pid"
 	disown
 }
@@ -69,60 +77,14 @@ discard_lab() {
 create_lab() {
 	discard_lab
 	mkdir -p "$lab/conf"
+	cp "$here"/python/*.py "$lab/conf"
 	echo "$1" >"$lab/plugin"
+	echo "$netbox" >"$lab/netbox"
+	echo "$netbox_version" >"$lab/version"
 	touch "$lab/settings.py"
 	(umask 077 && od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >"$lab/secret")
-	write_configuration
 	start_redis
 	start_postgres
-}
-
-write_configuration() {
-	cat >"$lab/conf/configuration.py" <<'PYTHON'
-import gc
-import os
-from pathlib import Path
-
-# By default Python spends a sixth of each request, and much of the migrations,
-# looking for garbage among Django's classes.
-gc.set_threshold(500_000, 5, 5)
-
-
-def _read(name: str) -> str:
-    return Path(os.environ["NETBOX_ROOT"], name).read_text(encoding="utf-8-sig").strip()
-
-
-SECRET_KEY = _read("secret")
-API_TOKEN_PEPPERS = {1: SECRET_KEY}
-ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
-_login = {"HOST": "127.0.0.1", "PASSWORD": SECRET_KEY}
-DATABASES = {
-    "default": {
-        **_login,
-        "ENGINE": "django.db.backends.postgresql",
-        "NAME": "netbox",
-        "USER": "netbox",
-        "PORT": _read("postgres.port"),
-        "CONN_MAX_AGE": 300,
-        "CONN_HEALTH_CHECKS": True,  # a reset cuts the connections
-    }
-}
-REDIS = {
-    use: {**_login, "PORT": int(_read("redis.port")), "DATABASE": number}
-    for number, use in enumerate(["tasks", "caching"])
-}
-
-# The lab calls nobody.
-ISOLATED_DEPLOYMENT = True
-CENSUS_REPORTING_ENABLED = False
-COPILOT_ENABLED = False
-
-if _read("plugin") == "1":
-    PLUGINS = ["netbox_proxbox"]
-    PLUGINS_CONFIG = {"netbox_proxbox": {"automatic_background_tasks": False}}
-
-exec(_read("settings.py"))
-PYTHON
 }
 
 start_redis() {
@@ -159,22 +121,11 @@ restore() {
 }
 
 migrate() {
-	NETBOX_ROOT=$lab logged "$lab/migrate.log" "$venv/bin/netbox" migrate --no-input --skip-checks
+	logged "$lab/migrate.log" lab_python "$manage" migrate --no-input --skip-checks
 }
 
-create_tokens() {
-	local script='
-import os, secrets
-from users.models import Token, User
-user, _ = User.objects.get_or_create(username="lab", defaults={"is_superuser": True})
-v2, v1_text = Token(user=user), secrets.token_hex(20)
-v2.save()
-Token(user=user, version=1, token=v1_text).save()
-with open(os.environ["NETBOX_ROOT"] + "/tokens", "w") as file:
-    print(f"export PVEBOX_NETBOX_TOKEN=nbt_{v2.key}.{v2.token}", file=file)
-    print(f"export PVEBOX_LAB_V1_TOKEN={v1_text}", file=file)
-'
-	(umask 077 && NETBOX_ROOT=$lab logged "$lab/tokens.log" "$venv/bin/netbox" shell --no-imports -c "$script")
+create_logins() {
+	(umask 077 && logged "$lab/tokens.log" lab_python "$lab/conf/create_logins.py")
 }
 
 # keep_logins adds the user and the tokens to the clean copy of the database.
@@ -188,7 +139,7 @@ keep_logins() {
 # longer to start than the database takes to copy.
 wipe() {
 	sql 'DROP DATABASE IF EXISTS netbox WITH (FORCE)' 'CREATE DATABASE netbox TEMPLATE clean'
-	NETBOX_ROOT=$lab logged "$lab/restore.log" "$venv/bin/python" -c '
+	logged "$lab/restore.log" lab_python -c '
 import redis, runpy, sys
 cache = runpy.run_path(sys.argv[1])["REDIS"]["caching"]
 redis.Redis(cache["HOST"], cache["PORT"], cache["DATABASE"], cache["PASSWORD"]).flushdb()
@@ -202,10 +153,10 @@ start_web() {
 	if (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then
 		die "port $port is taken; choose another with PVEBOX_LAB_PORT"
 	fi
-	NETBOX_ROOT=$lab "$venv/bin/python" -c \
+	lab_python -c \
 		'import runpy, sys; print(runpy.run_path(sys.argv[1]).get("BASE_PATH", "").strip("/"))' \
 		"$lab/conf/configuration.py" >"$lab/base-path" || die "the file in PVEBOX_LAB_SETTINGS is not valid Python"
-	start web "$venv/bin/gunicorn" netbox.wsgi -b "127.0.0.1:$port" -w 2 --threads 3 --preload --timeout 600
+	start web "$venv/bin/gunicorn" with_static_files -b "127.0.0.1:$port" -w 2 --threads 3 --preload --timeout 600
 }
 
 web_url() {
@@ -216,7 +167,7 @@ web_url() {
 
 # api_status prints NetBox's status. The token stays off the command line.
 api_status() {
-	sed -n 's/^export PVEBOX_NETBOX_TOKEN=/Authorization: Bearer /p' "$lab/tokens" |
+	sed -n 's/^export PVEBOX_NETBOX_TOKEN=/Authorization: Token /p' "$lab/tokens" |
 		curl -fsS --noproxy '*' --max-time 60 -H @- "$(web_url)/api/status/"
 }
 
