@@ -56,6 +56,14 @@ func (c *Client) drain(ctx context.Context, run Run, q *queue) (failure error) {
 	}
 }
 
+// requestsOf cuts a batch into what is sent in one request.
+func (c *Client) requestsOf(batch []*Op) [][]*Op {
+	if slices.ContainsFunc(batch, c.isSuspect) {
+		return slices.Collect(slices.Chunk(batch, 1))
+	}
+	return slices.Collect(slices.Chunk(batch, maxRowsInRequest))
+}
+
 // ready keeps the ops that are still to be sent, and have all that they need.
 func ready(ops []*Op) []*Op {
 	return slices.DeleteFunc(ops, func(op *Op) bool {
@@ -80,8 +88,10 @@ func (c *Client) applyBatch(ctx context.Context, run Run, batch []*Op) error {
 	if err != nil {
 		return err
 	}
-	if err := c.narrow(ctx, run.Version, fresh); err != nil {
-		return err
+	for _, ops := range c.requestsOf(fresh) {
+		if err := c.narrow(ctx, run.Version, ops); err != nil {
+			return err
+		}
 	}
 	return c.yieldToElder(ctx, fresh)
 }

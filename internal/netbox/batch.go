@@ -20,7 +20,10 @@ func (c *Client) narrow(ctx context.Context, v Version, batch []*Op) error {
 	}
 	err := c.send(ctx, v, batch)
 	refusal, ok := errors.AsType[*Error](err)
-	if !ok || !refusal.rolledBack() {
+	switch {
+	case ok && refusal.crashed():
+		return c.afterCrash(ctx, v, batch, refusal)
+	case !ok || !refusal.rolledBack():
 		return err
 	}
 	if refusal.Status == http.StatusBadRequest || refusal.Status == http.StatusConflict {
@@ -31,18 +34,23 @@ func (c *Client) narrow(ctx context.Context, v Version, batch []*Op) error {
 			return c.narrow(ctx, v, unsent(batch))
 		}
 	}
-	if len(batch) > 1 {
-		half := len(batch) / 2
-		if err := c.narrow(ctx, v, batch[:half]); err != nil {
-			return err
+	return c.bisect(ctx, v, batch, refusal)
+}
+
+// bisect finds the rows to blame in a batch of which nothing was saved.
+func (c *Client) bisect(ctx context.Context, v Version, batch []*Op, refusal *Error) error {
+	if len(batch) == 1 {
+		batch[0].Result, batch[0].Reason = Refused, refusal.reason()
+		if refusal.Status == http.StatusPreconditionFailed {
+			batch[0].Result = Stale
 		}
-		return c.narrow(ctx, v, batch[half:])
+		return nil
 	}
-	batch[0].Result, batch[0].Reason = Refused, refusal.reason()
-	if refusal.Status == http.StatusPreconditionFailed {
-		batch[0].Result = Stale
+	half := len(batch) / 2
+	if err := c.narrow(ctx, v, batch[:half]); err != nil {
+		return err
 	}
-	return nil
+	return c.narrow(ctx, v, batch[half:])
 }
 
 func unsent(batch []*Op) []*Op {

@@ -48,9 +48,10 @@ type Client struct {
 
 // common is what the clients of one process share.
 type common struct {
-	slots   *semaphore.Weighted
-	own     recent
-	granted sync.Map // of permissions that a preflight has found
+	slots *semaphore.Weighted
+	// own has the ids of this process's writes, and suspects the fingerprints of those that met a crash.
+	own, suspects recent
+	granted       sync.Map // of permissions that a preflight has found
 }
 
 // New returns a client. It sends nothing yet.
@@ -126,7 +127,7 @@ func (c *Client) Do(ctx context.Context, r Request) (json.RawMessage, error) {
 func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {
 	target := c.url + "/api/" + r.path()
 	if len(r.Query) > 0 {
-		target += "?" + r.Query.Encode()
+		target += "?" + encodeQuery(r.Query)
 	}
 	req, err := http.NewRequestWithContext(ctx, r.Method, target, bytes.NewReader(r.Body))
 	if err != nil {
@@ -155,7 +156,7 @@ func (c *Client) withoutToken(body []byte) []byte {
 	return bytes.ReplaceAll(body, []byte(secret), []byte("[hidden]"))
 }
 
-// recent remembers the last few thousand request ids.
+// recent remembers the last few thousand texts.
 type recent struct {
 	mu       sync.Mutex
 	new, old map[string]bool
@@ -168,6 +169,12 @@ func (r *recent) add(id string) {
 		r.new, r.old = map[string]bool{}, r.new
 	}
 	r.new[id] = true
+}
+
+func (r *recent) empty() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.new == nil
 }
 
 func (r *recent) has(id string) bool {

@@ -95,8 +95,8 @@ func TestListBySplitsALongFilterAndJoinsTheRows(t *testing.T) {
 	}
 	seen := make(chan url.Values, len(values))
 	mock.RegisterResponder(http.MethodGet, tagsURL, func(r *http.Request) (*http.Response, error) {
-		if length := len(r.URL.RequestURI()); length > 4000 {
-			t.Errorf("a request line has %d bytes, which gunicorn refuses", length)
+		if length := len(r.URL.RawQuery); length > 1200 {
+			t.Errorf("a query has %d bytes, which leaves uWSGI too little for the rest", length)
 		}
 		seen <- r.URL.Query()
 		return httpmock.NewStringResponse(200, `{"results": [{"id": 2}, {"id": 3}]}`), nil

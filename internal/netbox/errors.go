@@ -61,6 +61,11 @@ func (e *Error) rolledBack() bool {
 	case http.StatusForbidden:
 		return !e.badToken()
 	}
+	return false
+}
+
+// crashed reports whether NetBox's own code failed, and so has stopped working on the request.
+func (e *Error) crashed() bool {
 	var crash struct{ Exception string }
 	return e.Status == http.StatusInternalServerError && json.Unmarshal(e.body, &crash) == nil && crash.Exception != ""
 }

@@ -67,9 +67,9 @@ func (c *Client) readClusterVMs(ctx context.Context, cat *Catalog, cluster int) 
 	}
 	vms = slices.DeleteFunc(vms, func(vm *VM) bool { return vm.Cluster.ID != cluster })
 	// The parts are read after their machines: one that is seen staged has all that was entered before.
-	// Disks and addresses have no filter by cluster. Where the cluster is most of
-	// NetBox, reading all of them is cheaper than naming their holders.
-	return vms, c.fillVMs(ctx, cat, vms, reach{cluster: cluster, whole: len(vms)*3 >= total*2})
+	// Disks and addresses have no filter by cluster. Where the cluster is half of
+	// NetBox, reading all of them is cheaper than naming their holders, fifty to a request.
+	return vms, c.fillVMs(ctx, cat, vms, reach{cluster: cluster, whole: len(vms)*2 >= total})
 }
 
 // ReadVMs reads some virtual machines with their parts, in whatever cluster they are.
@@ -125,7 +125,7 @@ func (c *Client) fillVMs(ctx context.Context, cat *Catalog, vms []*VM, r reach) 
 		byID[vm.ID] = vm
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.fillVMPorts(ctx, vms, byID, r) })
+	group.Go(func() error { return c.fillVMPorts(ctx, cat.Version, vms, byID, r) })
 	if !r.handful {
 		group.Go(func() error { return fillContexts(ctx, c, VMs, vms, r.cluster) })
 	}
@@ -151,7 +151,7 @@ func listParts[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, fil
 	return ListBy[T, P](ctx, c, m, filter, key, ids)
 }
 
-func (c *Client) fillVMPorts(ctx context.Context, vms []*VM, byID map[int]*VM, r reach) error {
+func (c *Client) fillVMPorts(ctx context.Context, v Version, vms []*VM, byID map[int]*VM, r reach) error {
 	filter := url.Values{"omit": omitOnVMPort}
 	if r.cluster != 0 {
 		filter["cluster_id"] = IDs(r.cluster)
@@ -167,7 +167,11 @@ func (c *Client) fillVMPorts(ctx context.Context, vms []*VM, byID map[int]*VM, r
 	alongside := r.whole || r.handful
 	if alongside {
 		group.Go(func() (err error) {
-			addresses, err = listParts[Address](groupCtx, c, Addresses, addressesOn(VMPorts), "virtual_machine_id", idsOf(vms), r.whole)
+			if r.whole {
+				addresses, err = List[Address](groupCtx, c, Addresses, onAnyVMPort(v))
+			} else {
+				addresses, err = c.listAddresses(groupCtx, "virtual_machine_id", idsOf(vms))
+			}
 			return err
 		})
 	}
@@ -178,21 +182,24 @@ func (c *Client) fillVMPorts(ctx context.Context, vms []*VM, byID map[int]*VM, r
 	for _, port := range ports {
 		byID[port.VM.ID].Ports = append(byID[port.VM.ID].Ports, port)
 	}
+	var err error
 	if !alongside {
-		return c.fillAddresses(ctx, VMPorts, "vminterface_id", ports)
+		addresses, err = c.listAddresses(ctx, "vminterface_id", idsOf(ports))
 	}
 	joinAddresses(VMPorts, ports, addresses)
-	return nil
-}
-
-func addressesOn(m *Model) url.Values {
-	return url.Values{"omit": omitOnAddress, "assigned_object_type": {m.Type}}
-}
-
-func (c *Client) fillAddresses(ctx context.Context, m *Model, key string, ports []*Port) error {
-	addresses, err := ListBy[Address](ctx, c, Addresses, addressesOn(m), key, idsOf(ports))
-	joinAddresses(m, ports, addresses)
 	return err
+}
+
+// onAnyVMPort is the filter for the addresses of all virtual machines.
+func onAnyVMPort(v Version) url.Values {
+	if v.FiltersAddressesByTypeName() {
+		return url.Values{"omit": omitOnAddress, "assigned_object_type": {VMPorts.Type}}
+	}
+	return url.Values{"omit": omitOnAddress, "assigned_to_interface": {"true"}, "interface_id": {"null"}}
+}
+
+func (c *Client) listAddresses(ctx context.Context, key string, ids []string) ([]*Address, error) {
+	return ListBy[Address](ctx, c, Addresses, url.Values{"omit": omitOnAddress}, key, ids)
 }
 
 func joinAddresses(m *Model, ports []*Port, addresses []*Address) {
@@ -277,8 +284,11 @@ func (c *Client) FillDevices(ctx context.Context, devices []*Device) error {
 			}
 		}
 	}
-	if err := c.fillAddresses(ctx, DevicePorts, "interface_id", ports); err != nil {
+	// Naming the devices costs NetBox a query for each, but their interfaces would fill several requests.
+	addresses, err := c.listAddresses(ctx, "device_id", idsOf(devices))
+	if err != nil {
 		return err
 	}
+	joinAddresses(DevicePorts, ports, addresses)
 	return fillContexts(ctx, c, Devices, devices, 0)
 }

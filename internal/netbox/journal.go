@@ -48,18 +48,25 @@ func (c *Client) skipWritten(ctx context.Context, batch []*Op) error {
 	for i, op := range batch {
 		ids[i] = op.Parent.ID
 	}
-	p, err := readPage[entry](ctx, c, Journal, url.Values{
-		"assigned_object_id": IDs(ids...), "ordering": {"-id"}, "limit": {IDs(20 * len(batch))[0]},
-		"fields": {"id,assigned_object_id,comments"},
-	})
+	slices.Sort(ids)
+	query := url.Values{"ordering": {"-id"}, "limit": IDs(20 * len(batch)), "fields": {"id,assigned_object_id,comments"}}
+	var written []*entry
+	for _, chunk := range chunkValues(query, "assigned_object_id", IDs(slices.Compact(ids)...)) {
+		query["assigned_object_id"] = chunk
+		p, err := readPage[entry](ctx, c, Journal, query)
+		if err != nil {
+			return err
+		}
+		written = append(written, p.Results...)
+	}
 	for _, op := range batch {
-		if slices.ContainsFunc(p.Results, func(e *entry) bool {
+		if slices.ContainsFunc(written, func(e *entry) bool {
 			return e != nil && e.Object == op.Parent.ID && strings.Contains(e.Comments, op.Marker)
 		}) {
 			op.Result, op.Reason = Done, AlreadyWritten
 		}
 	}
-	return err
+	return nil
 }
 
 // AlreadyWritten is the Reason of an op that is Done without having been sent.

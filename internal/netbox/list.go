@@ -13,9 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// maxFilter keeps a request line below gunicorn's default limit of 4094 bytes.
-const maxFilter = 3200
-
 // Listed is a pointer to a struct that embeds [Ref].
 type Listed[T any] interface {
 	*T
@@ -26,6 +23,10 @@ type Listed[T any] interface {
 // of T, less any named in "omit". NetBox ignores a filter that it does not know,
 // so callers check the rows.
 func List[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, filter url.Values) ([]*T, error) {
+	return pager[T, P]{c, m, listQuery[T](m, filter)}.all(ctx)
+}
+
+func listQuery[T any](m *Model, filter url.Values) url.Values {
 	query := url.Values{"ordering": {"id"}, "limit": {"1000"}}
 	maps.Copy(query, filter)
 	query.Set("fields", strings.Join(fieldsOf(reflect.TypeFor[T](), query["omit"]), ","))
@@ -33,8 +34,7 @@ func List[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, filter u
 	if (m == VMs || m == Devices) && !strings.Contains(query.Get("fields"), "config_context") {
 		query.Set("exclude", "config_context")
 	}
-
-	return pager[T, P]{c, m, query}.all(ctx)
+	return query
 }
 
 // Count returns how many rows match a filter.
@@ -48,7 +48,7 @@ func (c *Client) Count(ctx context.Context, m *Model, filter url.Values) (int, e
 // ListBy reads the rows in which a key has any of many values, in as few
 // requests as their length allows.
 func ListBy[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, filter url.Values, key string, values []string) ([]*T, error) {
-	chunks := chunkValues(key, values)
+	chunks := chunkValues(listQuery[T](m, filter), key, values)
 	found := make([][]*T, len(chunks))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(2)
@@ -68,18 +68,23 @@ func ListBy[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, filter
 	return slices.CompactFunc(rows, func(a, b *T) bool { return P(a).ref().ID == P(b).ref().ID }), nil
 }
 
-func chunkValues(key string, values []string) [][]string {
-	var chunks [][]string
-	room := 0
-	for _, value := range values {
-		size := len(key) + len(url.QueryEscape(value)) + len("=&")
-		if size > room {
-			chunks, room = append(chunks, nil), maxFilter
+// rowsPerRequest is about how many rows NetBox lists in the time that it takes over one more request.
+const rowsPerRequest = 50
+
+// ListIncluding is [ListBy] for a caller that ignores other rows. Where naming the
+// values would take many requests and the table is small, it reads all of it.
+func ListIncluding[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, filter url.Values, key string, values []string) ([]*T, error) {
+	const worthCounting = 4
+	if requests := len(chunkValues(listQuery[T](m, filter), key, values)); requests >= worthCounting {
+		total, err := c.Count(ctx, m, nil)
+		if err != nil {
+			return nil, err
 		}
-		chunks[len(chunks)-1] = append(chunks[len(chunks)-1], value)
-		room -= size
+		if total <= requests*rowsPerRequest {
+			return List[T, P](ctx, c, m, filter)
+		}
 	}
-	return chunks
+	return ListBy[T, P](ctx, c, m, filter, key, values)
 }
 
 // IDs writes ids as filter values.

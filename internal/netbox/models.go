@@ -32,6 +32,7 @@ var (
 	Manufacturers  = &Model{"manufacturer", "dcim.manufacturer", "dcim/manufacturers/"}
 	Platforms      = &Model{"platform", "dcim.platform", "dcim/platforms/"}
 	Prefixes       = &Model{"prefix", "ipam.prefix", "ipam/prefixes/"}
+	Ranges         = &Model{"IP range", "ipam.iprange", "ipam/ip-ranges/"}
 	Roles          = &Model{"role", "dcim.devicerole", "dcim/device-roles/"}
 	Services       = &Model{"service", "ipam.service", "ipam/services/"}
 	Sites          = &Model{"site", "dcim.site", "dcim/sites/"}
@@ -70,6 +71,16 @@ func (v Version) AtLeast(minor, patch int) bool {
 
 // HasPaused reports whether a VM can be paused.
 func (v Version) HasPaused() bool { return v.AtLeast(2, 4) }
+
+// HasPopulatedRanges reports whether an IP range can be marked populated.
+func (v Version) HasPopulatedRanges() bool { return v.AtLeast(3, 0) }
+
+// EditsPopulatedAddresses reports whether an address that is in such a range already can be written.
+func (v Version) EditsPopulatedAddresses() bool { return v.AtLeast(4, 9) }
+
+// FiltersAddressesByTypeName reports whether the filter assigned_object_type takes
+// a name. Before, it takes only a number, which differs from one NetBox to the next.
+func (v Version) FiltersAddressesByTypeName() bool { return v.AtLeast(4, 4) }
 
 // HasStartOnBoot reports whether a VM has start_on_boot.
 func (v Version) HasStartOnBoot() bool { return v.AtLeast(5, 0) }

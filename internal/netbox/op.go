@@ -72,7 +72,8 @@ const (
 	// NotSent is also the result of an op that depended on one that failed.
 	NotSent Result = iota
 	Done
-	// Stale means that the row changed or went since it was read.
+	// Stale means that NetBox is not, or may not be, as it was read: the row changed
+	// or went, or a crash hid whether it was saved.
 	Stale
 	Refused
 )

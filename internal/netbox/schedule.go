@@ -9,6 +9,9 @@ const (
 	// batchSize is short, because NetBox holds a batch's rows from its start to
 	// its end, and before 4.6 overwrites an edit that lands in between.
 	batchSize = 25
+	// maxRowsInRequest bounds a batch that one parent's parts have made longer. A patch
+	// has 40 bytes of If-Match for each row, which share uWSGI's 4,096 with the query.
+	maxRowsInRequest = 2 * batchSize
 	// batchesInFlight is more than a small NetBox has processes: gunicorn often
 	// gives two requests to the same one, and Python runs them on one core.
 	batchesInFlight = 4

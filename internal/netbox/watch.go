@@ -78,7 +78,7 @@ func (c *Client) Cover(ctx context.Context, w *Watch, cat *Catalog, cluster int)
 		return err
 	}
 	ports := &window{model: DevicePorts}
-	if chunks := chunkValues("device_id", idsOf(nodes)); len(chunks) == 1 {
+	if chunks := chunkValues(ports.newestQuery(), "device_id", idsOf(nodes)); len(chunks) == 1 {
 		ports.scope = url.Values{"device_id": chunks[0]}
 	}
 	last, err := c.open(ctx, []*window{ports})
@@ -133,10 +133,14 @@ func (w *window) since(at time.Time) url.Values {
 	return query
 }
 
-func (w *window) look(ctx context.Context, c *Client) error {
+func (w *window) newestQuery() url.Values {
 	query := w.since(time.Time{})
 	maps.Copy(query, url.Values{"ordering": {"-last_updated,-id"}, "limit": IDs(windowSize), "fields": {"id,created,last_updated"}, "exclude": {"config_context"}})
-	p, err := readPage[version](ctx, c, w.model, query)
+	return query
+}
+
+func (w *window) look(ctx context.Context, c *Client) error {
+	p, err := readPage[version](ctx, c, w.model, w.newestQuery())
 	w.count, w.newest = p.Count, slices.DeleteFunc(p.Results, func(v *version) bool { return v == nil })
 	return err
 }

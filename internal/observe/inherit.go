@@ -11,6 +11,7 @@ func (f *NetBoxFacts) Inherit(old *NetBoxFacts, since netbox.Refreshed) {
 	f.Named.inherit(old.Named)
 	f.VLANs.inherit(old.VLANs)
 	f.Prefixes.inherit(old.Prefixes)
+	f.Populated.inherit(old.Populated)
 	if since.Guests {
 		return
 	}

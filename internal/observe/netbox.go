@@ -21,6 +21,8 @@ type NetBoxFacts struct {
 	Prefixes  *Lookup[netip.Prefix, []*netbox.Prefix]
 	VLANs     *Lookup[int, []*netbox.VLAN]
 	MACs      *Lookup[string, []*netbox.MAC]
+	// Populated are the ranges that take no new address.
+	Populated *Lookup[Everywhere, Ranges]
 	// Devices are those whose name begins with a node's, in any letter case.
 	Devices *Lookup[string, []*netbox.Device]
 	// Attachments names what people have put on a row, or is empty.
@@ -42,6 +44,15 @@ type Listing struct {
 	Slug  string
 }
 
+// Everywhere is the key of a lookup that has only one answer.
+type Everywhere struct{}
+
+// Ranges are some IP ranges, or why the token may not view them.
+type Ranges struct {
+	Rows   []*netbox.Range
+	Unread string
+}
+
 // RowID names a row.
 type RowID struct {
 	Model *netbox.Model
@@ -59,6 +70,7 @@ func NewNetBoxFacts(c *netbox.Client, emigrants FindEmigrants) *NetBoxFacts {
 	f.Prefixes = bulk(&f.set, byValue(c, netbox.Prefixes, unnamed, "prefix", func(p *netbox.Prefix) netip.Prefix { return p.Prefix }))
 	f.VLANs = bulk(&f.set, byValue(c, netbox.VLANs, nil, "vid", func(v *netbox.VLAN) int { return v.VID }))
 	f.MACs = bulk(&f.set, byValue(c, netbox.MACs, unnamed, "mac_address", func(m *netbox.MAC) string { return m.MAC }))
+	f.Populated = bulk(&f.set, reader{c}.populated)
 	f.Named = bulk(&f.set, reader{c}.named)
 	f.Devices = bulk(&f.set, reader{c}.devices)
 	f.Attachments = bulk(&f.set, reader{c}.attachments)
@@ -82,7 +94,7 @@ func byValue[K comparable, T any, P netbox.Listed[T]](c *netbox.Client, m *netbo
 		for i, k := range keys {
 			values[i] = fmt.Sprint(k)
 		}
-		rows, err := netbox.ListBy[T, P](ctx, c, m, filter, field, values)
+		rows, err := netbox.ListIncluding[T, P](ctx, c, m, filter, field, values)
 		found := map[K][]*T{}
 		for _, row := range rows {
 			found[key(row)] = append(found[key(row)], row)
@@ -107,6 +119,14 @@ func (r reader) named(ctx context.Context, listings []Listing) (map[Listing][]*n
 		found[l] = rows
 	}
 	return found, nil
+}
+
+func (r reader) populated(ctx context.Context, _ []Everywhere) (map[Everywhere]Ranges, error) {
+	rows, err := r.c.PopulatedRanges(ctx)
+	if netbox.StatusOf(err) == http.StatusForbidden {
+		return map[Everywhere]Ranges{{}: {Unread: err.Error()}}, nil
+	}
+	return map[Everywhere]Ranges{{}: {Rows: rows}}, err
 }
 
 func (r reader) devices(ctx context.Context, names []string) (map[string][]*netbox.Device, error) {

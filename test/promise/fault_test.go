@@ -23,6 +23,7 @@ type point struct {
 	route string
 	n     int
 	write bool
+	side  model.Side
 }
 
 // routeOf leaves out the query, and the id of a task, which holds the time.
@@ -42,7 +43,7 @@ func pointsOf(requests []scene.Request) []point {
 	seen := map[string]int{}
 	for _, r := range requests {
 		seen[routeOf(r)]++
-		points = append(points, point{routeOf(r), seen[routeOf(r)], r.IsWrite()})
+		points = append(points, point{routeOf(r), seen[routeOf(r)], r.IsWrite(), r.Side})
 	}
 	return points
 }
@@ -71,6 +72,13 @@ func refuse(status int, proxmox, netbox string) func(scene.Exchange) {
 var (
 	stopBefore = fault{name: "stop before"}
 	stopAfter  = fault{name: "stop after", after: true}
+	// NetBox queues jobs and renders its reply after the commit, and either can fail.
+	crashAfter = fault{name: "500 after the commit", spoil: func(e scene.Exchange) {
+		if e.ServeUnheard(); e.Side == model.Proxmox {
+			e.Hangup()
+		}
+		answer(e, 500, "application/json", `{"error":"Error 111 connecting to localhost:6379. Connection refused.","exception":"ConnectionError"}`)
+	}}
 )
 
 var faults = []fault{
@@ -96,6 +104,7 @@ var faults = []fault{
 		_ = http.NewResponseController(e.Writer).Flush()
 		e.Hangup()
 	}},
+	crashAfter,
 }
 
 // strike runs a sync with the fault at a point, and reports whether it came to that.
@@ -150,6 +159,18 @@ func ending(s *scene.Scene) string {
 	return strings.Join(lines, "\n")
 }
 
+const deletion = "deleted "
+
+// endingWithDeletions adds what was deleted in NetBox: a row that was made twice
+// is folded into the first by the next pass, and would leave no other trace.
+func endingWithDeletions(s *scene.Scene) string {
+	lines := []string{ending(s)}
+	for _, record := range s.NetBox.List("core/object-changes", "action=delete") {
+		lines = append(lines, deletion+record.Get("changed_object_type")+" "+record.Get("object_repr"))
+	}
+	return strings.Join(lines, "\n")
+}
+
 // undisturbed plays a story, and returns its requests and its ending.
 func undisturbed(t *testing.T, st story, ending func(*scene.Scene) string) (points []point, want string) {
 	t.Helper()
@@ -197,20 +218,26 @@ func (tr trial) run(t *testing.T, st story, want string, struck *atomic.Int64) {
 				}
 			}
 			if recoverFrom(s); st.excused == nil || !st.excused(s) {
-				got := slices.DeleteFunc(strings.Split(ending(s), "\n"), func(line string) bool {
-					return next.refusal && st.afterRefusal != "" && strings.Contains(line, st.afterRefusal)
+				// An address that moves to a guest which could not be read is rightly deleted, and made again.
+				mayDiffer := func(line string) bool { return tr.side == model.Proxmox && strings.HasPrefix(line, deletion) }
+				got := withoutLines(endingWithDeletions(s), func(line string) bool {
+					return mayDiffer(line) || next.refusal && st.afterRefusal != "" && strings.Contains(line, st.afterRefusal)
 				})
-				expectLines(s, "after "+next.name+", the ending", strings.Join(got, "\n"), want)
+				expectLines(s, "after "+next.name+", the ending", got, withoutLines(want, mayDiffer))
 			}
 		})
 	}
+}
+
+func withoutLines(text string, drop func(string) bool) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(text, "\n"), drop), "\n")
 }
 
 // play runs the trials that a function makes of a story's requests.
 func play(t *testing.T, st story, choose func([]point) []trial) {
 	t.Helper()
 	t.Run(st.name, func(t *testing.T) {
-		points, want := undisturbed(t, st, ending)
+		points, want := undisturbed(t, st, endingWithDeletions)
 		trials := choose(points)
 		var struck atomic.Int64
 		var planned atomic.Int64
@@ -234,7 +261,8 @@ func TestAFaultAtEveryRequest(t *testing.T) {
 	t.Parallel()
 	for n, st := range stories {
 		// Stories begin with the same requests, so each starts at another fault.
-		others := slices.Concat(faults[1+n%7:], faults[1:1+n%7])
+		first := 1 + n%(len(faults)-1)
+		others := slices.Concat(faults[first:], faults[1:first])
 		play(t, st, func(points []point) (trials []trial) {
 			for i, p := range points {
 				switch {
@@ -271,6 +299,48 @@ func TestASampleOfFaultsOnARealNetBox(t *testing.T) {
 			}
 		})
 	}
+}
+
+// NetBox lets in any number of equal MACs, VLANs and journal entries, so a write that is sent again doubles them.
+func TestACrashAfterEveryCommit(t *testing.T) {
+	t.Parallel()
+	chosen := []story{firstMirror, firstMirrorOfOld, change, clone}
+	if scene.IsReal() {
+		chosen = []story{firstMirror}
+	}
+	for _, st := range chosen {
+		play(t, st, func(points []point) (trials []trial) {
+			for _, p := range writesOf(points) {
+				if p.side == model.NetBox {
+					trials = append(trials, trial{p, []fault{crashAfter}})
+				}
+			}
+			return trials
+		})
+	}
+}
+
+// A row on which NetBox crashes each time must not end each pass.
+func TestARowThatCrashesNetBoxSpoilsOnlyItself(t *testing.T) {
+	t.Parallel()
+	s := scene.Start(t, scene.Options{Proxmox: oneNode(
+		vm(101, "web", options{"ipconfig0": "ip=192.0.2.1/24"}), vm(102, "cursed", options{"ipconfig0": "ip=192.0.2.2/24"}), vm(103, "db", options{"ipconfig0": "ip=192.0.2.3/24"}),
+	)})
+	s.Wire.Intercept(func(e scene.Exchange) {
+		if routeOf(e.Request) == "POST.ipam.ip-addresses" && strings.Contains(e.Body, "192.0.2.2/24") {
+			answer(e, 500, "application/json", `{"error":"division by zero","exception":"ZeroDivisionError"}`)
+			return
+		}
+		e.Pass()
+	})
+	s.Sync()
+	s.VM("cursed").Expect("pvebox_sync", "failed", "pvebox_message", "~division by zero")
+	s.VM("web").Expect("pvebox_sync", "mirrored", "primary_ip4.address", "192.0.2.1/24")
+	s.VM("db").Expect("pvebox_sync", "mirrored", "primary_ip4.address", "192.0.2.3/24")
+
+	s.Wire.Intercept(nil)
+	s.Sync()
+	s.VM("cursed").Expect("pvebox_sync", "mirrored", "primary_ip4.address", "192.0.2.2/24")
 }
 
 // With more rows than one batch holds, writes to several tables are under way when the fault strikes.
