@@ -39,6 +39,7 @@ var Permissions = []Permission{
 	{Models: on(netbox.Changes), Actions: "view", Why: "the daemon's check for edits since its last pass"},
 	{Models: on(netbox.CloudInits), Actions: "view add change", Why: "the plugin's cloud-init rows", Plugin: true},
 	{Models: on(netbox.ProxboxStates), Actions: "view", Why: "taking over the plugin's rows by their VMID", Plugin: true, Optional: true},
+	{Models: on(netbox.Ranges), Actions: "view", Why: "leaving out addresses in populated ranges without offering them first", Optional: true},
 	{Models: on(netbox.ContextProfiles), Actions: "view add change", Why: "the profile that checks intent as it is typed", Optional: true},
 	{Models: on(netbox.Clusters, netbox.MACs, netbox.VLANs, netbox.Prefixes), Actions: "delete", Why: "removing second rows after two pvebox processes overlapped", Optional: true},
 	{Models: on(netbox.ConfigContexts), Actions: "view add", Why: "definitions, and commands that read config contexts", Optional: true},

@@ -10,7 +10,8 @@ import (
 func (c *Cluster) foldTwins() {
 	p := c.Pass
 	for _, row := range p.Catalog.Clusters {
-		if row == p.Cluster || !row.State.WasCreated() || row.State.Cluster != p.Name || row.Name != p.Name {
+		// The catalog may have been read again since the cluster's row was found in it.
+		if p.Cluster != nil && row.ID == p.Cluster.ID || !row.State.WasCreated() || row.State.Cluster != p.Name || row.Name != p.Name {
 			continue
 		}
 		if keep := c.FoldTwin(netbox.Clusters, &row.Row, row.Name); keep != "" {

@@ -151,6 +151,7 @@ func (g *guest) mergeNICs() {
 func (n *nic) merge(inside inside) {
 	g := n.guest
 	port := &ipam.Port{Name: n.slot, Model: netbox.VMPorts, Ref: n.Ref(), Rows: n.stored.Addresses, Reported: inside.addresses, Seen: inside.seen}
+	port.Unplugged = n.props.Bool("link_down", false)
 	if !isTemplate(g.pve) {
 		port.Configured = n.configured()
 	}

@@ -69,10 +69,10 @@ func vrfName(vrf *netbox.Ref) string {
 	return "the VRF " + vrf.Name
 }
 
-// reserveGateway gives the gateway a row if it has none: NetBox would offer it as free.
+// reserveGateway gives the gateway a row if NetBox would offer it as free.
 func reserveGateway(p *resource.Pass, gateway netip.Addr, prefix *netbox.Prefix) *netbox.Op {
 	known := func(row *netbox.Address) bool { return row.VRF.ID == prefix.VRF.ID }
-	if !prefix.Prefix.Contains(gateway) || slices.ContainsFunc(p.Rows.Addresses.Find(gateway), known) {
+	if !prefix.Prefix.Contains(gateway) || slices.ContainsFunc(p.Rows.Addresses.Find(gateway), known) || isPopulated(p, place{prefix.VRF.ID, gateway}) {
 		return nil
 	}
 	address := netip.PrefixFrom(gateway, prefix.Prefix.Bits()).String()

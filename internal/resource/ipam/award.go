@@ -28,7 +28,7 @@ func VRF(p *resource.Pass, traits model.Traits, addr netip.Addr) *netbox.Ref {
 // award meets a claim with the address's row, moved or new, unless another has it.
 func (b *Book) award(c claim, won map[place]*Port) {
 	h, addr := c.port.holder, c.address.Addr()
-	if !resource.Usable(c.port.Ref) {
+	if !resource.Usable(c.port.Ref) || b.unplugged[c.metBy] != nil {
 		return
 	}
 	vrf := VRF(b.pass, h.Traits, addr)
@@ -46,8 +46,15 @@ func (b *Book) award(c claim, won map[place]*Port) {
 	}) {
 		return
 	}
+	if b.leavesOut(c, at, len(rows) > 0) {
+		return
+	}
+	free := func(row *netbox.Address) bool { return b.loose[row.ID] != nil || row.PortID == 0 }
+	if !slices.ContainsFunc(rows, free) {
+		b.loosenUnplugged(c.port, rows)
+	}
 	held := &holding{port: c.port, address: c.address, origin: c.origin}
-	i := slices.IndexFunc(rows, func(row *netbox.Address) bool { return b.loose[row.ID] != nil || row.PortID == 0 })
+	i := slices.IndexFunc(rows, free)
 	switch {
 	case len(rows) == 0:
 		held.start(nil)

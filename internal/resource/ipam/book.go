@@ -2,8 +2,9 @@
 // and guests of a cluster.
 //
 // An address has one row and one holder. It leaves a holder only if pvebox put
-// it there, and that holder is gone or is seen not to have it. Handlers describe
-// their interfaces to a [Book], which then settles all claims at once.
+// it there, and that holder is gone, is seen not to have it, or is unplugged while
+// another uses it. Handlers describe their interfaces to a [Book], which then
+// settles all claims at once.
 package ipam
 
 import (
@@ -46,6 +47,8 @@ type Port struct {
 	Configured, Reported []netip.Prefix
 	// Seen is true if Reported is all that the guest has there.
 	Seen bool
+	// Unplugged ports have their link down, so their addresses reach nobody.
+	Unplugged bool
 	// Removed ports give up all that pvebox put on them, and Frees what it allocated.
 	Removed, Frees bool
 	// Deleted ports give up people's addresses too, which NetBox would delete with them.
@@ -72,13 +75,15 @@ type Book struct {
 	holders []*Holder
 	// loose are the rows that pvebox placed and may now move, by id.
 	loose map[int]*holding
+	// unplugged are those that it placed on such a port, and moves only to a connected one.
+	unplugged map[int]*holding
 	// ports has the port that each row is on, by the row's id.
 	ports map[int]*Port
 }
 
 // NewBook returns an empty book.
 func NewBook(p *resource.Pass) *Book {
-	return &Book{pass: p, loose: map[int]*holding{}, ports: map[int]*Port{}}
+	return &Book{pass: p, loose: map[int]*holding{}, unplugged: map[int]*holding{}, ports: map[int]*Port{}}
 }
 
 // Add enters a holder. One that is not entered keeps all that it has.
@@ -130,9 +135,10 @@ func (b *Book) Settle() {
 }
 
 // keep sorts a holder's rows into those that stay and those that may move, and
-// returns the claims that none of them meets.
+// returns the claims that none of them is sure to meet.
 func (b *Book) keep(h *Holder, won map[place]*Port) []claim {
 	claims := b.claims(h)
+	var atRisk []claim
 	for _, port := range h.Ports {
 		for _, row := range port.Rows {
 			held := &holding{port: port, stored: row, address: row.Address}
@@ -155,11 +161,17 @@ func (b *Book) keep(h *Holder, won map[place]*Port) []claim {
 				held.confirm(claims[i], placed)
 				b.rehome(held, won)
 			}
+			if placed && port.Unplugged && row.State.Origin != model.Allocated {
+				if b.unplugged[row.ID] = held; i >= 0 {
+					claims[i].metBy = row.ID
+					atRisk = append(atRisk, claims[i])
+				}
+			}
 			claims = slices.DeleteFunc(claims, met)
 			h.held = append(h.held, held)
 		}
 	}
-	return claims
+	return append(claims, atRisk...)
 }
 
 // allocatedTwice reports whether a row is the spare one of two that overlapping

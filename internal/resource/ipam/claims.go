@@ -13,6 +13,9 @@ import (
 // MaxReported is how many addresses one guest's own word can bring into NetBox.
 const MaxReported = 64
 
+// unpluggedHandicap puts the strongest claim of an unplugged port below the weakest of any other.
+const unpluggedHandicap = 4
+
 // claim is a port's use of an address.
 type claim struct {
 	port    *Port
@@ -20,6 +23,8 @@ type claim struct {
 	origin  model.Origin
 	// strength is how plainly it is used.
 	strength int
+	// metBy is the id of the row that an unplugged port has for it, and may lose.
+	metBy int
 }
 
 // claims lists each address of a holder once.
@@ -29,6 +34,9 @@ func (b *Book) claims(h *Holder) []claim {
 		known := func(other claim) bool { return other.address.Addr() == c.address.Addr() }
 		if !usable(c.address) || !b.pass.Settings.Networks.Covers(c.address.Addr()) || slices.ContainsFunc(claims, known) {
 			return false
+		}
+		if c.port.Unplugged {
+			c.strength -= unpluggedHandicap
 		}
 		claims = append(claims, c)
 		return true
