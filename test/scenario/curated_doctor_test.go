@@ -115,8 +115,7 @@ func useProxmoxToken(s *scene.Scene, token, config string) {
 func leastNetBox(s *scene.Scene, plugin bool) (names []string, withhold func(names ...string)) {
 	s.T.Helper()
 	user := s.NetBox.Post("users/users", `{"username": "pvebox", "password": "Long-enough-1234"}`)
-	token := s.NetBox.Post("users/tokens", `{"user": %s}`, user)
-	s.NetBoxToken = "nbt_" + token.Get("key") + "." + token.Get("token")
+	s.NetBoxToken = s.NetBox.NewToken(user)
 	for _, p := range doctor.Permissions {
 		if !p.Optional && (plugin || !p.Plugin) {
 			names = append(names, p.Names()...)

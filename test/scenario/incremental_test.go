@@ -46,8 +46,7 @@ func withoutChangeLog(s *scene.Scene) {
 	user := s.NetBox.Post("users/users", `{"username": "no-log", "password": "Never-used-4-login"}`)
 	s.NetBox.Post("users/permissions", `{"name": "no-log", "object_types": [%s], "actions": ["view", "add", "change", "delete"], "users": [%s]}`,
 		strings.Join(types, ", "), user)
-	token := s.NetBox.Post("users/tokens", `{"user": %s}`, user)
-	s.NetBoxToken = "nbt_" + token.Get("key") + "." + token.Get("token")
+	s.NetBoxToken = s.NetBox.NewToken(user)
 	s.Configure("")
 }
 

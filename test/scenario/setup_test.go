@@ -21,7 +21,7 @@ func TestAWrongSetupGivesOneLineAndWritesNothing(t *testing.T) {
 	s.NetBox.Post("users/permissions", `{"name": "read", "actions": ["view"], "users": [%s], "object_types": ["extras.tag", "extras.customfield",
 		"extras.customfieldchoiceset", "dcim.platform", "dcim.device", "dcim.site", "dcim.devicerole", "dcim.devicetype", "dcim.manufacturer",
 		"dcim.macaddress", "ipam.ipaddress", "virtualization.cluster", "virtualization.clustertype"]}`, user)
-	reader := s.NetBox.Post("users/tokens", `{"user": %s}`, user)
+	reader := s.NetBox.NewToken(user)
 	secret := s.PVE.Token()[strings.IndexByte(s.PVE.Token(), '=')+1:]
 	blind, err := s.PVE.AddToken("blind@pve!sync")
 	s.Must(err)
@@ -29,7 +29,7 @@ func TestAWrongSetupGivesOneLineAndWritesNothing(t *testing.T) {
 	for name, c := range map[string]struct{ old, wrong, want string }{
 		"NetBox's path":        {`", token: "` + s.NetBoxToken, `/netbox", token: "` + s.NetBoxToken, "PVEBOX_NETBOX_URL"},
 		"NetBox's token":       {s.NetBoxToken, strings.Repeat("a", 40), "PVEBOX_NETBOX_TOKEN"},
-		"NetBox's permissions": {s.NetBoxToken, "nbt_" + reader.Get("key") + "." + reader.Get("token"), "lacks the permission extras.add_"},
+		"NetBox's permissions": {s.NetBoxToken, reader, "lacks the permission extras.add_"},
 		"Proxmox's token":      {secret, "00000000-0000-4000-8000-000000000000", "token"},
 		"Proxmox's privileges": {s.PVE.Token(), blind, "pveum"},
 		"Proxmox's CA":         {s.PVE.URL(), other.URL(), "certificate"},

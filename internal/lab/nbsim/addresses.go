@@ -54,7 +54,7 @@ func cleanIP(c *call, d *draft) *failure {
 			return invalid("address", "Duplicate IP address found in %s: %s", c.tableName(d.row), twin)
 		}
 	}
-	if full := c.populatedRange(host, d.get("vrf")); full != nil && d.old == nil {
+	if full := c.populatedRange(host, d.get("vrf")); full != nil && (d.old == nil || c.release < v44+9) {
 		return invalid("address", "Cannot create IP address %s inside range %s.", address, full)
 	}
 	if d.text("status") == "slaac" && host.Is4() {

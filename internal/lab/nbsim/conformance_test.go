@@ -27,7 +27,7 @@ func standIn(t *testing.T, options nbsim.Options) (*nbsim.Server, *session) {
 
 func newSession(t *testing.T, url, token string) *session {
 	s := &session{t: t, url: url, token: token, known: map[string]any{
-		"u": "u" + strings.ToLower(rand.Text()[:8]),
+		"u": "u" + strings.ToLower(rand.Text()[:8]), "secret": (rand.Text() + rand.Text())[:40],
 	}}
 	t.Cleanup(s.cleanUp)
 	return s
@@ -46,8 +46,6 @@ func realNetBox(t *testing.T) *session {
 	return newSession(t, strings.TrimSuffix(url, "/"), token)
 }
 
-func series(version string) string { return version[:len("4.7")] }
-
 // TestConformance runs each script on the stand-in, as every version. With a real
 // NetBox it runs there too, and each reply must equal the stand-in's.
 func TestConformance(t *testing.T) {
@@ -57,10 +55,10 @@ func TestConformance(t *testing.T) {
 	}
 	for _, path := range files {
 		file := filepath.Base(path)
-		for _, version := range nbsim.Versions() {
+		for _, version := range slices.Concat(nbsim.OldestVersions(), nbsim.Versions()) {
 			t.Run(file+"/"+version, func(t *testing.T) {
 				_, s := standIn(t, nbsim.Options{Version: version, Plugin: true})
-				for _, st := range readScript(t, file, series(version)) {
+				for _, st := range readScript(t, file, version) {
 					s.run(st)
 				}
 			})
@@ -82,13 +80,13 @@ func runOnBoth(t *testing.T, file string) {
 	}
 	_, sim := standIn(t, nbsim.Options{Version: version, Plugin: plugin})
 	sim.known["u"] = netbox.known["u"]
-	d := differ{unique: fmt.Sprint(sim.known["u"]), seen: map[string]bool{}}
-	for _, st := range readScript(t, file, series(version)) {
+	d := differ{unique: fmt.Sprint(sim.known["u"]), version: version, seen: map[string]bool{}}
+	for _, st := range readScript(t, file, version) {
 		want, got := netbox.run(st), sim.run(st)
 		if st.loose || want.status != got.status {
 			continue
 		}
-		d.found = nil
+		d.found, d.method = nil, st.method
 		d.compare("", want.body, got.body)
 		d.compare("has ETag", want.header.Get("ETag") != "", got.header.Get("ETag") != "")
 		if len(d.found) > 0 {
@@ -100,9 +98,9 @@ func runOnBoth(t *testing.T, file string) {
 // differ compares replies, apart from what two servers cannot share: ids,
 // times, and the custom fields that others have left on the real one.
 type differ struct {
-	unique string
-	found  []string
-	seen   map[string]bool
+	unique, version, method string
+	found                   []string
+	seen                    map[string]bool
 }
 
 var (
@@ -159,7 +157,7 @@ func comparable(path string, v any) any {
 // note reports a difference once for each script.
 func (d *differ) note(path, difference string) {
 	line := "  " + path + ": " + difference
-	if !d.seen[line] {
+	if !d.seen[line] && !d.isLacked(path) {
 		d.seen[line] = true
 		d.found = append(d.found, line)
 	}

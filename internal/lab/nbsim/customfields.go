@@ -375,8 +375,11 @@ func validateBySchema(source, v value) error {
 	return schema.Validate(instance)
 }
 
-func parseSchema(_ *call, _ *field, in value) (stored, complaint value) {
+func parseSchema(c *call, _ *field, in value) (stored, complaint value) {
 	in = in.canonical()
+	if c.release < v46 && in.object()["properties"].isEmpty() {
+		return complain("JSON schema must define properties")
+	}
 	if _, err := compileSchema(in); err != nil {
 		return complain("Invalid JSON schema definition: %v", err)
 	}

@@ -33,7 +33,8 @@
 // NetBox's traps are here on purpose. Unknown filters and body keys are ignored.
 // fields= also filters a write's input. Bulk writes fail in each version's own way.
 // A write validates the whole row. Deletes cascade. A VM's last_updated ignores
-// its disks and interfaces. A request line over 4094 bytes is a 400 in HTML.
+// its disks and interfaces. A request line over 4094 bytes is a 400 in HTML, as from
+// Gunicorn, and a query over about 1,700 is a 502, as from nginx with uWSGI.
 //
 // A change record can be filtered by related_object_type and related_object_id, but
 // does not show them: an interface's VM is in its prechange_data or postchange_data.
@@ -46,6 +47,8 @@
 //
 // Regions, site and tenant groups, IPAM roles, owners and config templates read as
 // null, and refuse any other value. Roles, platforms and locations do not nest.
+// Object types have no ids, so a filter that wants one refuses every value.
+// Older releases have 4.7's counters, and mostly its wording.
 // Only the common interface types exist. Webhooks ignore body_template. Messages
 // are in English, and there are no web pages. Requests take turns, so nothing
 // deadlocks and change ids commit in order; [Server.DuringNextPatch] stages the one
@@ -57,7 +60,8 @@
 // them, its constraints, filters and rules. The rest is one engine that knows no
 // model. TestConformance runs the same requests here and, with
 // PVEBOX_TEST_NETBOX=real, on a real NetBox, and compares the replies; add a case
-// to a script in testdata. Only 4.7 can be checked that way; the older versions
-// follow NetBox's source. Give it a lab of its own: for a moment, it has a config
-// context that applies to a whole cluster and custom fields on every VM.
+// to a script in testdata. It runs on any release that the lab does; between the
+// releases that were compared, the stand-in follows NetBox's source. Give it a lab
+// of its own: for a moment, it has a config context that applies to a whole cluster
+// and custom fields on every VM.
 package nbsim

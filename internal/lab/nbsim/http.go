@@ -13,9 +13,6 @@ import (
 	"strings"
 )
 
-// maxRequestLine is Gunicorn's default.
-const maxRequestLine = 4094
-
 // call is one request, and its transaction.
 type call struct {
 	*store
@@ -184,8 +181,8 @@ func (c *call) writes() bool { return isWrite(c.request.Method) }
 
 func (c *call) route(body []byte) reply {
 	r := c.request
-	if len(r.Method)+len(r.URL.RequestURI())+len(r.Proto)+2 > maxRequestLine {
-		return page(http.StatusBadRequest, "Bad Request: Request Line is too large")
+	if refusal, refused := refuseLongRequest(r); refused {
+		return refusal
 	}
 	if r.URL.Path == c.server.basePath+"/" || r.URL.Path == c.server.basePath+"/login/" {
 		return page(http.StatusOK, "NetBox")

@@ -198,7 +198,7 @@ func changeModel() *model {
 			{name: "time_before", path: "time", kind: kindTime, compare: "lte"},
 			// The older filters read one type only, and at first the related type had to be a content type's id.
 			{span: span{until: v45}, name: "changed_object_type", path: "changed_object_type", lastOnly: true},
-			{span: span{until: v44}, name: "related_object_type", kind: kindRef, among: "contenttypes.contenttype", amongField: "id"},
+			{span: span{until: v44 + 4}, name: "related_object_type", kind: kindRef, among: "contenttypes.contenttype", amongField: "id"},
 			{span: span{until: v45}, name: "related_object_type", path: "related_object_type", lastOnly: true},
 			byValue("related_object_type", "related_object_type", kindText), byValue("related_object_id", "related_object_id", kindInteger),
 		},

@@ -41,7 +41,7 @@ func interfaceModel() *model {
 			ref("device", deviceType, cascade).required(), text("label", 64), interfaceKind(),
 			ref("lag", interfaceType, setNull).nestedAs(nested), size("speed"),
 			choice("duplex", "", options("half", "full", "auto")), boolean("mgmt_only", false), boolean("mark_connected", false),
-			inverse("bridge_interfaces", interfaceType, "bridge", nested).from(v44),
+			inverse("bridge_interfaces", interfaceType, "bridge", nested).from(v44 + 10),
 		}, interfaceFields(interfaceType, nested), cableFields(), fixed(emptyList, "vdcs wireless_lans"),
 			fixed(null, "module wwn rf_role rf_channel poe_mode poe_type rf_channel_frequency rf_channel_width tx_power wireless_link"),
 			from(v47, fixed(null, "channels channel_id"))),
@@ -218,10 +218,14 @@ func (c *call) checkInterfaceMAC(d *draft) *failure {
 	case primary == nil:
 	case holder == nil && d.old != nil && c.release >= v47:
 		return invalid(allFields, "Only a MAC address assigned to this interface can be its primary MAC address.")
-	case holder != nil && !holder.is(d.row):
-		return invalid(allFields, "MAC address %s is assigned to a different interface (%s).", primary, holder)
-	case holder == nil && c.release < v44:
+	case (holder == nil || !holder.is(d.row)) && c.release < v44+2:
 		return invalid("primary_mac_address", "MAC address %s is not assigned to this interface.", primary)
+	case holder != nil && !holder.is(d.row):
+		key := allFields
+		if c.release < v47 {
+			key = "primary_mac_address"
+		}
+		return invalid(key, "MAC address %s is assigned to a different interface (%s).", primary, holder)
 	}
 	return nil
 }
@@ -305,7 +309,7 @@ func macModel() *model {
 		})),
 		clean: func(c *call, d *draft) *failure {
 			switch holder := c.follow(d.row, "assigned_object"); {
-			case !isPrimary(c, d.old):
+			case !isPrimary(c, d.old) || c.release < v42+3:
 			case holder == nil:
 				return invalid(allFields, "Cannot unassign MAC Address while it is designated as the primary MAC for an object")
 			case !holder.is(c.follow(d.old, "assigned_object")):

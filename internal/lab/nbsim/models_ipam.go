@@ -1,6 +1,7 @@
 package nbsim
 
 import (
+	"fmt"
 	"math"
 	"net/netip"
 	"regexp"
@@ -251,6 +252,8 @@ func ipModel() *model {
 		}, generic("assigned_object", cascade, interfaceType, vmInterfaceType, "ipam.fhrpgroup")),
 		filters: slices.Concat(addressFilters("address"), assignmentFilters(), []filter{
 			byMatch("assigned_to_interface", isAssigned),
+			// It takes the id of an object type, not its name.
+			{span: span{until: v44 + 4}, name: "assigned_object_type", among: "core.objecttype", amongField: "id"},
 			byNetwork("address", "address", func(has, want netip.Prefix, masked bool) bool {
 				return has == want || !masked && has.Addr() == want.Addr()
 			}),
@@ -265,7 +268,7 @@ func ipModel() *model {
 func serviceModel() *model {
 	return &model{
 		label: "ipam.service", path: "ipam/services", noun: "service", features: owned,
-		brief: "name port_mappings description", order: "name", parent: "parent",
+		brief: "name port_mappings description", order: "name", parent: "parent", describe: serviceName,
 		fields: slices.Concat(serviceParent(), []*field{
 			nameField(100), choice("protocol", "", options("tcp=TCP", "udp=UDP", "sctp=SCTP")).required(), array("ports").required(),
 			computed("port_mappings", func(_ *call, r *row) value {
@@ -274,9 +277,22 @@ func serviceModel() *model {
 			many("ipaddresses", ipType), description(), comments(),
 		}),
 		filters: []filter{
+			{span: span{until: v43}, name: "virtual_machine_id", path: "virtual_machine", kind: kindRef, among: vmType, amongField: "id"},
 			byMatch("virtual_machine_id", servedBy(vmType, "virtual_machine")), byMatch("device_id", servedBy(deviceType, "device")),
+			byID("ip_address_id", "ipaddresses", ipType),
 		},
 	}
+}
+
+func serviceName(c *call, r *row) string {
+	if c.release >= v47 {
+		return r.text("name")
+	}
+	var ports []string
+	for _, port := range r.get("ports").items() {
+		ports = append(ports, port.text())
+	}
+	return fmt.Sprintf("%s (%s/%s)", r.text("name"), strings.ToUpper(r.text("protocol")), strings.Join(ports, ", "))
 }
 
 func serviceParent() []*field {

@@ -69,14 +69,16 @@ func groupModel() *model {
 }
 
 func tokenModel() *model {
-	// From 4.5 the secret is shown once: in the reply to the POST.
+	// From 4.5 the secret is shown once, in the reply to the POST. Some releases lose it on the way.
 	secret := computed("token", func(c *call, r *row) value {
-		if c.request.Method != http.MethodPost {
+		if c.request.Method != http.MethodPost || c.release >= v45+2 && c.release < v46+1 {
 			return null
 		}
 		credential := r.text("credential")
 		return str(credential[strings.LastIndexByte(credential, '.')+1:])
 	})
+	// Up to 4.4 the key is the secret, which by default only 4.2 shows.
+	key := func() *field { return text("key", 40).nullable().readOnly() }
 	return &model{
 		label: tokenType, path: "users/tokens", noun: "token", brief: "version key enabled write_enabled description", order: "-id",
 		display: func(r *row) string {
@@ -87,7 +89,8 @@ func tokenModel() *model {
 			return strings.Repeat("*", 34) + credential[max(len(credential)-6, 0):]
 		},
 		fields: []*field{
-			integer("version", 1, 2).or("2").from(v45), text("key", 40).nullable().readOnly(), ref("user", userType, cascade).required(),
+			integer("version", 1, 2).or("2").from(v45), ref("user", userType, cascade).required(),
+			key().before(v43), key().hidden().from(v43).before(v45), key().from(v45),
 			description(), moment("created").readOnly(), moment("expires"), moment("last_used").readOnly(),
 			boolean("enabled", true).from(v45), boolean("write_enabled", true), size("pepper_id").readOnly().from(v45),
 			array("allowed_ips"), secret.from(v45), text("credential", 0).indexed().hidden().readOnly(),

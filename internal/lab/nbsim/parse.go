@@ -153,7 +153,8 @@ func parseTypeName(c *call, f *field, in value) (stored, complaint value) {
 		return complain("Invalid value. Specify a content type as '<app_label>.<model_name>'.")
 	}
 	_, allowed := c.option(f, name)
-	if len(f.choices) == 0 {
+	// Releases 4.6.0 to 4.6.5 take any type that exists.
+	if len(f.choices) == 0 || c.release >= v46 && c.release < v46+6 && !allowed {
 		allowed = c.byLabel[name] != nil
 	}
 	if !allowed {

@@ -24,7 +24,7 @@ import (
 //
 // The JSON after the status must be part of the reply: an object may have more
 // keys, a string may be longer, and "<absent>" is a key that must be missing.
-// @4.4-4.6 keeps a request, or one of several statuses, to those series. $u is
+// @4.4.4-4.6 keeps a request, or one of several statuses, to those releases. $u and $secret are
 // unique to the run, $site is the id of the reply named so, and ${site.name} is
 // any part of it; so are ${site_etag}, ${site_request} (the request's id) and a
 // token's ${token_secret}. "include FILE" runs another script first. A status with a ~
@@ -39,24 +39,38 @@ type step struct {
 }
 
 var (
-	guardPattern    = regexp.MustCompile(`^@(4\.\d)?(-?)(4\.\d)? `)
+	guardPattern    = regexp.MustCompile(`^@([.\d]+)?(-?)([.\d]+)? `)
 	requestPattern  = regexp.MustCompile(`^(?:(\w+) = )?([A-Z]+) (\S+) ?(.*)$`)
 	statusPattern   = regexp.MustCompile(`^(\d{3})(~?) ?(.*)$`)
 	variablePattern = regexp.MustCompile(`\$(?:\{([\w.]+)\}|([a-z][a-z0-9]*))`)
 )
 
-func applies(line, series string) (rest string, ok bool) {
+func applies(line, version string) (rest string, ok bool) {
 	m := guardPattern.FindStringSubmatch(line)
-	switch {
-	case m == nil:
+	if m == nil {
 		return line, true
-	case m[2] == "":
-		return line[len(m[0]):], series == m[1]
 	}
-	return line[len(m[0]):], series >= m[1] && (m[3] == "" || series <= m[3])
+	first, last := m[1], m[3]
+	if m[2] == "" {
+		last = first
+	}
+	return line[len(m[0]):], compareTo(version, first) >= 0 && compareTo(version, last) <= 0
 }
 
-func readScript(t *testing.T, file, series string) []*step {
+// compareTo compares as many parts of a version as a bound has: 4.4.2 equals 4.4, and any equals "".
+func compareTo(version, bound string) int {
+	numbers := func(text string) (parts []int) {
+		for _, part := range strings.FieldsFunc(text, func(r rune) bool { return r == '.' }) {
+			n, _ := strconv.Atoi(part)
+			parts = append(parts, n)
+		}
+		return parts
+	}
+	limit := numbers(bound)
+	return slices.Compare(numbers(version)[:len(limit)], limit)
+}
+
+func readScript(t *testing.T, file, version string) []*step {
 	t.Helper()
 	source, err := os.ReadFile("testdata/" + file)
 	if err != nil {
@@ -65,14 +79,14 @@ func readScript(t *testing.T, file, series string) []*step {
 	var steps []*step
 	current := &step{}
 	for i, raw := range strings.Split(string(source), "\n") {
-		line, ok := applies(strings.TrimSpace(raw), series)
+		line, ok := applies(strings.TrimSpace(raw), version)
 		where, indented := fmt.Sprintf("%s:%d", file, i+1), strings.HasPrefix(raw, " ")
 		request, status := requestPattern.FindStringSubmatch(line), statusPattern.FindStringSubmatch(line)
 		name, content, isHeader := strings.Cut(line, ": ")
 		switch {
 		case line == "" || line[0] == '#' || indented && !ok:
 		case strings.HasPrefix(line, "include "):
-			steps = append(steps, readScript(t, strings.TrimPrefix(line, "include "), series)...)
+			steps = append(steps, readScript(t, strings.TrimPrefix(line, "include "), version)...)
 		case request != nil && !indented:
 			current = &step{where: where, name: request[1], method: request[2], path: request[3], body: request[4], header: map[string]string{}}
 			if ok {
@@ -193,7 +207,7 @@ func (s *session) run(st *step) response {
 	s.noteCreated(r)
 	if st.name != "" {
 		s.known[st.name], s.known[st.name+"_etag"], s.known[st.name+"_request"] = r.body, r.header.Get("ETag"), r.header.Get("X-Request-ID")
-		s.known[st.name+"_secret"] = cmp.Or(dig(r.body, "token"), dig(r.body, "key"))
+		s.known[st.name+"_secret"] = cmp.Or(dig(r.body, "token"), s.known["secret"])
 	}
 	var want any
 	if err := json.Unmarshal([]byte(s.expand(st.want)), &want); st.want != "" && err != nil {

@@ -18,7 +18,7 @@ import (
 func withEstate(t *testing.T, options nbsim.Options) (*nbsim.Server, *session) {
 	t.Helper()
 	server, s := standIn(t, options)
-	for _, st := range readScript(t, "estate.inc", series(server.Version())) {
+	for _, st := range readScript(t, "estate.inc", server.Version()) {
 		s.run(st)
 	}
 	s.created = nil // the server goes with the test
@@ -148,7 +148,7 @@ func TestBackgroundWrite(t *testing.T) {
 
 func TestLongRequestLine(t *testing.T) {
 	check := func(t *testing.T, s *session) {
-		s.expect("GET dcim/sites/?"+strings.Repeat("id=99999999&", 300), 200, `{"count": 0}`)
+		s.expect("GET dcim/sites/?"+strings.Repeat("id=99999999&", 130), 200, `{"count": 0}`)
 		if r := s.expect("GET dcim/sites/?"+strings.Repeat("id=99999999&", 350), 400, ""); !strings.Contains(r.text, "<html>") {
 			t.Errorf("not HTML: %s", r.text)
 		}
@@ -156,6 +156,11 @@ func TestLongRequestLine(t *testing.T) {
 	t.Run("stand-in", func(t *testing.T) {
 		_, s := standIn(t, nbsim.Options{})
 		check(t, s)
+		// The lab has Gunicorn, which takes these.
+		s.expect("GET dcim/sites/?"+strings.Repeat("id=99999999&", 150), 502, "")
+		if r := s.send("GET", "dcim/sites/", "", map[string]string{"If-Match": strings.Repeat("x", 3600)}); r.status != 502 {
+			t.Errorf("a long header gives %d, want 502", r.status)
+		}
 	})
 	t.Run("real", func(t *testing.T) { check(t, realNetBox(t)) })
 }

@@ -57,6 +57,9 @@ func (c *call) readFields(d *draft) *failure {
 		case sent:
 			stored, complaint = c.parseField(f, in)
 			d.values[f.slot] = stored
+			if f.kind == kindAddress && strings.Contains(string(complaint), " format: ") && c.release < v46+6 {
+				return c.crash("KeyError", "'data'") // It fails to word its complaint.
+			}
 			if complaint == null && f.isUnique && f.kind == kindText && c.clashes(d.row, unique{fields: f.name}) {
 				_, complaint = complain("%s with this %s already exists.", d.model.noun, strings.ReplaceAll(f.name, "_", " "))
 			}

@@ -23,6 +23,10 @@ func Versions() []string {
 	return []string{"4.2.9", "4.3.7", "4.4.10", "4.5.10", "4.6.8", "4.7.3"}
 }
 
+// OldestVersions lists the first release of those series whose early releases
+// differ from their last in ways that a client meets.
+func OldestVersions() []string { return []string{"4.2.2", "4.4.0", "4.6.0"} }
+
 func parseRelease(version string) (release, error) {
 	known := Versions()
 	if version == "" {

@@ -88,7 +88,7 @@ func TestWebhooks(t *testing.T) {
 	for _, version := range nbsim.Versions() {
 		t.Run(version, func(t *testing.T) {
 			_, s := standIn(t, nbsim.Options{Version: version})
-			provoke(t, s, series(version))
+			provoke(t, s, version[:len("4.7")])
 		})
 	}
 	t.Run("real", func(t *testing.T) {

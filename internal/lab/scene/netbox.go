@@ -1,6 +1,8 @@
 package scene
 
 import (
+	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -108,6 +110,18 @@ func (n *NetBox) Post(list, format string, values ...any) Row {
 func (n *NetBox) Named(list, name string) Row {
 	n.scene.T.Helper()
 	return n.Post(list, `{"name": %q, "slug": %q}`, name, strings.ReplaceAll(strings.ToLower(name), " ", "-"))
+}
+
+// NewToken gives a user a token, and returns it as it is sent. Some releases never
+// show a secret, so one is proposed; 4.7 makes its own.
+func (n *NetBox) NewToken(user Row) string {
+	n.scene.T.Helper()
+	proposed := (rand.Text() + rand.Text())[:40]
+	token := n.Post("users/tokens", `{"user": %s, "key": %q, "token": %[2]q}`, user, proposed)
+	if token.Get("version") != "2" {
+		return proposed
+	}
+	return "nbt_" + token.Get("key") + "." + cmp.Or(token.Get("token"), proposed)
 }
 
 // Patch edits a row.
