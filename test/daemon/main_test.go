@@ -6,6 +6,7 @@
 package daemon_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,7 +16,8 @@ import (
 	"time"
 )
 
-const labName = "daemon-test"
+// labName follows the stories' labs, so that two runs on one machine keep apart.
+var labName = "daemon-" + cmp.Or(strings.ReplaceAll(os.Getenv("PVEBOX_TEST_LABS"), ",", "-"), "test")
 
 var (
 	checkout, binary       string
@@ -61,7 +63,8 @@ func prepare(dir string) error {
 }
 
 func lab(command string) error {
-	_, err := run(checkout, []string{"PVEBOX_LAB_NAME=" + labName, "PVEBOX_LAB_PLUGIN=0"}, "deploy/lab/lab.sh", command)
+	env := []string{"PVEBOX_LAB_NAME=" + labName, "PVEBOX_LAB_PLUGIN=0", "PVEBOX_LAB_NETBOX=" + os.Getenv("PVEBOX_LAB_NETBOX")}
+	_, err := run(checkout, env, "deploy/lab/lab.sh", command)
 	return err
 }
 
