@@ -95,8 +95,13 @@ func (c *Client) readStatus(ctx context.Context, g *Guest) (pid int, err error) 
 		return 0, err
 	}
 	g.Status, g.Uptime = powerOf(status["status"]), seconds(status, "uptime")
-	if g.Status == Running && status["qmpstatus"] != "" {
-		g.Status = powerOf(status["qmpstatus"])
+	g.RunState = ""
+	if state := status["qmpstatus"]; g.Status == Running && state != "" && state != "running" {
+		g.Status, g.RunState = powerOf(state), state
+		// With no backup or migration at work, these last until somebody resumes the VM.
+		if status["lock"] == "" && (state == Prelaunch || state == "postmigrate") {
+			g.Status = Paused
+		}
 	}
 	if ha := status.object("ha"); ha != nil {
 		g.HA = ha.Bool("managed")

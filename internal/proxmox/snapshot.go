@@ -131,6 +131,9 @@ const (
 
 func (p Power) String() string { return cmp.Or(string(p), "unknown") }
 
+// Prelaunch is the run state of a VM whose process has not begun to run its guest.
+const Prelaunch = "prelaunch"
+
 // powerOf reads the open set of QEMU's run states.
 func powerOf(status string) Power {
 	switch status {
@@ -159,6 +162,9 @@ type Guest struct {
 	// seconds, except after [Client.Refresh].
 	Status Power
 	Uptime time.Duration
+	// RunState is QEMU's own word for a VM with a process that is not simply running,
+	// such as "io-error". It is set after [Client.Refresh], and wherever Status was in doubt.
+	RunState string
 	// Config has pending values merged in. If it is nil, Unread says why.
 	Config Config
 	Unread string

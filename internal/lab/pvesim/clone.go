@@ -38,12 +38,20 @@ func (s *Sim) cloneGuest(c *call, source *guest) (reply, error) {
 	if g.kind == LXC {
 		locked = Options{"lock": "create"}
 	}
-	return s.build(c, g, locked, job{kind: g.taskType("clone"), id: source.id(), run: func() error {
+	copying := job{kind: g.taskType("clone"), id: source.id(), run: func() error {
 		if err := s.fillClone(c, p); err != nil {
 			return die("clone failed: %v", err)
 		}
 		return nil
-	}})
+	}}
+	if g.kind == LXC {
+		copying.ended = func() { delete(source.current, "lock") }
+	}
+	upid, err := s.build(c, g, locked, copying)
+	if err == nil && g.kind == LXC && !s.byPerson {
+		source.current["lock"] = "disk"
+	}
+	return upid, err
 }
 
 func (s *Sim) checkClone(c *call, p cloning) error {

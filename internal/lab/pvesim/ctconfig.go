@@ -187,8 +187,11 @@ func (g *guest) appliesLive(key string) bool {
 	if family(key) == "mp" {
 		return !g.current.has(key)
 	}
+	if _, removed := g.deletes[key]; removed && family(key) == "net" {
+		return len(key) == len("net0") // Proxmox unplugs only net0 to net9
+	}
 	return among(family(key), "cores memory swap cpulimit cpuunits hostname tags description onboot startup "+
-		"protection net unused lock hookscript template cmode")
+		"protection net unused lock hookscript template")
 }
 
 // realise does what a pending value needs before it can be current: plug a NIC, or find a mount point's volume.

@@ -35,7 +35,7 @@
 //     [Spec.Wrap]; [Sim.Token], [Sim.AddToken], [RootUser] and [RootPassword].
 //   - Act as a person, which is never logged or held up: [Sim.AddGuest], [Sim.Set], [Sim.Unset],
 //     [Sim.Power], [Sim.Migrate], [Sim.Destroy], [Sim.SetPool], [Sim.SetHA], [Sim.AddFile], and
-//     [Sim.Do] for any other call. [Sim.Overwrite] and [Sim.Lock] skip Proxmox's checks.
+//     [Sim.Do] for any other call. [Sim.Overwrite], [Sim.Lock] and [Sim.SetRunState] skip Proxmox's checks.
 //   - Read back: [Sim.Guest], [Sim.Guests], [Sim.Volumes], [Sim.Node], [Sim.Tasks], and [Sim.Dump],
 //     which is equal for equal states.
 //   - Inside guests: [Agent], [Sim.SetAgent], [Spec.DHCP], [Sim.SetBootDelay].

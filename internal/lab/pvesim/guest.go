@@ -151,6 +151,14 @@ func (g *guest) checkLock() error {
 	return nil
 }
 
+// checkLockBut is checkLock for a call that some locks let through.
+func (g *guest) checkLockBut(locks string) error {
+	if among(g.current["lock"], locks) {
+		return nil
+	}
+	return g.checkLock()
+}
+
 // checkLockFor honours skiplock, which withGuest allows to root alone.
 func (g *guest) checkLockFor(c *call) error {
 	if c.params.on("skiplock") {

@@ -105,6 +105,19 @@ func (s *Sim) Power(vmid int, action Action) error {
 	return s.DoGuest(vmid, http.MethodPost, "/status/"+string(action), nil)
 }
 
+// SetRunState puts a running VM in one of QEMU's states, such as "io-error", or back to "running".
+func (s *Sim) SetRunState(vmid int, state string) error {
+	return s.changeGuest(vmid, func(g *guest) error {
+		if g.kind != QEMU || !g.running {
+			return fmt.Errorf("%s is not a running VM", g.label())
+		}
+		if g.qmpStatus = state; state == "running" {
+			g.qmpStatus = ""
+		}
+		return nil
+	})
+}
+
 // Migrate moves a guest to a node, local disks included. A running container is restarted.
 func (s *Sim) Migrate(vmid int, target string) error {
 	return s.changeGuest(vmid, func(g *guest) error {

@@ -13,6 +13,9 @@ func (s *Sim) boot(g *guest) {
 	g.restarts += bit(g.booted != nil)
 	g.starts++
 	g.running, g.qmpStatus, g.startedAt, g.booted = true, "", s.now(), g.current.clone()
+	if g.current.on("freeze") {
+		g.qmpStatus = "prelaunch"
+	}
 	g.pid, g.processes = 2000+(g.vmid*16+g.restarts)%4000000, nil
 	if g.rebuildCloudInit(); g.cloudInit != nil && g.instance != g.instanceID() {
 		g.instance = g.instanceID()
@@ -31,22 +34,40 @@ func (s *Sim) flushPending(g *guest) {
 }
 
 func (s *Sim) powerOn(g *guest, skipLock bool) error {
-	if g.current["lock"] == "suspended" {
-		delete(g.current, "lock")
-	}
 	switch {
 	case g.isTemplate():
 		return die("you can't start a %s if it's a template", g.kind.pick("vm", "CT"))
-	case !skipLock && g.checkLock() != nil:
+	case g.kind == QEMU && g.running && g.current["lock"] == "backup":
+		return g.resume() // in the process that the backup has started
+	case !skipLock && g.checkLockBut("suspended mounted") != nil:
 		return g.checkLock()
 	case g.running:
 		return die("%s already running", g.label())
 	}
-	s.flushPending(g)
+	hibernated := g.current["lock"] == "suspended"
+	if !hibernated {
+		s.flushPending(g)
+	}
 	if err := s.checkStartable(g); err != nil {
 		return err
 	}
-	s.boot(g)
+	if s.boot(g); hibernated {
+		delete(g.current, "lock")
+	}
+	return nil
+}
+
+// isPaused is true for the states in which Proxmox does not ask a VM to shut down.
+func (g *guest) isPaused() bool { return among(g.qmpStatus, "paused prelaunch suspended") }
+
+func (g *guest) resume() error {
+	if err := g.checkLockBut("backup"); err != nil {
+		return err
+	}
+	if among(g.qmpStatus, "internal-error guest-panicked") {
+		return die("%s qmp command 'cont' failed - Resetting the Virtual Machine is required", g.label())
+	}
+	g.qmpStatus = ""
 	return nil
 }
 
@@ -109,7 +130,7 @@ func (s *Sim) stopGuest(c *call, g *guest) (reply, error) {
 		return nil, die("%s not running", g.label())
 	}
 	return s.spawnOrAskHA(c, g, "hastop", s.guestJob(g, g.taskType("stop"), func() error {
-		if err := g.checkLockFor(c); err != nil {
+		if err := g.checkLockFor(c); err != nil && g.current["lock"] != "mounted" {
 			return err
 		}
 		s.powerOff(g)
@@ -122,7 +143,7 @@ func (s *Sim) shutDown(c *call, g *guest) error {
 	if err := g.checkLockFor(c); err != nil {
 		return err
 	}
-	if g.running && g.agent.IgnoresShutdown && !c.params.on("forceStop") {
+	if g.running && (g.agent.IgnoresShutdown || g.qmpStatus != "") && !c.params.on("forceStop") {
 		return die("%s", g.kind.pick("VM quit/powerdown failed - got timeout", "container did not stop"))
 	}
 	s.powerOff(g)
@@ -133,7 +154,7 @@ func (s *Sim) shutdownGuest(c *call, g *guest) (reply, error) {
 	switch {
 	case g.kind == LXC && !g.running:
 		return nil, die("%s not running", g.label())
-	case g.qmpStatus == "paused" && !c.params.on("forceStop"):
+	case g.isPaused() && !c.params.on("forceStop"):
 		return nil, die("VM is paused - cannot shutdown")
 	}
 	return s.spawnOrAskHA(c, g, "hastop", s.guestJob(g, g.taskType("shutdown"), func() error { return s.shutDown(c, g) }))
@@ -143,15 +164,16 @@ func (s *Sim) rebootGuest(c *call, g *guest) (reply, error) {
 	switch {
 	case !g.running:
 		return nil, die("%s not running", g.label())
-	case g.qmpStatus == "paused":
+	case g.isPaused():
 		return nil, die("VM is paused - cannot shutdown")
 	}
 	return s.spawn(c, s.guestJob(g, g.taskType("reboot"), func() error {
+		if g.kind == LXC { // it is killed if need be, and only its start looks at the lock
+			s.powerOff(g)
+			return s.powerOn(g, false)
+		}
 		if err := s.shutDown(c, g); err != nil {
 			return err
-		}
-		if g.kind == LXC {
-			return s.powerOn(g, false)
 		}
 		s.spawnAs(RootUser, g.node, s.startJob(g, false)) // a VM's reboot task ends at the stop
 		return nil
@@ -171,7 +193,13 @@ func (s *Sim) suspendVM(c *call, g *guest) (reply, error) {
 			return nil
 		}))
 	}
-	return s.spawn(c, s.guestJob(g, "qmpause", func() error { g.qmpStatus = "paused"; return nil }))
+	return s.spawn(c, s.guestJob(g, "qmpause", func() error {
+		err := g.checkLockBut("backup")
+		if err == nil {
+			g.qmpStatus = "paused"
+		}
+		return err
+	}))
 }
 
 func (s *Sim) resumeVM(c *call, g *guest) (reply, error) {
@@ -181,7 +209,7 @@ func (s *Sim) resumeVM(c *call, g *guest) (reply, error) {
 	if !g.running {
 		return nil, die("%s not running", g.label())
 	}
-	return s.spawn(c, s.guestJob(g, "qmresume", func() error { g.qmpStatus = ""; return nil }))
+	return s.spawn(c, s.guestJob(g, "qmresume", g.resume))
 }
 
 func (s *Sim) migrateGuest(c *call, g *guest) (reply, error) {
@@ -287,7 +315,11 @@ func (s *Sim) destroyGuest(c *call, g *guest) (reply, error) {
 		return nil, err
 	}
 	return s.spawn(c, s.guestJob(g, g.taskType("destroy"), func() error {
-		if err := firstError(refusal(), g.checkLockFor(c), s.checkNoClones(g)); err != nil {
+		locked := g.checkLockFor(c)
+		if g.current["lock"] == "suspended" {
+			locked = nil
+		}
+		if err := firstError(refusal(), locked, s.checkNoClones(g)); err != nil {
 			return err
 		}
 		s.remove(g, c.params.on("destroy-unreferenced-disks"))

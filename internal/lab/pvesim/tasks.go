@@ -25,6 +25,7 @@ type job struct {
 	holds    *guest       // whose config file it locks meanwhile
 	run      func() error // at the task's end
 	undo     func()       // if it failed
+	ended    func()       // either way
 	// writesFirst is true if the config is written before the work that can fail.
 	writesFirst bool
 }
@@ -127,6 +128,9 @@ func (s *Sim) finish(t *task) {
 		}
 	} else if t.outcome.warning != "" {
 		t.ExitStatus = "WARNINGS: 1"
+	}
+	if t.job.ended != nil {
+		t.job.ended()
 	}
 	t.job = job{}
 }

@@ -178,6 +178,10 @@ func (d *design) addContainerParams(params proxmox.Params) {
 
 func (d *design) asClone(s step, params proxmox.Params) step {
 	template := d.source.template
+	if template.Lock != "" && d.vm.Status == plan.Staged {
+		d.HoldFor("source", lockHold(template))
+		d.Unsettled = d.Unsettled || template.Lock == lockCopying
+	}
 	full := d.intent.Bool("source.full", !d.intent.Bool("source.linked", false))
 	params["newid"], params["full"] = strconv.Itoa(d.vmid), intent.Digit(full)
 	var storages []string

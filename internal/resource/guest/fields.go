@@ -177,7 +177,7 @@ func (g *guest) power() model.Value {
 	switch {
 	case g.Building:
 		return model.Unknown
-	case g.pve.Status == proxmox.Stopped, isTemplate(g.pve):
+	case g.pve.Status == proxmox.Stopped, isTemplate(g.pve), g.isOffInBackup():
 		return model.Text(plan.Offline)
 	case g.pve.Status == proxmox.Paused && g.Pass.Catalog.Version.HasPaused():
 		return model.Text(plan.Paused)

@@ -159,7 +159,7 @@ func (g *guest) holdAmbiguous() {
 func (g *guest) planPair() {
 	if g.pve.Config == nil {
 		if g.all.noteUnread(g.pve); g.Managed {
-			g.Hold(model.Waiting, "", "not read: "+g.pve.Unread)
+			g.Hold(model.Waiting, "", "not read: "+g.pve.Unread+unlockHint(g.pve))
 			g.Unsettled, g.finish = g.Row.Next.Build != nil || g.Row.Next.Task != nil, g.Finish
 		}
 		return

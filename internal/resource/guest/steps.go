@@ -50,11 +50,10 @@ func named(name string) func(resource.Wish) bool {
 	return func(w resource.Wish) bool { return w.Name == name }
 }
 
-func (g *guest) runs() bool { return g.pve.Status == proxmox.Running || g.pve.Status == proxmox.Paused }
-
 // push works out all the requests that the guest needs, and proposes the first.
 func (g *guest) push(reborn bool) {
 	g.holdUnfinished()
+	g.holdUnknownPower()
 	g.fitBalloon()
 	if g.Building {
 		g.completeEdit()
@@ -76,19 +75,15 @@ func (g *guest) push(reborn bool) {
 		return
 	}
 	g.wantFresh()
-	switch lock := g.pve.Config["lock"]; {
+	switch {
 	case reborn:
 	case g.vm.Status == plan.Planned:
 		g.Hold(model.Waiting, "", "nothing is pushed while the status is Planned")
-	case lock != "":
-		g.Hold(model.Waiting, "", "Proxmox has locked the guest ("+model.Line(lock, 40)+")")
-		g.Unsettled = g.Unsettled || g.Building
-		if f := g.Row.Next.Failure; f != nil && f.Intent == intentOf(steps[0]) {
-			g.Hold(model.Failed, "", f.Reason)
-		}
 	case !destroy && steps[0].task.Kind != taskStop && g.awaitsDeclared(g.pve.Node, g.editNeeds()):
 	default:
-		g.propose(steps, nil)
+		if steps = g.pastLock(steps); len(steps) > 0 {
+			g.propose(steps, nil)
+		}
 	}
 }
 

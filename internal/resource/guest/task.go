@@ -112,7 +112,7 @@ func (g *guest) shows(t *model.Task) bool {
 	}
 	switch t.Kind {
 	case taskStart:
-		return g.pve.Status == proxmox.Running
+		return g.pve.Status == proxmox.Running || g.startsFrozen()
 	case taskStop:
 		return g.pve.Status == proxmox.Stopped
 	case taskMigrate:
@@ -136,6 +136,11 @@ func (g *guest) awaitEffect(t *model.Task) (busy bool) {
 	case taskRestart:
 		if s.Restart, s.Named = nil, true; slices.Contains(t.Options, awaitsAddress) && age < addressWait && g.lacksAddress() {
 			return g.wait("restarted; waiting for an address")
+		}
+	case taskStart:
+		if g.startsFrozen() && !g.Building {
+			// The start has worked, and the pause is Proxmox's doing.
+			g.Row.SetBase("status", model.Agreed(plan.Active, plan.Active))
 		}
 	case taskRedrive:
 		s.Redrive = false
@@ -191,6 +196,8 @@ func (g *guest) undo() bool {
 	for slot, id := range s.Slots {
 		g.slots[slot] = id
 	}
-	g.propose([]step{revert}, nil)
+	if steps := g.pastLock([]step{revert}); len(steps) > 0 {
+		g.propose(steps, nil)
+	}
 	return true
 }

@@ -93,7 +93,7 @@ var containerOptions = forKind(container, []Option{
 	{Path: "ostype", Key: "ostype", Type: Text, Class: reboot, Required: true, Sample: `"ubuntu"`, Doc: "Distribution, for Proxmox's setup scripts",
 		Enum: []string{"debian", "devuan", "ubuntu", "centos", "fedora", "opensuse", "archlinux", "alpine", "gentoo", "nixos", "unmanaged"}},
 	{Path: "console", Key: "console", Type: Bool, Default: "1", Class: reboot, Sample: `false`, Doc: "Attach a console"},
-	{Path: "cmode", Key: "cmode", Type: Text, Enum: []string{"shell", "console", "tty"}, Default: "tty", Class: live, Sample: `"shell"`, Doc: "Console mode"},
+	{Path: "cmode", Key: "cmode", Type: Text, Enum: []string{"shell", "console", "tty"}, Default: "tty", Class: reboot, Sample: `"shell"`, Doc: "Console mode"},
 	{Path: "tty", Key: "tty", Type: Integer, Max: 6, Default: "2", Class: reboot, Sample: `4`, Doc: "Number of terminals"},
 	{Path: "nameserver", Key: "nameserver", Type: List, Separator: " ", Pattern: `[0-9A-Fa-f:.]+`, Class: reboot, Sample: `["192.0.2.53", "192.0.2.54"]`, Doc: "DNS servers"},
 	{Path: "searchdomain", Key: "searchdomain", Type: List, Separator: " ", Pattern: `[A-Za-z0-9.-]+`, Class: reboot, Sample: `"example.net"`, Doc: "DNS search domains"},

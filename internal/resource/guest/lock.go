@@ -1,0 +1,85 @@
+package guest
+
+import (
+	"fmt"
+	"slices"
+
+	"pvebox/internal/model"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+)
+
+// This file knows what each of Proxmox's locks forbids, and who ends it.
+
+// The locks that do not simply forbid everything until their task ends.
+const (
+	lockBackup     = "backup"
+	lockHibernated = "suspended"
+	lockMounted    = "mounted"
+	// lockCopying is on a container while it is cloned, or a volume of it is moved.
+	lockCopying = "disk"
+)
+
+// lockHold says that a guest is locked, and how that ends.
+func lockHold(pve *proxmox.Guest) error {
+	switch pve.Lock {
+	case lockHibernated:
+		return fmt.Errorf("the VM %d is hibernated, and Proxmox changes nothing until it is resumed; set its status to Active, or resume it there", pve.VMID)
+	case lockMounted:
+		return fmt.Errorf("somebody has mounted the container's volumes on its node; when they are done, on %s run: pct unmount %d", pve.Node, pve.VMID)
+	}
+	return resource.Holdf(model.Waiting, "Proxmox has locked the guest (%s)%s", model.Line(pve.Lock, 40), unlockHint(pve))
+}
+
+// unlockHint is for a lock that a task has left behind, which looks like any other.
+func unlockHint(pve *proxmox.Guest) string {
+	if pve.Lock == "" {
+		return ""
+	}
+	return fmt.Sprintf("; if no task is at work on it, on %s run: %s unlock %d", pve.Node, either(pve.Kind, "qm", "pct"), pve.VMID)
+}
+
+// pastLock returns the steps that the guest's lock lets through, and holds it for the others.
+func (g *guest) pastLock(steps []step) []step {
+	if g.pve.Lock == "" {
+		return steps
+	}
+	if i := slices.IndexFunc(steps, func(s step) bool { return s.task.Kind == taskStart }); i >= 0 && g.pve.Lock == lockHibernated {
+		return slices.Concat(steps[i:i+1], steps[:i], steps[i+1:]) // The start ends the lock.
+	}
+	var free, held []step
+	for _, s := range steps {
+		if g.lockAllows(s, len(held) > 0) {
+			free = append(free, s)
+		} else {
+			held = append(held, s)
+		}
+	}
+	if len(held) > 0 {
+		g.holdLocked(held[0])
+	}
+	return free
+}
+
+// lockAllows reports whether a step can be sent to the locked guest, though an earlier one may have to wait.
+func (g *guest) lockAllows(s step, overtakes bool) bool {
+	switch s.task.Kind {
+	case taskPool:
+		return true // A pool is not in the guest's config.
+	case taskRestart:
+		return g.pve.Lock == lockMounted && !overtakes
+	case taskStart:
+		// A backup may have paused the VM itself, which is no drift to revert.
+		reverts := slices.ContainsFunc(s.wishes, func(w resource.Wish) bool { return w.Revert })
+		return g.pve.Lock == lockMounted || g.pve.Lock == lockBackup && g.runs() && !overtakes && !reverts
+	}
+	return false
+}
+
+func (g *guest) holdLocked(next step) {
+	g.HoldFor("", lockHold(g.pve))
+	g.Unsettled = g.Unsettled || g.Building && g.Status() == model.Waiting
+	if f := g.Row.Next.Failure; f != nil && f.Intent == intentOf(next) {
+		g.Hold(model.Failed, "", f.Reason)
+	}
+}
