@@ -51,6 +51,10 @@ for unit in systemd/*.{service,timer}; do
 done
 warnings=$(systemd-analyze verify --recursive-errors=no "$work"/*.{service,timer} 2>&1) || die "$warnings"
 [[ $warnings != *pvebox* ]] || die "$warnings"
+# A Go program that crashes exits with 2, as pvebox does for a wrong config.
+if ! grep -qx 'Restart=on-failure' systemd/pvebox.service || grep -Eq '^(RestartPrevent|Success)ExitStatus=' systemd/pvebox.service; then
+	die "pvebox.service must restart after every failure"
+fi
 for unit in "$work"/*.service; do
 	systemd-analyze security --offline=true --threshold=20 "$unit" | tail -n 1
 done

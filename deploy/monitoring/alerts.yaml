@@ -12,6 +12,21 @@ groups:
         annotations:
           summary: "pvebox at {{ $labels.instance }} cannot be scraped"
 
+      # A timer has no target, but its textfile has the build's series.
+      - alert: PveboxAbsent
+        expr: absent(up{job="pvebox"}) and on () absent(pvebox_build_info)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus has no target and no metrics of pvebox"
+
+      - alert: PveboxClusterAbsent
+        expr: max by (cluster) (max_over_time(pvebox_sync_interval_seconds[1d])) unless on (cluster) pvebox_sync_interval_seconds
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No pvebox reports on {{ $labels.cluster }} any more"
+
       - alert: PveboxSyncStale
         expr: max by (cluster) (time() - pvebox_sync_last_success_timestamp_seconds - 2 * pvebox_sync_interval_seconds) > 0
         for: 15m

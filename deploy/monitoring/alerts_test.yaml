@@ -103,3 +103,39 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, instance: c, result: bad_signature}
             exp_annotations: {summary: pvebox at c gets webhooks with a wrong signature}
+
+  - name: a target that discovery has dropped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pvebox",instance="a"}', values: 1x9 stale}
+      - {series: 'pvebox_build_info{job="pvebox",instance="a"}', values: 1x9 stale}
+      - {series: 'up{job="other",instance="b"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: PveboxAbsent}
+      - eval_time: 25m
+        alertname: PveboxAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pvebox}
+            exp_annotations: {summary: Prometheus has no target and no metrics of pvebox}
+
+  - name: a timer has no target of its own
+    interval: 1m
+    input_series:
+      - {series: 'pvebox_build_info{job="node",instance="a"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: PveboxAbsent}
+
+  - name: one of several targets goes, and another is only replaced
+    interval: 1m
+    input_series:
+      - {series: 'pvebox_sync_interval_seconds{cluster="lost",pod="a"}', values: 60x9 stale}
+      - {series: 'pvebox_sync_interval_seconds{cluster="moved",pod="b"}', values: 60x9 stale}
+      - {series: 'pvebox_sync_interval_seconds{cluster="moved",pod="c"}', values: _x14 60x1600}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: PveboxClusterAbsent}
+      - eval_time: 35m
+        alertname: PveboxClusterAbsent
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: lost}
+            exp_annotations: {summary: No pvebox reports on lost any more}
+      - {eval_time: 25h, alertname: PveboxClusterAbsent}

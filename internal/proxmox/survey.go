@@ -3,14 +3,12 @@ package proxmox
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -186,65 +184,4 @@ func (c *Client) tagsKeepCase(ctx context.Context) (bool, error) {
 	// The style is set as a property string, and comes back parsed.
 	return options.object("tag-style").Bool("case-sensitive") ||
 		ParseProps(options["tag-style"], "").Bool("case-sensitive", false), err
-}
-
-// expiryLife is how long a token's expiry is believed. It seldom changes, and
-// reading it may take a list of every user.
-const expiryLife = 10 * time.Minute
-
-type knownExpiry struct {
-	identity    string
-	at, recheck time.Time
-}
-
-// tokenExpiry is only for a warning, so a failure to read it fails nothing.
-func (c *Client) tokenExpiry(ctx context.Context, identity string) time.Time {
-	if !c.options.Token.IsSet() {
-		return time.Time{}
-	}
-	c.mu.Lock()
-	known := c.expiry
-	c.mu.Unlock()
-	if known.identity != identity {
-		known = knownExpiry{identity: identity}
-	}
-	if now := c.options.Now(); !now.Before(known.recheck) {
-		if token, err := c.ownToken(ctx, identity); err == nil {
-			known.at, known.recheck = unixTime(token.Int("expire")), now.Add(expiryLife)
-			c.mu.Lock()
-			c.expiry = known
-			c.mu.Unlock()
-		}
-	}
-	return known.at
-}
-
-// ownToken reads a token's record. A token is not its user, so it may be refused
-// its own; an auditor then finds it in the list of users.
-func (c *Client) ownToken(ctx context.Context, identity string) (Config, error) {
-	cut := strings.LastIndex(identity, "!")
-	user, id := identity[:max(cut, 0)], identity[cut+1:]
-	token, err := c.Get(ctx, Path("access", "users", user, "token", id), nil)
-	if statusOf(err) != http.StatusForbidden {
-		return token, err
-	}
-	users, err := c.GetList(ctx, "/access/users", Params{"full": "1"})
-	for _, u := range users {
-		var tokens []Config
-		if u["userid"] != user || json.Unmarshal([]byte(u["tokens"]), &tokens) != nil {
-			continue
-		}
-		if i := slices.IndexFunc(tokens, func(t Config) bool { return t["tokenid"] == id }); i >= 0 {
-			return tokens[i], nil
-		}
-	}
-	return nil, err
-}
-
-// unixTime takes 0 for never.
-func unixTime(seconds int64) time.Time {
-	if seconds <= 0 {
-		return time.Time{}
-	}
-	return time.Unix(seconds, 0).UTC()
 }

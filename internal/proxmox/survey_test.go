@@ -18,9 +18,8 @@ var netipValues = cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})
 func TestSurvey(t *testing.T) {
 	f := newFake(t)
 	f.on("/cluster/options", data(`{"tag-style":{"case-sensitive":1}}`))
-	f.on("/access/users/sync@pve/token/box", refuse(403, "Permission check failed"))
-	f.on("/access/users", data(`[{"userid":"x@pve","tokens":[{"tokenid":"box","expire":1}]},
-		{"userid":"sync@pve","tokens":[{"tokenid":"other","expire":2},{"tokenid":"box","expire":"1900000000"}]}]`))
+	f.on("/access/users/sync@pve", refuse(403, "Permission check failed"))
+	f.on("/access/users/sync@pve/token/box", data(`{"expire":"1900000000"}`))
 	f.on("/cluster/resources", listing(vm(102, "pve1", "prelaunch"), vm(101, "pve1", "io-error"),
 		`{"type":"lxc","vmid":"100","node":"pve2","name":"db","pool":"p","tags":"a;b","status":"stopped","template":1,"hastate":"stopped","lock":"backup"}`))
 	c := f.client()
