@@ -130,10 +130,11 @@ paths:
   /healthz:
     get:
       operationId: health
-      summary: Whether the process is up.
+      summary: Whether the process is up, and each running pass makes progress.
       security: []
       responses:
-        "200": {description: It is., content: {text/plain: {schema: {type: string}}}}
+        "200": {description: It is healthy., content: {text/plain: {schema: {type: string}}}}
+        "503": {description: A pass is stuck. Restart the process., content: {text/plain: {schema: {type: string}}}}
 
   /readyz:
     get:

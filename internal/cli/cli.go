@@ -12,6 +12,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -44,16 +45,27 @@ type app struct {
 	configPath, logLevel, logFormat string
 	// parsed is set once cobra has accepted the arguments.
 	parsed bool
+	// noteInterrupt tells [Main] that the command has been told to stop.
+	noteInterrupt func()
 }
 
 // Main runs the command in args, and returns the exit code.
 func Main(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{stdout: stdout, stderr: newConsole(stderr)}
+	interrupted := make(chan struct{})
+	a := &app{stdout: stdout, stderr: newConsole(stderr), noteInterrupt: sync.OnceFunc(func() { close(interrupted) })}
 	root := a.root()
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(a.stderr)
-	cmd, err := root.ExecuteContextC(ctx)
+	var cmd *cobra.Command
+	err := abandonIfStuck(interrupted, func() (err error) {
+		cmd, err = root.ExecuteContextC(ctx)
+		return err
+	})
+	if errors.Is(err, errStuck) {
+		a.complainBriefly(err.Error())
+		return int(exitFailed)
+	}
 	a.stderr.clear()
 	if err == nil {
 		return 0

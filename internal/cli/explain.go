@@ -23,7 +23,7 @@ func (a *app) explainCommand() *cobra.Command {
   pvebox explain qemu/101 --cluster prod`,
 		Args: oneName, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx, cancel := interruptible(cmd.Context())
+			ctx, cancel := a.interruptible(cmd.Context())
 			defer cancel()
 			_, found, err := a.find(ctx, clusters, args[0])
 			var reply struct {

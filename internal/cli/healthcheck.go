@@ -18,7 +18,7 @@ func (a *app) healthcheckCommand() *cobra.Command {
 	var ready bool
 	cmd := &cobra.Command{
 		Use:   "healthcheck",
-		Short: "Exit with 0 if the daemon on this machine answers",
+		Short: "Exit with 0 if the daemon on this machine answers, and no pass is stuck",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			listen, err := config.ListenAddress(a.source())

@@ -40,7 +40,7 @@ func (a *app) plan(ctx context.Context, f *planFlags) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := interruptible(ctx)
+	ctx, cancel := a.interruptible(ctx)
 	defer cancel()
 	eng, req := a.engine(cfg, engine.Options{}), f.request()
 	req.DryRun = true

@@ -41,7 +41,7 @@ func (a *app) resolveCommand() *cobra.Command {
 }
 
 func (a *app) resolve(ctx context.Context, name string, f *resolveFlags) error {
-	ctx, cancel := interruptible(ctx)
+	ctx, cancel := a.interruptible(ctx)
 	defer cancel()
 	eng, found, err := a.find(ctx, f.clusters, name)
 	if err != nil {

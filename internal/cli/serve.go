@@ -45,11 +45,10 @@ func (a *app) serve(ctx context.Context, f *passFlags) error {
 	if err != nil {
 		return fmt.Errorf("%w; is another pvebox running? If not, set PVEBOX_LISTEN to a free address", err)
 	}
-	series := metrics.New(Version())
 	return daemon.Run(ctx, listener, daemon.Options{
-		Config: cfg, Load: load, Reload: reload, Logger: a.log, Metrics: series, Version: Version(),
-		NewEngine: func(_ *config.Config, progress daemon.Progress) daemon.Engine {
-			return resident{a.engine(whole, engine.Options{Observe: series.Call, Progress: progress, Resident: true}), f.only}
+		Config: cfg, Load: load, Reload: reload, Logger: a.log, Metrics: metrics.New(Version()), Version: Version(),
+		NewEngine: func(_ *config.Config, to daemon.Reporter) daemon.Engine {
+			return resident{a.engine(whole, engine.Options{Observe: to.Call, Progress: to.Progress, Resident: true}), f.only}
 		},
 	})
 }

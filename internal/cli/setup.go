@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"pvebox/internal/config"
@@ -18,9 +15,6 @@ import (
 
 // defaultConfigPath is where the packages put the config file.
 const defaultConfigPath = "/etc/pvebox/config.yaml"
-
-// stopGrace is how long an interrupted pass may take to reach a safe point.
-const stopGrace = 25 * time.Second
 
 func (a *app) source() config.Source {
 	if _, err := os.Stat(defaultConfigPath); a.configPath == "" && !errors.Is(err, fs.ErrNotExist) {
@@ -76,19 +70,4 @@ func pickClusters(cfg *config.Config, names []string) ([]config.Cluster, error) 
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(cfg.Clusters), func(c config.Cluster) bool { return len(names) > 0 && !among(names, c.Label) }), nil
-}
-
-// interruptible returns a context that ends at the first SIGINT or SIGTERM.
-// A second signal then ends the process at once.
-func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, cancel)
-	return ctx, cancel
-}
-
-// withGrace returns a context that ends stopGrace after its parent does.
-func withGrace(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	context.AfterFunc(parent, func() { time.AfterFunc(stopGrace, cancel) })
-	return ctx, cancel
 }

@@ -34,7 +34,7 @@ With --once, run one pass over each cluster, follow up any long task, and exit.`
   pvebox sync --once --cluster prod --only qemu/101`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, cancel := interruptible(cmd.Context())
+			ctx, cancel := a.interruptible(cmd.Context())
 			defer cancel()
 			if f.once {
 				return a.syncOnce(ctx, &f)

@@ -46,8 +46,13 @@ type Request struct {
 	Stop <-chan struct{}
 }
 
-// Progress hears how far a cluster's pass has come.
-type Progress func(cluster, step string, done, total int)
+// Reporter is where an engine tells what a cluster's pass is doing. A pass that
+// tells nothing for long counts as stuck.
+type Reporter struct {
+	// Progress hears how far the pass has come, and Call of each request that has ended.
+	Progress func(cluster, step string, done, total int)
+	Call     func(cluster string, c model.Call)
+}
 
 // Options is what a daemon is made from.
 type Options struct {
@@ -56,7 +61,7 @@ type Options struct {
 	Load   func() (*config.Config, error)
 	Reload <-chan os.Signal
 	// NewEngine is called at the start, and after each good reload.
-	NewEngine func(*config.Config, Progress) Engine
+	NewEngine func(*config.Config, Reporter) Engine
 	Logger    *slog.Logger
 	Metrics   *metrics.Metrics
 	Version   string
@@ -72,6 +77,7 @@ type daemon struct {
 	current     atomic.Pointer[generation]
 	configError atomic.Pointer[string]
 	webhooks    *inbox
+	watchdog    *watchdog
 	planning    sync.Mutex
 	workers     sync.WaitGroup
 }
@@ -126,7 +132,7 @@ func newDaemon(opts Options, addr net.Addr) *daemon {
 	host, _, _ := net.SplitHostPort(addr.String())
 	d := &daemon{
 		Options: opts, series: opts.Metrics.Daemon(), started: time.Now(),
-		loopback: config.IsLoopback(host), webhooks: newInbox(),
+		loopback: config.IsLoopback(host), webhooks: newInbox(), watchdog: newWatchdog(),
 	}
 	d.current.Store(&generation{})
 	return d
@@ -148,9 +154,9 @@ func (d *daemon) wait(ctx context.Context, served <-chan error) error {
 // start replaces the workers. A pass under the old config is stopped, as the
 // new one may allow less, and its successor waits for it.
 func (d *daemon) start(cfg *config.Config) {
-	old, next := d.current.Load(), &generation{config: cfg, engine: d.NewEngine(cfg, d.progress)}
+	old, next := d.current.Load(), &generation{config: cfg, engine: d.NewEngine(cfg, d.reporter())}
 	for _, c := range cfg.Clusters {
-		next.workers = append(next.workers, d.newWorker(c, next.engine, old.worker(c.Label)))
+		next.workers = append(next.workers, d.newWorker(c, next, old.worker(c.Label)))
 	}
 	var removed []*worker
 	for _, w := range old.workers {
@@ -194,7 +200,15 @@ func (d *daemon) warnIfClosed(cfg *config.Config) {
 	}
 }
 
+func (d *daemon) reporter() Reporter { return Reporter{Progress: d.progress, Call: d.call} }
+
+func (d *daemon) call(cluster string, c model.Call) {
+	d.watchdog.noteProgress(cluster)
+	d.Metrics.Call(cluster, c)
+}
+
 func (d *daemon) progress(cluster, step string, done, total int) {
+	d.watchdog.noteProgress(cluster)
 	if w := d.current.Load().worker(cluster); w != nil {
 		w.board.progress(step, done, total)
 	}

@@ -59,7 +59,7 @@ func configOf(schedule string, labels ...string) *config.Config {
 func (r *rig) options(cfg *config.Config) Options {
 	return Options{
 		Config: cfg, Logger: slog.New(slog.DiscardHandler), Metrics: metrics.New("test"), Version: "test",
-		NewEngine: func(*config.Config, Progress) Engine { return r },
+		NewEngine: func(*config.Config, Reporter) Engine { return r },
 	}
 }
 

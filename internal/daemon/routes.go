@@ -37,7 +37,7 @@ func (d *daemon) routes() http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", scrape)
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /healthz", d.serveHealth)
 	mux.HandleFunc("GET /readyz", d.serveReady)
 	mux.HandleFunc("POST /webhook", d.serveWebhook)
 	mux.Handle("/", d.knownHost(noBrowsers(sameSite(d.authorized(http.MaxBytesHandler(private, maxBody))))))

@@ -22,14 +22,17 @@ type worker struct {
 	log     *slog.Logger
 	metrics *metrics.Metrics
 
+	watchdog   *watchdog
+	stuckAfter time.Duration
+
 	stopping context.Context
 	stop     context.CancelFunc
 	done     chan struct{}
 }
 
-func (d *daemon) newWorker(c config.Cluster, engine Engine, predecessor *worker) *worker {
+func (d *daemon) newWorker(c config.Cluster, of *generation, predecessor *worker) *worker {
 	w := &worker{
-		Cluster: c, engine: engine, board: newBoard(),
+		Cluster: c, engine: of.engine, board: newBoard(), watchdog: d.watchdog, stuckAfter: stuckAfter(of.config, c),
 		log: d.Logger.With("cluster", c.Label), metrics: d.Metrics, done: make(chan struct{}),
 	}
 	if predecessor != nil {
@@ -109,6 +112,7 @@ func (w *worker) pass() *model.Report {
 
 // safely keeps a fault in one cluster's pass from ending the others'.
 func (w *worker) safely(ctx context.Context, req Request) (report *model.Report) {
+	defer w.watchdog.watch(w.Label, w.stuckAfter)()
 	started := time.Now()
 	defer func() {
 		if fault := recover(); fault != nil {
