@@ -7,11 +7,15 @@ TEST_LABS ?= test1 test2
 comma := ,
 # "make lint" vets. Vetting here too would analyse go-netbox a second time.
 TEST := go test -vet=off -timeout $(or $(TIMEOUT),90m) $(TEST_FLAGS)
+# The race detector needs cgo. go-netbox is generated and shares nothing, so it is compiled bare, which is far quicker.
+RACE := -race -gcflags='github.com/netbox-community/go-netbox/v4=-race=false -N -l -dwarf=false'
+# The stories of the daemon's passes, and of clusters, nodes and requests side by side.
+RACE_STORIES := Daemon|Woken|AheadOfThePass|Witness|Remembered|CommitsLate|Clusters|AClusterThatHangs|HungNode|EntryNode
 
-.PHONY: help build lab-tool demo test test-netbox test-long fuzz lint generate bench dist lab lab-down
+.PHONY: help build lab-tool demo test test-race test-race-netbox test-netbox test-long fuzz lint generate bench dist lab lab-down
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-17s %s\n", $$1, $$2}' Makefile
 
 build: ## Build bin/pvebox
 	go build -o bin/pvebox ./cmd/pvebox
@@ -24,6 +28,17 @@ demo: build lab-tool ## Show pvebox at work on simulators; needs only Go
 
 test: ## Run every test that needs only Go
 	$(TEST) ./...
+
+test-race test-race-netbox: export CGO_ENABLED := 1
+
+test-race: ## Run the tests of all that is concurrent under the race detector
+	$(TEST) $(RACE) ./internal/engine ./internal/daemon ./internal/metrics ./internal/netbox ./internal/proxmox ./internal/transport
+	$(TEST) $(RACE) -run '$(RACE_STORIES)' ./test/scenario
+
+test-race-netbox: ## Run the daemon under the race detector, on a real NetBox
+	go build $(RACE) -o bin/pvebox-race ./cmd/pvebox
+	PVEBOX_TEST_NETBOX=real PVEBOX_TEST_BINARY=$(CURDIR)/bin/pvebox-race \
+		$(TEST) $(RACE) -count=1 -run 'Webhook|Reload|ComesBack|Stuck' ./test/daemon
 
 test-netbox: build ## Run the stories with the built program on a real NetBox
 	@trap 'for lab in $(TEST_LABS); do PVEBOX_LAB_NAME=$$lab $(LAB) down; done' EXIT; \

@@ -47,9 +47,11 @@ func withLab(m *testing.M) int {
 }
 
 func prepare(dir string) error {
-	binary = filepath.Join(dir, "pvebox")
-	if _, err := run(checkout, nil, "go", "build", "-o", binary, "./cmd/pvebox"); err != nil {
-		return err
+	if binary = os.Getenv("PVEBOX_TEST_BINARY"); binary == "" {
+		binary = filepath.Join(dir, "pvebox")
+		if _, err := run(checkout, nil, "go", "build", "-o", binary, "./cmd/pvebox"); err != nil {
+			return err
+		}
 	}
 	// A run that was killed may have left its lab behind.
 	for _, command := range []string{"down", "up"} {

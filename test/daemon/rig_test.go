@@ -127,7 +127,11 @@ func background(t *testing.T, cmd *exec.Cmd) {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 		log.Close()
-		if text, _ := os.ReadFile(log.Name()); t.Failed() {
+		text, _ := os.ReadFile(log.Name())
+		if _, race, found := strings.Cut(string(text), "WARNING: DATA RACE"); found {
+			t.Errorf("%s has a data race:%.6000s", cmd.Path, race)
+		}
+		if t.Failed() {
 			t.Logf("log of %s:\n%s", cmd.Path, text[max(len(text)-6000, 0):])
 		}
 	})

@@ -84,30 +84,30 @@ func TestAClusterThatHangsDelaysNoOther(t *testing.T) {
 	s.Must(s.Clusters[1].Set(102, options{"memory": "768", "tags": "blue"}))
 
 	// North answers only when told to, and the others' guests are read only once it hangs.
-	hangs, answer := newEvent(), newEvent()
-	defer answer.happen()
-	written := map[string]event{`"memory":512`: newEvent(), `"memory":768`: newEvent()}
+	hangs, answer := s.NewEvent(), s.NewEvent()
+	defer answer.Happen()
+	written := map[string]*scene.Event{`"memory":512`: s.NewEvent(), `"memory":768`: s.NewEvent()}
 	s.Wire.Intercept(func(e scene.Exchange) {
 		if strings.Contains(e.Path, "/nodes/n1/") {
-			hangs.happen()
-			<-answer.happened
+			hangs.Happen()
+			answer.Await("the node may answer")
 		} else if strings.Contains(e.Path, "/nodes/pve1/") {
-			hangs.await(s, "north hangs")
+			hangs.Await("north hangs")
 		}
 		e.Pass()
 		for field, write := range written {
 			if e.IsWrite() && strings.Contains(e.Body, field) {
-				write.happen()
+				write.Happen()
 			}
 		}
 	})
-	reports := startPass(s)
+	reports := s.StartPass()
 	for field, write := range written {
-		write.await(s, field+" is written while north hangs")
+		write.Await(field+" is written while north hangs")
 	}
 	s.VM("a").Expect("memory", "512", "tags", "~red")
 	s.VM("b").Expect("memory", "768", "tags", "~blue")
-	answer.happen()
+	answer.Happen()
 	for _, report := range reports() {
 		expect(s, "the error of "+report.Cluster, report.Error, "")
 	}

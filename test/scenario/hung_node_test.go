@@ -37,21 +37,21 @@ func TestAHungNodeCostsTwoTimeoutsAndLeavesSlotsToTheOthers(t *testing.T) {
 
 	// The entry node gives up on pve2, as pveproxy does after 30 s, but only once pve1 has been read.
 	var timeouts atomic.Int32
-	hangs, read := newEvent(), newEvent()
+	hangs, read := s.NewEvent(), s.NewEvent()
 	s.Wire.Intercept(func(e scene.Exchange) {
 		switch {
 		case forNode(e.Request, "pve2"):
 			if timeouts.Add(1) == 2 {
-				hangs.happen()
+				hangs.Happen()
 			}
-			read.await(s, "the healthy node is read")
+			read.Await("the healthy node is read")
 			e.Writer.WriteHeader(pvesim.StatusBrokeLater)
 			return
 		case forNode(e.Request, "pve1"):
-			hangs.await(s, "the other node hangs")
+			hangs.Await("the other node hangs")
 		}
 		if e.Pass(); strings.Contains(e.Path, "/qemu/101/config") {
-			read.happen()
+			read.Happen()
 		}
 	})
 	report := s.Once(engine.Request{})
@@ -77,11 +77,11 @@ func TestTheDaemonWaitsForAHungNodeOnceAndReadsItWhenItAnswers(t *testing.T) {
 	s.Sync()
 
 	// From here on no request to pve2 ends, so a pass that waited for one would not either.
-	answer := newEvent()
-	defer answer.happen()
+	answer := s.NewEvent()
+	defer answer.Happen()
 	s.Wire.Intercept(func(e scene.Exchange) {
 		if forNode(e.Request, "pve2") {
-			<-answer.happened
+			answer.Await("the node may answer")
 		}
 		e.Pass()
 	})
@@ -90,7 +90,7 @@ func TestTheDaemonWaitsForAHungNodeOnceAndReadsItWhenItAnswers(t *testing.T) {
 	for _, memory := range []string{"3072", "4096", "5120"} {
 		s.NetBox.Patch(s.VM("healthy"), `{"memory": %s}`, memory)
 		s.Wire.Clear()
-		report := startPass(s)()[0]
+		report := s.StartPass()()[0]
 		asked := slices.DeleteFunc(s.Wire.Requests(), func(r scene.Request) bool { return !forNode(r, "pve2") })
 		if len(asked) > 1 || len(asked) == 1 && asked[0].IsWrite() {
 			t.Errorf("want at most one question to the hung node, got %v", asked)
@@ -101,7 +101,7 @@ func TestTheDaemonWaitsForAHungNodeOnceAndReadsItWhenItAnswers(t *testing.T) {
 	}
 	s.VM("far1").Expect("tags", "pvebox", "memory", "2048")
 
-	answer.happen()
+	answer.Happen()
 	for passes := 0; len(s.Sync().Unread) > 0; passes++ {
 		if passes == 20 {
 			t.Fatal("the node answers, and is not read")

@@ -17,25 +17,25 @@ func TestTwoClustersNeedNewTagsWhileAPersonAssignsAnAddress(t *testing.T) {
 	s.Must(s.Clusters[1].Set(102, options{"tags": "blue", "ipconfig0": "ip=192.0.2.102/24"}))
 
 	// The first tag is written once both passes have found their address missing, and the person has added it.
-	assigned, lookedUp := newEvent(), map[string]event{"192.0.2.101": newEvent(), "192.0.2.102": newEvent()}
+	assigned, lookedUp := s.NewEvent(), map[string]*scene.Event{"192.0.2.101": s.NewEvent(), "192.0.2.102": s.NewEvent()}
 	s.Wire.Intercept(func(e scene.Exchange) {
 		if e.Method == http.MethodPost && strings.Contains(e.Path, scene.Tags) {
-			assigned.await(s, "the addresses are assigned")
+			assigned.Await("the addresses are assigned")
 		}
 		e.Pass()
 		for address, lookup := range lookedUp {
 			if e.Method == http.MethodGet && strings.Contains(e.Path, address) {
-				lookup.happen()
+				lookup.Happen()
 			}
 		}
 	})
-	reports := startPass(s)
+	reports := s.StartPass()
 	for address, lookup := range lookedUp {
-		lookup.await(s, address+" is looked up")
+		lookup.Await(address+" is looked up")
 	}
 	s.Assign(s.Interface("a", "net0"), "192.0.2.101/24")
 	s.Assign(s.Interface("b", "net0"), "192.0.2.102/24")
-	assigned.happen()
+	assigned.Happen()
 
 	for _, report := range reports() {
 		expect(s, "the error of "+report.Cluster, report.Error, "")
