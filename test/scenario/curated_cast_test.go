@@ -106,7 +106,7 @@ func (c curator) document(vm scene.Row) {
 	c.T.Helper()
 	c.NetBox.Post("tenancy/contact-assignments", `{"object_type": "virtualization.virtualmachine", "object_id": %s, "contact": %s, "role": %s}`,
 		vm, c.NetBox.Post("tenancy/contacts", `{"name": "On call for %s"}`, vm), ensured(c.Scene, "tenancy/contact-roles", "Owner"))
-	c.NetBox.Post("ipam/services", `{"parent_object_type": "virtualization.virtualmachine", "parent_object_id": %s, "name": "https", "protocol": "tcp", "ports": [443]}`, vm)
+	addService(c.Scene, vm)
 	c.NetBox.Post(scene.Journal, `{"assigned_object_type": "virtualization.virtualmachine", "assigned_object_id": %s, "comments": "Ask before a restart"}`, vm)
 }
 
@@ -184,3 +184,10 @@ func addressesOn(s *scene.Scene, port scene.Row) string {
 }
 
 func reasonsOf(report *model.Report) string { return fmt.Sprint(report.Holds, report.Unread) }
+
+// addService names its machine both as NetBox 4.2 wants it and as later releases do.
+func addService(s *scene.Scene, vm scene.Row) {
+	s.T.Helper()
+	s.NetBox.Post("ipam/services", `{"name": "https", "protocol": "tcp", "ports": [443], "virtual_machine": %s,
+		"parent_object_type": "virtualization.virtualmachine", "parent_object_id": %[1]s}`, vm)
+}

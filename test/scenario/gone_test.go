@@ -50,7 +50,7 @@ func TestOrphansReturnOrArePruned(t *testing.T) {
 	s := story(t, "prune_after: 720h", guests...)
 	s.Manage("managed")
 	theirs := s.Assign(s.Interface("pruned", "net0"), "198.51.100.1/24")
-	s.NetBox.Post("ipam/services", `{"name": "http", "protocol": "tcp", "ports": [80], "parent_object_type": "virtualization.virtualmachine", "parent_object_id": %s}`, s.VM("served"))
+	addService(s, s.VM("served"))
 	s.NetBox.Patch(s.VM("commented"), `{"comments": "People's"}`)
 	returns := s.VM("returns")
 	for _, g := range guests[1:] {
