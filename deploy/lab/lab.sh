@@ -10,6 +10,8 @@ Usage: lab.sh COMMAND
   down       stop the lab and discard its data
   reset      start again from an empty NetBox
   prepare    only install, and build the template databases
+  dump       keep a copy of the database
+  restore    put that copy in its place, as after a disaster
   stop-web   stop NetBox's web process; the data stays
   start-web  start it again
 
@@ -141,7 +143,7 @@ reset() {
 	running postgres || discard_lab
 	choose_options
 	if running redis && [[ -f $lab/resettable ]] && same_netbox; then
-		wipe
+		replace_database clean
 	else
 		discard_lab
 	fi
@@ -218,6 +220,8 @@ main() {
 	local action
 	case $#:${1:-} in
 	1:up | 1:down | 1:reset | 1:prepare) action=("$1") ;;
+	1:dump) action=(dump_database) ;;
+	1:restore) action=(restore_database) ;;
 	1:stop-web) action=(stop web) ;;
 	1:start-web) action=(restart_web) ;;
 	1:help | 1:-h | 1:--help) usage && return ;;

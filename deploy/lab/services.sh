@@ -135,10 +135,23 @@ keep_logins() {
 	touch "$lab/resettable"
 }
 
-# wipe puts the clean copy in place under the running processes, which take far
-# longer to start than the database takes to copy.
-wipe() {
-	sql 'DROP DATABASE IF EXISTS netbox WITH (FORCE)' 'CREATE DATABASE netbox TEMPLATE clean'
+dump_database() {
+	running postgres || die "the lab is not running; start it with: $0 up"
+	# Nobody may be connected to a database while it is copied.
+	sql 'DROP DATABASE IF EXISTS dump' "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'netbox'" \
+		'CREATE DATABASE dump TEMPLATE netbox'
+	touch "$lab/dumped"
+}
+
+restore_database() {
+	[[ -f $lab/dumped ]] || die "the lab has no dump; make one with: $0 dump"
+	replace_database dump
+}
+
+# replace_database COPY puts a copy in place under the running processes, which
+# take far longer to start than the database takes to copy.
+replace_database() {
+	sql 'DROP DATABASE IF EXISTS netbox WITH (FORCE)' "CREATE DATABASE netbox TEMPLATE $1"
 	logged "$lab/restore.log" lab_python -c '
 import redis, runpy, sys
 cache = runpy.run_path(sys.argv[1])["REDIS"]["caching"]

@@ -13,6 +13,7 @@ type node struct {
 	network      network
 	staged       network // nil while nothing is staged
 	reloads      int
+	formerly     []string // its earlier names
 	offlineSince time.Time
 
 	cert        tls.Certificate

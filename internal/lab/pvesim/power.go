@@ -322,7 +322,9 @@ func (s *Sim) destroyGuest(c *call, g *guest) (reply, error) {
 		if err := firstError(refusal(), locked, s.checkNoClones(g)); err != nil {
 			return err
 		}
-		s.remove(g, c.params.on("destroy-unreferenced-disks"))
+		if s.remove(g, c.params.on("destroy-unreferenced-disks")); c.params.on("purge") {
+			s.leaveBackupJobs(g)
+		}
 		return nil
 	}))
 }

@@ -159,5 +159,5 @@ func (s *Sim) Handler() http.Handler { return s.NodeHandler(s.nodes[0].Name) }
 
 // NodeHandler is [Sim.Handler] for the named node.
 func (s *Sim) NodeHandler(name string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serveHTTP(name, w, r) })
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serveHTTP(s.presentName(name), w, r) })
 }

@@ -40,6 +40,7 @@ type Sim struct {
 	storages   map[string]*storage
 	volumes    map[volumeKey]*volume
 	remote     map[string]Download
+	backupJobs []Options
 	sdn        sdn
 	access     access
 	tasks      taskQueue

@@ -81,13 +81,8 @@ func (s *Scene) claimLab() http.Handler {
 	s.T.Helper()
 	name := <-labs()
 	s.T.Cleanup(func() { labs() <- name })
-	reset := exec.Command(filepath.Join(Root(), "deploy", "lab", "lab.sh"), "reset")
-	reset.Env = append(os.Environ(), "PVEBOX_LAB_NAME="+name)
-	// A worker would still be running the last story's jobs in the next one's database.
-	reset.Env = append(reset.Env, "PVEBOX_LAB_WORKER=0")
-	if out, err := reset.CombinedOutput(); err != nil {
-		s.T.Fatalf("reset the lab %s: %v\n%s", name, err, out)
-	}
+	s.lab = name
+	s.runLab("reset")
 	env, err := os.ReadFile(filepath.Join(Root(), ".lab", name+".env"))
 	s.Must(err)
 	values := map[string]string{}
@@ -103,4 +98,15 @@ func (s *Scene) claimLab() http.Handler {
 	// NetBox works on after its client has gone. The proxy would hang up too if the writer
 	// could tell it so, and the request would look ended.
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { proxy.ServeHTTP(struct{ http.ResponseWriter }{w}, r) })
+}
+
+// runLab runs a command of the lab's script on the story's lab.
+func (s *Scene) runLab(command string) {
+	s.T.Helper()
+	cmd := exec.Command(filepath.Join(Root(), "deploy", "lab", "lab.sh"), command)
+	// A worker would still be running the last story's jobs in the next one's database.
+	cmd.Env = append(os.Environ(), "PVEBOX_LAB_NAME="+s.lab, "PVEBOX_LAB_WORKER=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		s.T.Fatalf("%s the lab %s: %v\n%s", command, s.lab, err, out)
+	}
 }

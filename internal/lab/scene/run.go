@@ -2,6 +2,7 @@ package scene
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,7 +36,7 @@ func (s *Scene) Engine() *engine.Engine {
 // Pass runs one pass over each cluster at once, and returns the reports.
 func (s *Scene) Pass(ctx context.Context, req engine.Request) []*model.Report {
 	s.T.Helper()
-	if binary := os.Getenv("PVEBOX_TEST_BINARY"); binary != "" && s.skew == 0 && req.Resolve == nil && !s.options.Resident {
+	if s.givenBinary() != "" && s.skew == 0 && !s.options.Resident {
 		return s.passByBinary(ctx, req)
 	}
 	e := s.Engine()
@@ -56,6 +57,9 @@ func (s *Scene) passByBinary(ctx context.Context, req engine.Request) []*model.R
 	}
 	for _, key := range req.Only {
 		args = append(args, "--only", string(key))
+	}
+	if r := req.Resolve; r != nil {
+		args = []string{"resolve", r.Name, "--use", string(r.Use), "--field", r.Field, "--timeout", "1ms"}
 	}
 	for _, hash := range req.Accept {
 		args = append(args, "--accept", hash)
@@ -80,13 +84,15 @@ type Result struct {
 // Binary is the built program. Without PVEBOX_TEST_BINARY it is built once, into bin/.
 func (s *Scene) Binary() string {
 	s.T.Helper()
-	if binary := os.Getenv("PVEBOX_TEST_BINARY"); binary != "" {
+	if binary := s.givenBinary(); binary != "" {
 		return binary
 	}
 	binary, err := built()
 	s.Must(err)
 	return binary
 }
+
+func (s *Scene) givenBinary() string { return cmp.Or(s.binary, os.Getenv("PVEBOX_TEST_BINARY")) }
 
 var built = sync.OnceValues(func() (string, error) {
 	binary := Root() + "/bin/pvebox"

@@ -67,9 +67,11 @@ type Scene struct {
 
 	options  Options
 	proxyURL string
-	skew     time.Duration
-	engine   *engine.Engine
-	noisy    bool
+	// lab is the name of the real NetBox, and binary a program that stands in for this build.
+	lab, binary string
+	skew        time.Duration
+	engine      *engine.Engine
+	noisy       bool
 }
 
 // Start sets the scene, and has the test end with a quiet pass.
