@@ -86,13 +86,14 @@ func (a *app) syncOnce(ctx context.Context, f *syncFlags) error {
 }
 
 // settlePass runs a cluster's pass until it has settled. When ctx ends, the pass
-// stops at a safe point. A conflict is resolved by the first pass alone.
+// stops at a safe point.
 func settlePass(ctx context.Context, eng *engine.Engine, label string, req engine.Request, timeout time.Duration) *model.Report {
 	passCtx, cancel := withGrace(ctx)
 	defer cancel()
 	req.Stop = ctx.Done()
 	return settle(ctx, timeout, func() *model.Report {
-		defer func() { req.Resolve = nil }()
-		return eng.Pass(passCtx, label, req)
+		report := eng.Pass(passCtx, label, req)
+		req = req.FollowUp(report)
+		return report
 	})
 }

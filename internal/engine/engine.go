@@ -49,6 +49,22 @@ type Request struct {
 	Woken bool
 	// Stop, once closed, ends the pass before its next write.
 	Stop <-chan struct{}
+
+	// followsProxmox is true for the passes that follow up one which took Proxmox's side.
+	followsProxmox bool
+}
+
+// FollowUp is the request for the pass that carries on after one. A choice of side
+// holds until a pass has put it on the row, and is then not used on new conflicts.
+func (r Request) FollowUp(last *model.Report) Request {
+	if r.followsProxmox = r.takesProxmoxsSide(); last.Resolved {
+		r.Resolve = nil
+	}
+	return r
+}
+
+func (r Request) takesProxmoxsSide() bool {
+	return r.followsProxmox || r.OnDrift == model.Adopt || r.Resolve != nil && r.Resolve.Use == model.Proxmox
 }
 
 // Resolve ends an object's conflicts in favour of one side.
@@ -81,6 +97,8 @@ type site struct {
 	waitsForTurn atomic.Bool
 	// memory is what the last pass left for the next, if anything.
 	memory *memory
+	// accepted has the held changes that a person has let through, until they are made.
+	accepted map[model.Key]acceptance
 }
 
 // New returns an engine. It sends nothing yet.
@@ -97,7 +115,7 @@ func New(cfg *config.Config, o Options) *Engine {
 	nb := netbox.Options{URL: cfg.NetBox.URL, Token: cfg.NetBox.Token, RootCAs: cfg.NetBox.RootCAs, Insecure: cfg.NetBox.Insecure, Timeout: cfg.NetBox.Timeout}
 	e := &Engine{options: o, netbox: netbox.New(nb), shared: sharedRows{turn: make(chan struct{}, 1)}}
 	for _, c := range cfg.Clusters {
-		s := &site{Cluster: c, busy: make(chan struct{}, 1)}
+		s := &site{Cluster: c, busy: make(chan struct{}, 1), accepted: map[model.Key]acceptance{}}
 		nb.Observe = func(call model.Call) {
 			if o.Observe != nil {
 				o.Observe(c.Label, call)

@@ -22,7 +22,7 @@ import (
 // guests, and takes the other guests' configs from memory. It plans and guards the
 // whole cluster, pushes for the edited rows, and leaves all else to the real pass.
 func (p *pass) hurry(ctx context.Context) error {
-	if !p.Woken || p.DryRun || len(p.Only) > 0 || p.Resolve != nil || p.memory.inventory == nil {
+	if !p.Woken || p.DryRun || len(p.Only) > 0 || len(p.Accept) > 0 || p.Resolve != nil || p.memory.inventory == nil {
 		return nil
 	}
 	lane := newPass(p.engine, p.site, p.Request)
@@ -39,7 +39,7 @@ func (p *pass) hurry(ctx context.Context) error {
 		return nil //nolint:nilerr // As above.
 	}
 	for _, o := range lane.pushing() {
-		p.admitted[o.Key] = true
+		p.verdicts.pass(o.Risky)
 	}
 	err := lane.push(ctx)
 	p.report.Changes = append(p.report.Changes, lane.report.Changes...)

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
@@ -15,7 +14,6 @@ import (
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
-	"pvebox/internal/resource/cluster"
 	"pvebox/internal/resource/guest"
 )
 
@@ -49,6 +47,15 @@ func (p *pass) observe(ctx context.Context) error {
 		return err
 	}
 
+	if err := p.fill(ctx); err != nil {
+		return err
+	}
+	return p.findRenamed(ctx)
+}
+
+// fill reads the guests, and the cluster's rows.
+func (p *pass) fill(ctx context.Context) error {
+	s, e := p.site, p.estate
 	recalled := p.recalled != nil
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -80,18 +87,6 @@ func (p *pass) readCatalog(ctx context.Context) (err error) {
 	p.estate.Rows.Outdate()
 	p.estate.Catalog, err = p.site.netbox.ReadCatalog(ctx)
 	return err
-}
-
-// findCluster finds the cluster's row in the catalog.
-func (p *pass) findCluster() (err error) {
-	e := p.estate
-	if e.Cluster, e.Name, err = cluster.Find(e.Catalog, cmp.Or(e.Settings.Name, e.Proxmox.Name)); err != nil {
-		return err
-	}
-	if user, _ := p.engine.names.LoadOrStore(e.Name, e.Label); user != e.Label {
-		return fmt.Errorf("the configured clusters %s and %s are both called %q; give each a name of its own in the config", user, e.Label, e.Name)
-	}
-	return nil
 }
 
 // readInventory reads all that is in the cluster's row.
@@ -164,7 +159,7 @@ func (s *site) hasLost(ctx context.Context, state *model.State) bool {
 	if !state.Gone.IsZero() {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, siblingPatience)
 	defer cancel()
 	vmid, _ := strconv.Atoi(model.Key(state.Key).ID())
 	if free, err := s.proxmox.IsFree(ctx, vmid); err != nil || !free {
@@ -172,4 +167,14 @@ func (s *site) hasLost(ctx context.Context, state *model.State) bool {
 	}
 	survey, err := s.proxmox.Survey(ctx)
 	return err == nil && survey.Quorate
+}
+
+// siblingPatience is how long one cluster's pass waits for another's Proxmox.
+const siblingPatience = 3 * time.Second
+
+// glimpse surveys the cluster for another's pass.
+func (s *site) glimpse(ctx context.Context) (*proxmox.Snapshot, error) {
+	ctx, cancel := context.WithTimeout(ctx, siblingPatience)
+	defer cancel()
+	return s.proxmox.Survey(ctx)
 }

@@ -35,9 +35,11 @@ type pass struct {
 	plan *resource.Pass
 	// generation is the engine's when NetBox's shared rows were read.
 	generation int64
-	// admitted objects have passed the guards, and chosen rows are those of Only.
-	admitted map[model.Key]bool
-	chosen   map[observe.RowID]bool
+	verdicts   verdicts
+	// chosen rows are those of Only.
+	chosen map[observe.RowID]bool
+	// renamedRow is the id of the cluster's row, if that was found under another name.
+	renamedRow int
 	// rulesRead is true once NetBox's event rules have been found harmless.
 	rulesRead bool
 	unread    []model.Unread
@@ -55,9 +57,9 @@ func newPass(e *Engine, s *site, req Request) *pass {
 	}
 	return &pass{
 		Request: req, engine: e, site: s, log: e.options.Logger.With("cluster", s.Label), report: &model.Report{},
-		admitted: map[model.Key]bool{}, chosen: map[observe.RowID]bool{},
+		verdicts: verdicts{admitted: map[riskUnit]plan.Risk{}, accepted: map[model.Key]bool{}}, chosen: map[observe.RowID]bool{},
 		orders: resource.Orders{
-			OnDrift: req.OnDrift, Resolve: req.Resolve, Accept: req.Accept, Key: key,
+			OnDrift: req.OnDrift, Resolve: req.Resolve, Accept: req.Accept, Key: key, NoStops: req.takesProxmoxsSide(),
 			Guarded: map[model.Key]bool{}, Refused: map[string]string{}, Outcomes: map[observe.RowID][]resource.Outcome{},
 		},
 	}
@@ -136,27 +138,8 @@ func (p *pass) settle(ctx context.Context) error {
 func (p *pass) replan(ctx context.Context) error {
 	p.progress("planning", 0, 0)
 	for {
-		if err := p.settle(ctx); err != nil {
+		if err := p.settle(ctx); err != nil || !p.guard() {
 			return err
-		}
-		var stakes []plan.Stake
-		for _, o := range p.plan.Objects {
-			if o.Risk != 0 && !p.admitted[o.Key] && !o.Guarded() {
-				stakes = append(stakes, plan.Stake{Key: o.Key, Risk: o.Risk, Changes: o.Stakes})
-			}
-		}
-		hold, keys := plan.Guard(stakes, p.plan.Scope, p.site.Settings.Guards)
-		if hold == nil || slices.Contains(p.Accept, hold.Hash) {
-			for _, stake := range stakes {
-				p.admitted[stake.Key] = true
-			}
-			return nil
-		}
-		if p.report.Guard == nil {
-			p.report.Guard = hold
-		}
-		for _, key := range keys {
-			p.orders.Guarded[key] = true
 		}
 	}
 }
@@ -188,6 +171,8 @@ func (p *pass) mirrorOps() []*netbox.Op {
 	for _, o := range p.plan.Objects {
 		if p.selected(o) {
 			ops = append(ops, o.Ops...)
+		} else if o == p.plan.GuardRecord && slices.Contains(o.Ops, o.Row.Op) {
+			ops = append(ops, o.Row.Op)
 		}
 	}
 	return slices.DeleteFunc(netbox.WithNeeds(ops), func(op *netbox.Op) bool { return p.plan.Obstacle(op) != nil })

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
@@ -66,7 +67,7 @@ func (p *pass) round(ctx context.Context, objects []*resource.Object) error {
 		p.orders.Outcomes[o.Row.ID()] = append(o.Outcomes(), outcome)
 		touched = append(touched, o.Push.VMID)
 		if outcome.Err == nil && (outcome.Task.OK || !outcome.Task.Done) {
-			p.report.Changes = append(p.report.Changes, o.Push.Changes...)
+			p.report.Changes = append(p.report.Changes, model.Shortened(o.Push.Changes)...)
 		}
 	}
 	if err := p.relist(ctx, touched); err != nil {

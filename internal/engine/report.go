@@ -41,7 +41,7 @@ func (p *pass) describe() {
 	pushed := map[model.Key]bool{}
 	for _, o := range p.pushing() {
 		pushed[o.Key] = true
-		p.report.Changes = slices.Concat(p.report.Changes, o.Push.Changes, o.Push.Later)
+		p.report.Changes = append(p.report.Changes, model.Shortened(slices.Concat(o.Push.Changes, o.Push.Later))...)
 	}
 	for _, op := range p.mirrorOps() {
 		if change, ok := p.plan.Change(op); ok && !goesWithoutSaying(change, pushed) {
@@ -79,7 +79,7 @@ func (p *pass) shelve() {
 	}
 	defer func() { p.plan = nil }()
 	r := p.report
-	r.Holds, r.Objects, r.Unsettled = []model.Hold{}, []model.Count{}, false
+	r.Holds, r.Objects, r.Unsettled, r.Resolved = []model.Hold{}, []model.Count{}, false, false
 	counts := map[model.Count]int{}
 	for _, o := range p.plan.Objects {
 		if !o.Ignored {
@@ -88,6 +88,7 @@ func (p *pass) shelve() {
 		if !p.selected(o) {
 			continue
 		}
+		r.Resolved = r.Resolved || p.Resolve != nil && model.Key(p.Resolve.Name) == o.Key && o.Merged
 		r.Unsettled = r.Unsettled || o.Unsettled && !p.DryRun
 		for _, hold := range o.Holds {
 			if hold.Object = o.Object; hold.URL == "" && o.Row != nil && o.Row.Ref().ID != 0 {

@@ -26,6 +26,8 @@ type Report struct {
 	Objects  []Count    `json:"objects"`
 	// Unsettled means that something is under way which a pass soon after would carry on.
 	Unsettled bool `json:"unsettled"`
+	// Resolved is true if the pass ended with the object that it was to resolve merged.
+	Resolved bool `json:"-"`
 	// TokenExpiry has an entry for each side whose token is known to expire.
 	TokenExpiry []Expiry `json:"token_expiry,omitempty"`
 }
@@ -183,4 +185,19 @@ type Call struct {
 	// Status is 0 if there was no reply.
 	Status   int
 	Duration time.Duration
+}
+
+// shownLimit is the most of a value that a report has. The journal has it whole.
+const shownLimit = 2000
+
+// Shortened returns changes with each value on one line of bounded length.
+func Shortened(changes []Change) []Change {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		changes[i].Fields = slices.Clone(changes[i].Fields)
+		for j, f := range changes[i].Fields {
+			changes[i].Fields[j].Old, changes[i].Fields[j].New = Line(f.Old, shownLimit), Line(f.New, shownLimit)
+		}
+	}
+	return changes
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 )
@@ -56,8 +57,9 @@ type State struct {
 	Redrive bool `json:"redrive,omitempty"`
 	// Named is true once pvebox has restarted the guest, and so keeps its DNS name.
 	Named bool `json:"named,omitempty"`
-	// Doomed is when the guest was first seen stopped and marked for destruction.
-	Doomed time.Time `json:"doomed,omitzero"`
+	// Doomed is when the guest's wait for its destroy began.
+	Doomed     time.Time   `json:"doomed,omitzero"`
+	Retirement *Retirement `json:"retirement,omitempty"`
 	// Destroyed is true if the guest is gone because pvebox destroyed it.
 	Destroyed bool `json:"destroyed,omitempty"`
 	// Noted has a hash of each open matter that is already in the journal, and
@@ -72,6 +74,12 @@ type State struct {
 	// Unsaved has the API tokens whose secret is not yet known to be in its file.
 	Unsaved Stamps `json:"unsaved,omitempty"`
 
+	// Called is what Proxmox or the config calls a cluster now, if that is not Cluster.
+	Called string `json:"called,omitempty"`
+	// NodeAddress is the one by which the cluster knows a device's node.
+	NodeAddress netip.Addr `json:"node_address,omitzero"`
+	// Guards is what a cluster's guards remember.
+	Guards GuardMemory `json:"guards,omitzero"`
 	// Subnets are the SDN subnets that a cluster had in the last pass.
 	Subnets []string `json:"subnets,omitempty"`
 
@@ -167,6 +175,8 @@ type Failure struct {
 	Reason string    `json:"reason"`
 	Count  int       `json:"count"`
 	Retry  time.Time `json:"retry"`
+	// Shows is true if the task failed, and yet left a node's or cluster's resource as it was asked for.
+	Shows bool `json:"shows,omitempty"`
 }
 
 // Failures maps a part of an object to its last failure.
@@ -238,6 +248,10 @@ func (s *State) Clone() *State {
 	c.Undo, c.Noted, c.Subnets = slices.Clone(s.Undo), slices.Clone(s.Noted), slices.Clone(s.Subnets)
 	c.Build, c.Failure = copyOf(s.Build), copyOf(s.Failure)
 	c.Definition, c.Seed = copyOf(s.Definition), copyOf(s.Seed)
+	if s.Retirement != nil {
+		c.Retirement = s.Retirement.Clone()
+	}
+	c.Guards = s.Guards.clone()
 	c.Failures, c.Unsaved = maps.Clone(s.Failures), maps.Clone(s.Unsaved)
 	if c.Staging = copyOf(s.Staging); c.Staging != nil {
 		c.Staging.Before, c.Staging.Edited = c.Staging.Before.Clone(), slices.Clone(c.Staging.Edited)

@@ -21,7 +21,9 @@ import (
 type Estate struct {
 	// Label is the cluster's name in the config, and Name the one in its rows' state.
 	Label, Name string
-	Settings    *model.Settings
+	// Called is what the config, or else Proxmox, calls it now.
+	Called   string
+	Settings *model.Settings
 	// Now stands still for the whole pass.
 	Now time.Time
 	// NetBoxURL is for links.

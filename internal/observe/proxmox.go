@@ -31,6 +31,7 @@ type ProxmoxFacts struct {
 	// These are the cluster's own lists. PoolMembers are by pool.
 	StorageConfigs, Pools, Accounts, Grants *Lookup[None, proxmox.Index]
 	PoolMembers                             *Lookup[string, []string]
+	BackupJobs                              *Lookup[None, []proxmox.BackupJob]
 	// Saved is when the file at a path last got a token's secret, or "".
 	Saved *Lookup[string, string]
 
@@ -74,6 +75,7 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.DNS, f.PoolMembers = each(&f.set, c.DNS), each(&f.set, c.PoolMembers)
 	f.StorageConfigs, f.Pools = single(&f.set, c.StorageConfigs), single(&f.set, c.Pools)
 	f.Accounts, f.Grants = single(&f.set, c.Accounts), single(&f.set, c.Grants)
+	f.BackupJobs = single(&f.set, c.BackupJobs)
 	f.Saved = each(&f.set, func(_ context.Context, path string) (string, error) { return tokenfile.Stamp(path) })
 	return f
 }

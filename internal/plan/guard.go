@@ -8,94 +8,165 @@ import (
 )
 
 // Risk is a set of the things that are harmless once, and a disaster in bulk.
-type Risk uint8
+type Risk uint16
 
 // The risks.
 const (
-	// Disturbs is to orphan, delete, stop, restart or reconfigure.
+	// Disturbs is to stop, restart or reconfigure a guest.
 	Disturbs Risk = 1 << iota
+	// Orphans and Prunes are to orphan and to delete a guest's row.
 	Orphans
+	Prunes
 	Creates
 	Destroys
+	// Unproven is a destroy whose wait only the row vouches for.
+	Unproven
 	// Relabels is to change the name, status or primary IP of a row being adopted.
 	Relabels
+	// AltersResource is to change or remove something that a node or cluster declares.
+	AltersResource
+	AddsResource
 )
 
-// Stake is one object's risky changes.
-type Stake struct {
-	Key     model.Key
-	Risk    Risk
-	Changes []model.Change
+// RiskyChange is a change that the guards count.
+type RiskyChange struct {
+	model.Change
+	Risk Risk
+	// Subject is its object, by a key that lasts from pass to pass.
+	Subject model.Key
+	// Resource is the part of a node or cluster that it is for. Each counts on its own.
+	Resource string
 }
 
 // Scope is the size of the estate that a plan is measured against.
 type Scope struct {
-	// Guests counts those that have a row or are about to get one.
-	Guests int
+	// Guests counts those that have a row or are about to get one, and Managed those with the tag.
+	Guests, Managed int
 	// Live counts the rows that are not yet orphans.
 	Live int
+	// Resources counts what managed nodes and clusters declare.
+	Resources int
 }
 
-// Guard returns the part of a plan that must wait for a person, and the objects
-// in it. It returns nil if the plan is within the limits.
-func Guard(stakes []Stake, scope Scope, limits model.Guards) (*model.GuardHold, []model.Key) {
+// Review is what the guards decide on.
+type Review struct {
+	// New changes are to be decided. Earlier ones of the same pass only count.
+	New, Earlier []RiskyChange
+	// Held is what earlier passes held, and Destroyed has the subjects of the last hour's destroys.
+	Held      model.HeldChanges
+	Destroyed []model.Key
+	Scope     Scope
+	Limits    model.Guards
+}
+
+// Guard returns the new changes that must wait for a person, and why. An object
+// is held whole: one change that trips a guard takes the others with it.
+func Guard(r Review) (held []RiskyChange, reasons []string) {
 	var tripped Risk
-	hold := &model.GuardHold{}
-	trip := func(risk Risk, reason string) {
-		tripped |= risk
-		hold.Reasons = append(hold.Reasons, reason)
-	}
-	if n := count(stakes, Disturbs); n > limits.MaxChanged && n*100 > scope.Guests*limits.MaxChangedPercent {
-		trip(Disturbs, fmt.Sprintf("%d of %d guests would be orphaned, deleted, stopped, restarted or reconfigured; the limit is %d and %d%%",
-			n, scope.Guests, limits.MaxChanged, limits.MaxChangedPercent))
-	}
-	if n := count(stakes, Orphans); n >= 2 && n >= scope.Live {
-		trip(Orphans, fmt.Sprintf("all %d guests of the cluster would be orphaned", n))
-	}
-	if n := count(stakes, Creates); n > limits.MaxCreated {
-		trip(Creates, fmt.Sprintf("%d guests would be created; the limit is %d", n, limits.MaxCreated))
-	}
-	if n := count(stakes, Destroys); n > limits.MaxDestroyed {
-		trip(Destroys, fmt.Sprintf("%d guests would be destroyed; the limit is %d", n, limits.MaxDestroyed))
-	}
-	if n := count(stakes, Relabels); n > limits.MaxAdoptionEdits {
-		trip(Relabels, fmt.Sprintf("%d adopted rows would get another name, status or primary IP; the limit is %d", n, limits.MaxAdoptionEdits))
-	}
-	if tripped == 0 {
-		return nil, nil
-	}
-
-	var keys []model.Key
-	for _, s := range slices.SortedFunc(slices.Values(stakes), func(a, b Stake) int { return a.Key.Compare(b.Key) }) {
-		if s.Risk&tripped != 0 {
-			keys = append(keys, s.Key)
-			hold.Changes = append(hold.Changes, s.Changes...)
+	for _, limit := range r.limits() {
+		n := r.count(limit.risk)
+		if limit.passed(n) && slices.ContainsFunc(r.New, func(c RiskyChange) bool { return c.Risk&limit.risk&^tripped != 0 }) {
+			tripped, reasons = tripped|limit.risk, append(reasons, fmt.Sprintf(limit.reason, n))
 		}
 	}
-	hold.Hash = HashChanges(hold.Changes)
-	return hold, keys
+	subjects, remembered := map[model.Key]bool{}, map[model.Key]bool{}
+	for _, c := range r.New {
+		if c.Risk&tripped != 0 {
+			subjects[c.Subject] = true
+		}
+	}
+	for _, c := range r.New {
+		if !subjects[c.Subject] && slices.ContainsFunc(c.Names(), func(name string) bool { return slices.Contains(r.Held[c.Subject], name) }) {
+			remembered[c.Subject] = true
+		}
+	}
+	if len(remembered) > 0 {
+		reasons = append(reasons, fmt.Sprintf("an earlier pass held the changes to %d of these, and nobody has accepted them", len(remembered)))
+	}
+	return slices.DeleteFunc(slices.Clone(r.New), func(c RiskyChange) bool { return !subjects[c.Subject] && !remembered[c.Subject] }), reasons
 }
 
-func count(stakes []Stake, risk Risk) int {
-	n := 0
-	for _, s := range stakes {
-		if s.Risk&risk != 0 {
-			n++
+type limit struct {
+	risk   Risk
+	passed func(n int) bool
+	// reason is a format for the count.
+	reason string
+}
+
+func (r Review) limits() []limit {
+	g, s := r.Limits, r.Scope
+	over := func(risk Risk, most int, what string) limit {
+		return limit{risk, func(n int) bool { return n > most }, fmt.Sprintf("%%d %s; the limit is %d", what, most)}
+	}
+	share := func(risk Risk, of int, what string) limit {
+		return limit{
+			risk, func(n int) bool { return n > g.MaxChanged && n*100 > of*g.MaxChangedPercent },
+			fmt.Sprintf("%%d of %d %s; the limit is %d and %d%%%%", of, what, g.MaxChanged, g.MaxChangedPercent),
 		}
 	}
-	return n
+	return []limit{
+		share(Disturbs|Orphans|Prunes, s.Guests, "guests would be orphaned, deleted, stopped, restarted or reconfigured"),
+		share(Disturbs, s.Managed, "managed guests would be stopped, restarted or reconfigured"),
+		share(AltersResource, s.Resources, "resources of the cluster and its nodes would be changed or purged"),
+		{Orphans, func(n int) bool { return n >= 2 && n >= s.Live }, "all %d guests of the cluster would be orphaned"},
+		over(Creates, g.MaxCreated, "guests would be created"),
+		over(AddsResource, g.MaxCreated, "resources of the cluster and its nodes would be created"),
+		over(Destroys, g.MaxDestroyed, "guests would be destroyed within an hour"),
+		{Unproven, func(n int) bool { return n > 0 }, "%d of the guests to be destroyed have no mark in Proxmox that proves their wait"},
+		over(Relabels, g.MaxAdoptionEdits, "adopted rows would get another name, status or primary IP"),
+	}
+}
+
+// count gives the number of guests or resources that run a risk.
+func (r Review) count(risk Risk) int {
+	type unit struct {
+		subject  model.Key
+		resource string
+	}
+	units := map[unit]bool{}
+	for _, c := range slices.Concat(r.New, r.Earlier) {
+		if c.Risk&risk != 0 {
+			units[unit{c.Subject, c.Resource}] = true
+		}
+	}
+	if risk == Destroys {
+		for _, subject := range r.Destroyed {
+			units[unit{subject: subject}] = true
+		}
+	}
+	return len(units)
+}
+
+// Names stand for what a change touches, whatever the values. A hold is remembered by them.
+func (c RiskyChange) Names() []string {
+	names := []string{model.Hash(string(c.Action), c.Part)[:6]}
+	if c.Action == model.ActionUpdate && len(c.Fields) > 0 {
+		names = nil
+		for _, f := range c.Fields {
+			names = append(names, model.Hash(c.Part, f.Name)[:6])
+		}
+	}
+	return names
+}
+
+// Terms stand for exactly what a change does. An acceptance covers them, and no others.
+func (c RiskyChange) Terms() []string { return c.terms(c.Subject) }
+
+func (c RiskyChange) terms(key model.Key) []string {
+	head := model.Hash(string(key), string(c.Target), string(c.Action), c.Part)
+	terms := []string{head}
+	for _, f := range c.Fields {
+		terms = append(terms, model.Hash(head, f.Name, f.Old, f.New))
+	}
+	return terms
 }
 
 // HashChanges stands for a list of changes, whatever their order and wording.
-func HashChanges(changes []model.Change) string {
-	var lines []string
+func HashChanges(changes []RiskyChange) string {
+	var terms []string
 	for _, c := range changes {
-		head := model.Hash(string(c.Key), string(c.Target), string(c.Action), c.Part)
-		lines = append(lines, head)
-		for _, f := range c.Fields {
-			lines = append(lines, model.Hash(head, f.Name, f.Old, f.New))
-		}
+		terms = append(terms, c.terms(c.Key)...)
 	}
-	slices.Sort(lines)
-	return model.Hash(lines...)[:12]
+	slices.Sort(terms)
+	return model.Hash(terms...)[:12]
 }

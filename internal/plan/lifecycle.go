@@ -20,50 +20,6 @@ const (
 // among those; any other is a person's.
 func IsPower(status string) bool { return status == Active || status == Offline || status == Paused }
 
-// Retirement is what decides the end of a managed guest that is decommissioning.
-type Retirement struct {
-	Stopped, Marked, Protected, Allowed bool
-	// Since is when the guest was first seen stopped and marked, or zero.
-	Since time.Time
-	Wait  time.Duration
-}
-
-// Fate is the next thing that happens to a decommissioning guest.
-type Fate int
-
-// The fates.
-const (
-	ShutDown Fate = iota
-	// Rest is to stay stopped, for want of the tag.
-	Rest
-	Forbidden
-	Protected
-	Wait
-	Destroy
-)
-
-// Retire returns a guest's fate, and the time from which its wait is counted.
-// The wait starts again whenever the guest runs or loses its mark.
-func Retire(r Retirement, now time.Time) (Fate, time.Time) {
-	switch {
-	case !r.Stopped:
-		return ShutDown, time.Time{}
-	case !r.Marked:
-		return Rest, time.Time{}
-	case r.Since.IsZero():
-		r.Since = now
-	}
-	switch {
-	case !r.Allowed:
-		return Forbidden, r.Since
-	case r.Protected:
-		return Protected, r.Since
-	case now.Before(r.Since.Add(r.Wait)):
-		return Wait, r.Since
-	}
-	return Destroy, r.Since
-}
-
 // Fail records one more failure of an intent. The first is tried again by the
 // next pass; after that the wait doubles from a minute to an hour.
 func Fail(last *model.Failure, intent, reason string, now time.Time) *model.Failure {

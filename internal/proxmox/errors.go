@@ -256,3 +256,6 @@ func Uncertain(err error) bool {
 // Moved reports whether the guest is not on the node that was asked. It may
 // have migrated, or be gone; only [Client.IsFree] proves the latter.
 func Moved(err error) bool { return RefusalOf(err) == NotOnNode }
+
+// NoRoute reports whether the server, or a proxy before it, does not offer a route at all.
+func NoRoute(err error) bool { return statusOf(err) == http.StatusNotImplemented }

@@ -97,6 +97,22 @@ type TaskEntry struct {
 	TaskState
 }
 
+// Newest names those of a node's tasks that began last. They mark a moment, and need no clocks to agree.
+func Newest(tasks []TaskEntry) []string {
+	var newest []string
+	for _, task := range tasks {
+		if task.Started.Equal(tasks[0].Started) {
+			newest = append(newest, string(task.UPID))
+		}
+	}
+	return newest
+}
+
+// Follows reports whether a task began after the moment that [Newest] marked.
+func (t TaskEntry) Follows(newest []string) bool {
+	return len(newest) == 0 || !t.UPID.Started().Before(UPID(newest[0]).Started()) && !slices.Contains(newest, string(t.UPID))
+}
+
 var noTaskPattern = regexp.MustCompile(`no such task|unable to parse worker upid`)
 
 // Task reads a task's state. The empty UPID of a synchronous write is done.

@@ -25,6 +25,15 @@ func (c *Client) start(ctx context.Context, r request) (UPID, error) {
 	return task, nil
 }
 
+// Write sends a request on any path, and returns its task if the reply names one.
+func (c *Client) Write(ctx context.Context, method, path string, params Params) (UPID, error) {
+	data, err := c.Send(ctx, method, path, params)
+	if task := UPID(""); json.Unmarshal(data, &task) == nil && task.Valid() {
+		return task, err
+	}
+	return "", err
+}
+
 func (c *Client) post(ctx context.Context, path string, params Params) (UPID, error) {
 	return c.start(ctx, request{method: http.MethodPost, path: path, params: params})
 }

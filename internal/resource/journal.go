@@ -21,14 +21,40 @@ func changeMatters(changes []model.Change) []matter {
 			matters = append(matters, matter{model.Hash(string(c.Action), c.Part, c.Note)[:8], line})
 		}
 		for _, f := range c.Fields {
-			line := fmt.Sprintf("%s: %s → %s", code(f.Name), orNothing(f.Old), orNothing(f.New))
-			if f.Reason != "" {
-				line += " (" + f.Reason + ")"
-			}
-			matters = append(matters, matter{model.Hash(c.Part, f.Name, f.Old, f.New)[:8], line})
+			matters = append(matters, fieldMatter(c.Part, f))
 		}
 	}
 	return matters
+}
+
+// inlineLimit is the longest value that an entry has within a line.
+const inlineLimit = 200
+
+// fieldMatter has both values whole. One that fits no line follows as a block, ready to be copied back.
+func fieldMatter(part string, f model.FieldChange) matter {
+	var blocks string
+	show := func(value, which string) string {
+		if len(value) <= inlineLimit && !strings.Contains(value, "\n") {
+			return orNothing(value)
+		}
+		value = model.Clean(value)
+		fence := fenceFor(value, "```")
+		blocks += fmt.Sprintf("\n\nThe %s text of %s:\n\n%s\n%s\n%s\n", which, code(f.Name), fence, value, fence)
+		return "the " + which + " text below"
+	}
+	line := fmt.Sprintf("%s: %s → %s", code(f.Name), show(f.Old, "old"), show(f.New, "new"))
+	if f.Reason != "" {
+		line += " (" + f.Reason + ")"
+	}
+	return matter{model.Hash(part, f.Name, f.Old, f.New)[:8], line + blocks}
+}
+
+// fenceFor lengthens a run of backticks until a text cannot close it.
+func fenceFor(text, fence string) string {
+	for strings.Contains(text, fence) {
+		fence += "`"
+	}
+	return fence
 }
 
 func holdMatters(holds []model.Hold) []matter {
@@ -60,11 +86,8 @@ func code(text string) string {
 	if text == "" {
 		return ""
 	}
-	fence := "`"
-	for strings.Contains(text, fence) {
-		fence += "`"
-	}
 	text = strings.ReplaceAll(model.Clean(text), "\n", " ⏎ ")
+	fence := fenceFor(text, "`")
 	if len(fence) > 1 {
 		text = " " + text + " "
 	}

@@ -21,6 +21,8 @@ type Object struct {
 	Managed bool
 	// Merged is true once all of the object's fields have been merged in this pass.
 	Merged bool
+	// Examined is true if it has no fields to merge, and all else about it is known.
+	Examined bool
 	// Partial is true if something that it declares could not be read.
 	Partial bool
 	// Building is true until pvebox has finished creating the object.
@@ -35,9 +37,8 @@ type Object struct {
 	// Wishes are the fields that are to change in Proxmox, and Push is the next step there.
 	Wishes []Wish
 	Push   *Push
-	Risk   plan.Risk
-	// Stakes are the changes that a guard would hold.
-	Stakes   []model.Change
+	// Risky are the changes that a guard would hold.
+	Risky    []plan.RiskyChange
 	Adoption model.Adoption
 	// Unsettled means that another pass soon would carry something on.
 	Unsettled bool
@@ -132,15 +133,6 @@ func (o *Object) Message() string {
 		}
 	}
 	return model.Line(strings.Join(lines, " | "), 1500)
-}
-
-// Guarded reports whether a guard holds the object's risky changes.
-func (o *Object) Guarded() bool { return o.Pass.Guarded[o.Key] }
-
-// Stake records a change that the guards must count.
-func (o *Object) Stake(risk plan.Risk, change model.Change) {
-	change.Object = o.Object
-	o.Risk, o.Stakes = o.Risk|risk, append(o.Stakes, change)
 }
 
 // Write adds an op to the plan, and reports whether it can be sent. If NetBox has

@@ -33,6 +33,10 @@ type Orders struct {
 	MirrorOnly bool
 	// Guarded objects wait for a person to accept their part of the plan.
 	Guarded map[model.Key]bool
+	// Held is what the guards leave on record, or nil until they have looked.
+	Held model.HeldChanges
+	// NoStops is true in a pass that takes Proxmox's side: it stops, restarts and removes nothing there.
+	NoStops bool
 	// Refused has NetBox's reason for each write that it refused, by fingerprint.
 	Refused map[string]string
 	// Outcomes are those of the steps sent in this pass, by the id of the object's row.
@@ -57,17 +61,20 @@ type Pass struct {
 	Unread  []model.Unread
 	// Scope is what the guards measure against.
 	Scope plan.Scope
+	// GuardRecord is the cluster, if its row has news of the guards. No pass leaves that out.
+	GuardRecord *Object
 	// Err is a reason to write nothing at all.
 	Err error
 
-	changes map[*netbox.Op]model.Change
-	shared  shared
-	folded  map[observe.RowID]bool
+	changes   map[*netbox.Op]model.Change
+	shared    shared
+	folded    map[observe.RowID]bool
+	destroyed model.DestroyTimes
 }
 
 // NewPass starts a plan with what NetBox needs before any other row.
 func NewPass(estate *observe.Estate, orders Orders) *Pass {
-	p := &Pass{Estate: estate, Orders: orders, changes: map[*netbox.Op]model.Change{}, folded: map[observe.RowID]bool{}}
+	p := &Pass{Estate: estate, Orders: orders, changes: map[*netbox.Op]model.Change{}, folded: map[observe.RowID]bool{}, destroyed: model.DestroyTimes{}}
 	p.planSchema()
 	return p
 }

@@ -28,6 +28,8 @@ type Row struct {
 
 	// unsafe has the old baseline of each field that is being mirrored.
 	unsafe map[string]*model.Pair
+	// tags are those that the write sets, if it sets any.
+	tags []*netbox.Ref
 }
 
 // NewRow starts the merge of a row, which is created if stored is nil. A state
@@ -180,9 +182,21 @@ func (r *Row) SetTags(have netbox.TagList, add []*netbox.Ref, remove func(netbox
 		}
 	}
 	if changed {
+		r.tags = refs
 		r.Set("tags", netbox.ToAll(refs))
 	}
 	return changed
+}
+
+// DropTag takes a tag off the row, on top of what [Row.SetTags] has done.
+func (r *Row) DropTag(have netbox.TagList, slug string) {
+	dropped := func(tag netbox.Named) bool { return tag.Slug == slug }
+	if r.tags == nil {
+		r.SetTags(have, nil, dropped)
+	} else if i := slices.IndexFunc(have, dropped); i >= 0 {
+		r.tags = slices.DeleteFunc(r.tags, func(ref *netbox.Ref) bool { return ref.ID == have[i].ID })
+		r.Set("tags", netbox.ToAll(r.tags))
+	}
 }
 
 // Mark gives the row pvebox's tag.

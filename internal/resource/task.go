@@ -45,6 +45,9 @@ func (o *Object) Follow(w Watch) (Progress, error) {
 	t := s.Task
 	sent := o.outcome(t)
 	switch {
+	case t.Node != "" && o.Pass.Proxmox.Node(t.Node) == nil:
+		s.Task = nil // The node was renamed or removed, and its tasks went with the name.
+		return Idle, nil
 	case sent != nil && proxmox.Uncertain(sent.Err):
 		return o.busy("Proxmox's reply to the " + t.Kind + " request was lost; the next pass finds out what became of it")
 	case sent != nil && sent.Err != nil:
@@ -117,9 +120,8 @@ func (o *Object) findTask(t *model.Task, w Watch) (proxmox.UPID, error) {
 
 // matches reports whether a task is of the watched kind, and started after a request was recorded.
 func (w Watch) matches(t *model.Task, task proxmox.TaskEntry) bool {
-	later := len(t.Before) == 0 || !task.UPID.Started().Before(proxmox.UPID(t.Before[0]).Started()) && !slices.Contains(t.Before, string(task.UPID))
 	fits := slices.ContainsFunc(w.Types, func(end string) bool { return strings.HasSuffix(task.Type, end) })
-	return later && fits && (!w.ByTarget || strings.HasSuffix(t.Target, task.UPID.ID()))
+	return task.Follows(t.Before) && fits && (!w.ByTarget || strings.HasSuffix(t.Target, task.UPID.ID()))
 }
 
 // FollowUpFailure is the failure of the newest task that Proxmox started by itself
@@ -150,11 +152,7 @@ func (o *Object) markTasks(t *model.Task, w Watch) bool {
 		o.HoldFor("", Unreadable(err))
 		return false
 	}
-	for _, task := range tasks {
-		if task.Started.Equal(tasks[0].Started) {
-			t.Before = append(t.Before, string(task.UPID))
-		}
-	}
+	t.Before = proxmox.Newest(tasks)
 	return true
 }
 

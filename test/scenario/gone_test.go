@@ -99,7 +99,9 @@ func TestAMassChangeWaitsForAPerson(t *testing.T) {
 	for _, g := range guests[12:] {
 		s.Must(s.PVE.Destroy(g.VMID))
 	}
-	held = s.Quiet().Guard
+	held = s.Sync().Guard
+	s.NetBox.ExpectCount(scene.VMs, "tag="+model.TagOrphan, 0)
+	s.Quiet()
 	expect(s, "the held changes", len(held.Changes), 12)
 	s.SyncWith(engine.Request{Accept: []string{held.Hash}})
 	s.NetBox.ExpectCount(scene.VMs, "tag="+model.TagOrphan, 12)
@@ -110,13 +112,15 @@ func TestAnotherClusterOfTheSameNameIsRefused(t *testing.T) {
 	s.Sync()
 	s.Must(s.PVE.Destroy(101))
 	s.Must(s.PVE.Destroy(102))
-	expectText(s, "the guard", fmt.Sprint(s.Quiet().Guard.Reasons), "all 2 guests")
+	expectText(s, "the guard", fmt.Sprint(s.Sync().Guard.Reasons), "all 2 guests")
+	s.NetBox.ExpectCount(scene.VMs, "tag="+model.TagOrphan, 0)
 
 	_, err := s.PVE.AddGuest(vm(101, "web", options{"smbios1": "uuid=22222222-0000-4000-8000-000000000001"}))
 	s.Must(err)
 	stop := s.Once(engine.Request{}).Error
 	expectText(s, "the error", stop, "another cluster of the same name", "--accept")
 	s.ExpectNoWrites(model.NetBox)
-	s.SyncWith(engine.Request{Accept: []string{stop[len(stop)-12:]}})
+	// That it is the same cluster lets through nothing that a guard held.
+	s.SyncWith(expectHeld(s, s.SyncWith(engine.Request{Accept: []string{stop[len(stop)-12:]}}), model.ActionOrphan, 1))
 	s.VM("db").Expect("tags", "~pvebox-orphan")
 }

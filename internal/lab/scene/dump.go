@@ -63,6 +63,7 @@ func lasting(row Row) string {
 	}
 	gone := !state.Gone.IsZero()
 	state.Row, state.Parent, state.Notes = 0, 0, 0
-	state.Gone, state.Doomed = model.State{}.Gone, model.State{}.Doomed
-	return fmt.Sprintf("gone=%t %s", gone, state.JSON())
+	destroys := len(state.Guards.Destroyed)
+	state.Gone, state.Doomed, state.Guards.Destroyed = model.State{}.Gone, model.State{}.Doomed, nil
+	return fmt.Sprintf("gone=%t destroys=%d %s", gone, destroys, state.JSON())
 }

@@ -4,6 +4,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,8 +23,8 @@ const typeName = "Proxmox VE"
 // rows' states carry. People may rename the row: its state keeps the name.
 func Find(cat *netbox.Catalog, name string) (*netbox.Cluster, string, error) {
 	for _, row := range cat.Clusters {
-		if row.State != nil && row.State.Cluster == name {
-			return row, name, nil
+		if row.State != nil && called(row.State) == name {
+			return row, row.State.Cluster, nil
 		}
 	}
 	for _, same := range []func(a, b string) bool{func(a, b string) bool { return a == b }, strings.EqualFold} {
@@ -34,10 +35,21 @@ func Find(cat *netbox.Catalog, name string) (*netbox.Cluster, string, error) {
 		case len(found) == 1 && found[0].State != nil:
 			return found[0], found[0].State.Cluster, nil
 		case len(found) == 1:
-			return found[0], name, nil
+			return found[0], unusedName(cat, name), nil
 		}
 	}
-	return nil, name, nil
+	return nil, unusedName(cat, name), nil
+}
+
+func called(state *model.State) string { return cmp.Or(state.Called, state.Cluster) }
+
+// unusedName is for a new cluster's states. One that was renamed still has its first name in its own.
+func unusedName(cat *netbox.Catalog, name string) string {
+	unused := name
+	for n := 2; slices.ContainsFunc(cat.Clusters, func(row *netbox.Cluster) bool { return row.State != nil && row.State.Cluster == unused }); n++ {
+		unused = fmt.Sprintf("%s-%d", name, n)
+	}
+	return unused
 }
 
 // Cluster is the plan for a cluster's row.
@@ -53,7 +65,7 @@ type Cluster struct {
 
 // Plan starts the plan of the cluster's row.
 func Plan(p *resource.Pass) *Cluster {
-	c := &Cluster{Object: p.NewObject(model.NewKey(model.KindCluster, p.Name), p.Name)}
+	c := &Cluster{Object: p.NewObject(model.NewKey(model.KindCluster, p.Name), p.Called)}
 	if p.Exporting {
 		c.Exporter = newExporter(c.Object)
 	}
@@ -62,7 +74,9 @@ func Plan(p *resource.Pass) *Cluster {
 	} else {
 		c.keep(p.Cluster)
 	}
-	c.Row.Next.Cluster = p.Name
+	if c.Row.Next.Cluster, c.Row.Next.Called = p.Name, p.Called; p.Called == p.Name {
+		c.Row.Next.Called = ""
+	}
 	if len(p.Siblings) > 0 {
 		// The label lets another cluster's pass find rows whose guests have moved there.
 		c.Row.Next.Key = p.Label
@@ -75,8 +89,8 @@ func (c *Cluster) Ref() *netbox.Ref { return c.Row.Ref() }
 
 func (c *Cluster) create() {
 	p := c.Pass
-	r := c.Own(c.NewRow(netbox.Clusters, netbox.StageHosts, nil, nil, p.Name))
-	r.Set("name", netbox.Text(p.Name))
+	r := c.Own(c.NewRow(netbox.Clusters, netbox.StageHosts, nil, nil, p.Called))
+	r.Set("name", netbox.Text(p.Called))
 	r.Set("type", netbox.To(p.Ensure(netbox.ClusterTypes, typeName)))
 	r.Set("status", netbox.Text("active"))
 	if tenant := p.Existing(netbox.Tenants, p.Settings.Placement.Tenant); tenant != nil {
@@ -111,7 +125,22 @@ func (c *Cluster) keep(row *netbox.Cluster) {
 		c.left = true
 	default:
 		r.Mark(row.Tags)
+		c.followRename(row)
 		c.planResources(row)
+	}
+}
+
+// followRename gives the row the cluster's new name, unless people have named it or another row has that.
+func (c *Cluster) followRename(row *netbox.Cluster) {
+	p, r := c.Pass, c.Row
+	if r.Old == nil || called(r.Old) == p.Called {
+		return
+	}
+	r.Note = "it was called " + called(r.Old)
+	taken := slices.ContainsFunc(p.Catalog.Clusters, func(other *netbox.Cluster) bool { return other != row && strings.EqualFold(other.Name, p.Called) })
+	if r.Old.Created && row.Name == called(r.Old) && !taken {
+		r.Set("name", netbox.Text(p.Called))
+		r.Changed("name", row.Name, p.Called)
 	}
 }
 
@@ -119,7 +148,7 @@ func (c *Cluster) keep(row *netbox.Cluster) {
 func (c *Cluster) Finish() {
 	p := c.Pass
 	if !p.Proxmox.Quorate {
-		p.NotRead("cluster "+p.Name, "it has no quorum, so nothing is pushed or orphaned")
+		p.NotRead("cluster "+p.Called, "it has no quorum, so nothing is pushed or orphaned")
 	}
 	if c.left {
 		return
@@ -128,8 +157,21 @@ func (c *Cluster) Finish() {
 		c.queue.Propose()
 	}
 	c.foldTwins()
+	c.rememberGuards()
 	c.Object.Finish()
 	if refused := resource.Obstacle(c.Ref().Creation); refused != nil {
 		p.Fail(fmt.Errorf("NetBox refused to create the %s %s: %s", refused.Model.Name, refused.Row.Name, refused.Reason))
+	}
+}
+
+// rememberGuards keeps on the row what the guards must know in later passes.
+func (c *Cluster) rememberGuards() {
+	r := c.Row
+	next := c.Pass.GuardMemory()
+	if next.Equal(r.Next.Guards) {
+		return
+	}
+	if r.Next.Guards, c.Pass.GuardRecord = next, c.Object; r.Note == "" && !r.IsNew() {
+		r.Note = "what its guards remember"
 	}
 }

@@ -28,6 +28,7 @@ var handlers = map[*intent.Resource]func(*Cluster, intent.Entry) declared.Item{
 func (c *Cluster) planResources(row *netbox.Cluster) {
 	if c.Managed = row.Tags.Has(model.TagManaged); !c.Managed {
 		declared.Forget(c.Row.Next)
+		c.Examined = true
 		return
 	}
 	wanted, problems := intent.ParseCluster(json.RawMessage(row.Custom[netbox.FieldResources]), netbox.FieldResources)

@@ -35,6 +35,7 @@ type Item struct {
 // Merge decides whether an item is made, changed or removed.
 func (q *Queue) Merge(it Item) {
 	order := &q.Pass.Order
+	q.Pass.Scope.Resources++
 	if !it.Purged() || it.Have != nil {
 		for _, need := range it.Needs {
 			order.Uses = append(order.Uses, resource.Use{By: it.Thing.String(), Of: need, Leaving: it.Purged()})

@@ -44,11 +44,10 @@ type Request struct {
 	Note string
 }
 
-// Call is a request that Proxmox carries out at once.
+// Call is a plain request. If Proxmox answers it with a task, that is awaited.
 func Call(kind, method, path string, params proxmox.Params) Request {
 	return Request{Kind: kind, Send: func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		_, err := c.Send(ctx, method, path, params)
-		return "", err
+		return c.Write(ctx, method, path, params)
 	}}
 }
 
@@ -85,6 +84,8 @@ type Queue struct {
 	owned, unread map[string]bool
 	// failedNow are the parts whose failure this plan has just learnt of.
 	failedNow map[string]bool
+	// failedTask is the one of them whose request was taken, and failed in its task.
+	failedTask string
 }
 
 // NewQueue returns an empty queue for a managed object.
@@ -133,6 +134,9 @@ func (q *Queue) Settle() (*model.Task, error) {
 	}
 	if s.Task = nil; err != nil && !resource.IsRetryable(err) {
 		q.Fail(t.Target, t.Intent, "the "+t.Kind+" request failed: "+err.Error())
+		if t.UPID != "" {
+			q.failedTask = t.Target
+		}
 	}
 	return t, err
 }
@@ -182,7 +186,7 @@ func (q *Queue) Propose() {
 	for _, s := range append(steps, removals...) {
 		if err := q.obstacle(s, ready); err != nil {
 			q.HoldFor(s.Part, err)
-		} else {
+		} else if q.admits(s) {
 			ready = append(ready, s)
 		}
 	}
@@ -198,6 +202,37 @@ func (q *Queue) Propose() {
 		push.Later = append(push.Later, s.Changes...)
 	}
 	q.Attempt(push, watch(push.Task))
+}
+
+// admits tells the guards of a step, and reports whether this pass may send it. A
+// staged network is always seen through or discarded: a reboot would apply it.
+func (q *Queue) admits(s Step) bool {
+	if s.Kind == Discard || (s.Kind == Stage || s.Kind == Apply) && q.Row.Next.Staging != nil {
+		return true
+	}
+	if q.Pass.NoStops && s.Kind == Delete {
+		q.Due = true
+		q.HoldForNoStops(s.Part, model.ActionDelete)
+		return false
+	}
+	risk := plan.AltersResource
+	if s.Kind == Create || s.Kind == Download || s.Kind == Upload {
+		risk = plan.AddsResource
+	}
+	return q.Declare(risk, s.Part, s.Changes)
+}
+
+// Declare tells the guards of changes to a part, and reports whether they let them through.
+func (q *Queue) Declare(risk plan.Risk, part string, changes []model.Change) bool {
+	for _, change := range changes {
+		change.Target = model.Proxmox
+		q.Risk(risk, part, change)
+	}
+	if q.Guarded() {
+		q.Due = true
+		q.HoldGuarded()
+	}
+	return !q.Guarded()
 }
 
 // obstacle says why a step cannot follow those that are ready.
@@ -231,11 +266,24 @@ func (q *Queue) forgetRest() {
 		return
 	}
 	s := q.Row.Next
-	maps.DeleteFunc(s.Failures, func(part string, _ model.Failure) bool {
-		return !q.unread[part] && !slices.ContainsFunc(q.Steps, func(s Step) bool { return s.Part == part })
-	})
+	for _, part := range slices.Sorted(maps.Keys(s.Failures)) {
+		if !q.unread[part] && !slices.ContainsFunc(q.Steps, func(s Step) bool { return s.Part == part }) && !q.holdsUnfinished(part) {
+			delete(s.Failures, part)
+		}
+	}
 	maps.DeleteFunc(s.Base, func(key string, _ model.Pair) bool {
 		name, isIntent := strings.CutPrefix(key, resource.IntentPrefix)
 		return isIntent && !q.owned[name]
 	})
+}
+
+// holdsUnfinished keeps the failure of a task that has left nothing to send, until a person has looked.
+func (q *Queue) holdsUnfinished(part string) bool {
+	f := q.Row.Next.Failures[part]
+	if f.Shows = f.Shows || q.failedTask == part; !f.Shows || !q.owned[part] || q.Resolution(part) != "" {
+		return false
+	}
+	q.Row.Next.Failures[part] = f
+	q.Hold(model.Failed, part, f.Reason+". It shows in Proxmox all the same; check it there, and then run: pvebox resolve "+string(q.Key)+" --use proxmox")
+	return true
 }

@@ -10,6 +10,7 @@ import (
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/ipam"
@@ -146,10 +147,10 @@ func (n *nic) allocate(port *ipam.Port) {
 		done[f.v6] = true
 		change := model.FieldChange{Name: name, New: network.String()}
 		if !g.Building {
-			g.Stake(disturbs, model.Change{Target: model.Proxmox, Action: model.ActionUpdate, Fields: []model.FieldChange{change}})
+			g.Risk(plan.Disturbs, "", model.Change{Target: model.Proxmox, Action: model.ActionUpdate, Fields: []model.FieldChange{change}})
 		}
 		if g.Guarded() {
-			g.Hold(model.Blocked, name, guardedReason)
+			g.HoldGuarded()
 		} else if err := ipam.Allocate(g.Object, traitsOf(g.pve), port, network); err != nil {
 			g.HoldFor(name, err)
 		} else if !g.blueprint {

@@ -42,9 +42,11 @@ func (g *guest) planBuild() {
 	design := g.design()
 	if g.vm.Status == plan.Planned {
 		g.listLacks(holds)
+		g.Examined = true
 		return
 	}
 	if design != nil && len(g.Holds) == holds {
+		g.declareRisks(design.steps)
 		g.propose(design.steps, func(push *resource.Push) {
 			push.VMID, push.Custom = design.vmid, netbox.Attrs{netbox.FieldVMID: netbox.Literal(strconv.Itoa(design.vmid))}
 			push.Prepare = design.record
@@ -230,7 +232,8 @@ func (d *design) record(state *model.State) {
 	state.Slots, state.Managed = d.slots, true
 	state.Definition, state.Seed, state.Unfinished = d.recipe.origin(), nil, nil
 	state.Base, state.Birthmark, state.Strays = nil, nil, nil
-	state.Gone, state.Doomed, state.Destroyed = time.Time{}, time.Time{}, false
+	state.Gone, state.Destroyed = time.Time{}, false
+	state.EndRetirement()
 }
 
 // completeEdit adds to a new guest's edit what nobody has to ask for.

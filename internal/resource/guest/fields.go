@@ -62,7 +62,7 @@ var fields = byKind(func(kind model.Kind) []field {
 		{
 			Name: "device", Alias: "node", Doc: "The node", Owner: model.OwnedByProxmox,
 			Class: either(kind, model.Migrate, model.Manual), Permit: model.PermitMigrate, Traits: resource.AdoptsByDefault | resource.Refilled,
-			Proxmox: (*guest).node, NetBox: (*guest).device,
+			Proxmox: (*guest).node, NetBox: (*guest).device, Adopts: (*guest).deviceHasLeft,
 			Mirror: func(g *guest, node string) error { return g.Row.Link("device", g.all.nodes.Device(node).Row.Ref()) },
 			Push:   (*guest).pushNode,
 		},
@@ -214,7 +214,16 @@ func (g *guest) device() model.Value {
 	if node := g.all.nodes.Name(g.vm.Device.ID); node != "" || g.vm.Device.ID == 0 {
 		return model.Text(node)
 	}
+	if g.deviceHasLeft() {
+		return model.Text(g.all.nodes.FormerName(g.vm.Device.ID)) // Nobody has edited the row.
+	}
 	return model.Text("device " + g.vm.Device.Name)
+}
+
+// deviceHasLeft reports whether the row's device stood for a node that the cluster no longer has.
+func (g *guest) deviceHasLeft() bool {
+	nodes := g.all.nodes
+	return g.vm.Device.ID != 0 && nodes.Name(g.vm.Device.ID) == "" && nodes.FormerName(g.vm.Device.ID) != ""
 }
 
 func (g *guest) pushNode(name string) error {

@@ -55,6 +55,7 @@ func (g *guest) dropCopiedState() {
 
 // explainNoGuest is for a row that never had a guest, and does not ask for one.
 func (g *guest) explainNoGuest() {
+	g.Examined = true
 	if g.Managed = g.vm.Managed(); g.Managed {
 		g.Hold(model.Blocked, "", "no guest in Proxmox is this row's; set the status to Staged to create one, or set "+netbox.FieldVMID+" to one that has no row")
 		g.Say(netbox.VMs, &g.vm.Row)
@@ -96,19 +97,22 @@ func (g *guest) planGone() {
 			return
 		}
 		if !destroyed {
-			g.Stake(plan.Disturbs|plan.Orphans, model.Change{Target: model.NetBox, Action: model.ActionOrphan})
+			g.Risk(plan.Orphans, "", model.Change{Target: model.NetBox, Action: model.ActionOrphan})
 		}
 		if g.Guarded() {
 			return
 		}
 	}
-	s.Destroyed = s.Destroyed || destroyed
+	s.Destroyed, g.Examined = s.Destroyed || destroyed, true
+	s.EndRetirement()
 	s.Task, s.Restart, s.Failure, s.Undo, s.Build, s.Redrive = nil, nil, nil, nil, nil, false
 	due := !s.Gone.IsZero() && p.Settings.PruneAfter > 0 && !p.Now.Before(s.Gone.Add(p.Settings.PruneAfter))
 	if due && !g.Managed && g.prune() {
 		return
 	}
-	g.placed.Orphan()
+	if g.placed.Orphan(); g.Managed {
+		g.dropDestroyTag() // It was for the guest that is gone.
+	}
 	switch {
 	case s.Destroyed:
 		g.Remark("", "destroyed by pvebox")
@@ -136,10 +140,10 @@ func (g *guest) prune() bool {
 		g.Remark("", "gone from Proxmox; it is not pruned, as "+keep)
 		return false
 	}
-	if !g.provenGone() {
+	if g.Examined = g.provenGone(); !g.Examined {
 		return false
 	}
-	g.Stake(plan.Disturbs, model.Change{Target: model.NetBox, Action: model.ActionDelete})
+	g.Risk(plan.Prunes, "", model.Change{Target: model.NetBox, Action: model.ActionDelete})
 	if !g.Guarded() {
 		g.remove("an orphan since " + g.Row.Next.Gone.Format("2006-01-02"))
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"pvebox/internal/match"
 	"pvebox/internal/model"
@@ -51,6 +50,8 @@ type guest struct {
 	edit   edit
 	// blueprint is true if pve is only what a new guest would start from.
 	blueprint bool
+	// returned is true if the guest was gone and this pass finds it back, and replaced if it has another birthmark.
+	returned, replaced bool
 	// failedNow is true if this plan has just learnt of a failure.
 	failedNow bool
 	// readBeforeFailure is true if pve may have been read before that task ended.
@@ -101,10 +102,13 @@ func (g *guest) start() {
 	r := g.Own(g.NewRow(netbox.VMs, netbox.StageVMs, stored, g.state, g.name))
 	r.Next.Cluster = g.Pass.Name
 	g.placed = resource.Placed{Row: r, Host: &g.vm.Host}
-	if !g.Managed {
-		s := r.Next
-		s.Unfinished = nil
-		s.Build, s.Task, s.Restart, s.Failure, s.Undo, s.Slots, s.Doomed, s.Redrive = nil, nil, nil, nil, nil, nil, time.Time{}, false
+	if g.forgetWithdrawn(); g.Managed {
+		return
+	}
+	s := r.Next
+	s.Build, s.Restart, s.Undo, s.Slots, s.Unfinished, s.Redrive = nil, nil, nil, nil, nil, false
+	if !g.hasStrayMark() {
+		s.Task, s.Failure = nil, nil
 	}
 }
 
@@ -114,7 +118,9 @@ func (g *guest) plan() {
 	if !covers(p.Settings, g.pve) || g.vm.Tags.Has(model.TagIgnore) || g.pve.Unread == proxmox.NotAsked {
 		return
 	}
-	p.Scope.Guests++
+	if p.Scope.Guests++; g.vm.Managed() {
+		p.Scope.Managed++
+	}
 	if g.state != nil && g.state.Gone.IsZero() {
 		p.Scope.Live++
 	}
@@ -161,13 +167,17 @@ func (g *guest) planPair() {
 		if g.all.noteUnread(g.pve); g.Managed {
 			g.Hold(model.Waiting, "", "not read: "+g.pve.Unread+unlockHint(g.pve))
 			g.Unsettled, g.finish = g.Row.Next.Build != nil || g.Row.Next.Task != nil, g.Finish
+		} else if g.state != nil && !g.state.Doomed.IsZero() {
+			g.finish = g.Finish // The wait ends now, whenever the mark can be taken off.
 		}
 		return
 	}
+	defer g.unmarkAlone()
 	if g.Managed && !g.prepare() {
 		return
 	}
 	g.Row.Next.Key = string(g.key())
+	g.returned = !g.Row.Next.Gone.IsZero() || g.Row.Next.Destroyed
 	reborn := g.checkBirthmark()
 	g.merge()
 	if g.Managed {
@@ -176,6 +186,7 @@ func (g *guest) planPair() {
 	g.commitParts()
 	g.Unsettled = g.Unsettled || g.emigrant && g.vm.Managed()
 	g.finish = func() {
+		g.closeLapse()
 		g.retireParts()
 		g.countAdoption()
 		g.Finish()
@@ -231,7 +242,7 @@ func (g *guest) checkBirthmark() bool {
 	if g.state != nil {
 		own.Kind = model.Key(g.state.Key).Kind()
 	}
-	if g.Managed && !g.Building && own.Reborn(id) && g.Resolution("") == "" {
+	if g.replaced = own.Reborn(id); g.Managed && !g.Building && g.replaced && g.Resolution("") == "" {
 		s.Key = g.state.Key
 		g.Hold(model.Conflict, "", "this may be another guest: its SMBIOS UUID or MACs are new, so nothing is pushed. "+g.ResolveHint())
 		return true
@@ -359,6 +370,6 @@ func (g *guest) countAdoption() {
 		}
 	}
 	if relabels != nil {
-		g.Stake(plan.Relabels, model.Change{Target: model.NetBox, Action: model.ActionAdopt, Fields: relabels, Note: g.evidence})
+		g.Risk(plan.Relabels, "", model.Change{Target: model.NetBox, Action: model.ActionAdopt, Fields: relabels, Note: g.evidence})
 	}
 }

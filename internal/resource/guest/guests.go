@@ -80,6 +80,11 @@ func Plan(p *resource.Pass, c *cluster.Cluster, nodes *node.Nodes, book *ipam.Bo
 		g.planAlone()
 	}
 	all.all = append(paired, single...)
+	for _, g := range all.all {
+		if g.Object != nil && g.Row != nil {
+			g.noteDestroy()
+		}
+	}
 	all.reportUnread()
 	return all
 }
@@ -145,6 +150,26 @@ func (all *Guests) pair() (paired, single []*guest) {
 
 func identify(g *proxmox.Guest) match.Guest {
 	return match.Guest{VMID: g.VMID, Kind: g.Kind, Name: nameOf(g), Birthmark: birthmark(g.Kind, g.Config), MACs: macs(g.Kind, g.Config), Read: g.Config != nil}
+}
+
+// Identify gives what tells each guest of a cluster from others.
+func Identify(s *proxmox.Snapshot) []match.Guest {
+	guests := make([]match.Guest, len(s.Guests))
+	for i, g := range s.Guests {
+		guests[i] = identify(g)
+	}
+	return guests
+}
+
+// Remembered gives the guests that some rows had in their last pass.
+func Remembered(rows []*netbox.Row) []match.Guest {
+	var guests []match.Guest
+	for _, row := range rows {
+		if vmid := vmidIn(row.State); vmid != 0 && row.State.Gone.IsZero() {
+			guests = append(guests, match.Guest{VMID: vmid, Birthmark: row.State.Birthmark})
+		}
+	}
+	return guests
 }
 
 func vmidIn(state *model.State) int {

@@ -5,18 +5,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
-)
-
-const (
-	disturbs      = plan.Disturbs
-	guardedReason = "held, since many guests would change at once; run pvebox plan to see them, and how to accept them"
 )
 
 // step is one request that a guest needs.
@@ -32,14 +26,13 @@ type step struct {
 
 // newStep starts a step that carries the wishes which a test picks.
 func (g *guest) newStep(kind string, action model.Action, picks func(resource.Wish) bool) step {
-	s := step{task: model.Task{Kind: kind, Node: g.pve.Node}, change: model.Change{Action: action}, risk: disturbs}
+	s := step{task: model.Task{Kind: kind, Node: g.pve.Node}, change: model.Change{Action: action}, risk: plan.Disturbs}
 	for _, w := range g.Wishes {
 		if picks != nil && picks(w) {
 			w.Restart = w.Restart && g.runs() && g.edit.power != "shutdown"
 			if g.Building {
 				w.Reason = ""
 			}
-			w.Old, w.New = model.Line(w.Old, 2000), model.Line(w.New, 2000)
 			s.wishes, s.change.Fields = append(s.wishes, w), append(s.change.Fields, w.FieldChange)
 		}
 	}
@@ -58,16 +51,14 @@ func (g *guest) push(reborn bool) {
 	if g.Building {
 		g.completeEdit()
 	}
-	destroy := g.retire()
+	mark, destroy := g.retire()
 	steps := append(g.configDriveSteps(), g.withSeed(g.editSteps())...)
 	if g.Building {
 		steps = g.buildSteps(steps)
 	}
 	steps = append(steps, g.restartStep(steps)...)
 	steps = append(steps, g.snapshotStep(steps)...)
-	if destroy {
-		steps = append(g.dropSeeds(), g.destroyStep())
-	}
+	steps = g.withRetirement(steps, mark, destroy)
 	if len(steps) == 0 {
 		if g.Row.Next.Failure = nil; g.awaits != "" {
 			g.Hold(model.Waiting, "", "for "+g.awaits)
@@ -75,11 +66,17 @@ func (g *guest) push(reborn bool) {
 		return
 	}
 	g.wantFresh()
+	if steps = g.withoutStops(steps); len(steps) == 0 {
+		return
+	}
+	if !reborn && g.vm.Status != plan.Planned {
+		g.declareRisks(steps)
+	}
 	switch {
 	case reborn:
 	case g.vm.Status == plan.Planned:
 		g.Hold(model.Waiting, "", "nothing is pushed while the status is Planned")
-	case !destroy && steps[0].task.Kind != taskStop && g.awaitsDeclared(g.pve.Node, g.editNeeds()):
+	case destroy == nil && !slices.Contains([]string{taskStop, taskMark, taskUnmark}, steps[0].task.Kind) && g.awaitsDeclared(g.pve.Node, g.editNeeds()):
 	default:
 		if steps = g.pastLock(steps); len(steps) > 0 {
 			g.propose(steps, nil)
@@ -208,39 +205,33 @@ func (g *guest) migrateStep(node string) step {
 	return s
 }
 
-// retire follows a decommissioning guest to its end, and reports whether that has come.
-func (g *guest) retire() bool {
-	s, push := g.Row.Next, g.Pass.Settings.Push
-	if g.vm.Status != plan.Decommissioning {
-		s.Doomed = time.Time{}
-		return false
+// withoutStops ends the steps before the first that a pass which takes Proxmox's side must not send.
+func (g *guest) withoutStops(steps []step) []step {
+	at := slices.IndexFunc(steps, func(s step) bool {
+		return slices.Contains([]string{taskStop, taskRestart, taskDestroy}, s.task.Kind) || s.task.Kind == taskDiscard && !g.Building
+	})
+	if !g.Pass.NoStops || at < 0 {
+		return steps
 	}
-	var fate plan.Fate
-	fate, s.Doomed = plan.Retire(plan.Retirement{
-		Stopped: g.pve.Status == proxmox.Stopped, Marked: g.vm.Tags.Has(model.TagDestroy), Protected: g.pve.Config.Bool("protection"),
-		Allowed: push.Allows(model.PermitDestroy), Since: s.Doomed, Wait: push.DestroyAfter,
-	}, g.Pass.Now)
-	switch fate {
-	case plan.ShutDown:
-		if g.runs() && g.Allows("status", model.PermitPower) {
-			g.edit.power = "shutdown"
-			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: "status", Old: g.power().Text, New: plan.Decommissioning, Class: model.InPlace}})
-		}
-	case plan.Forbidden:
-		g.Allows("destroy", model.PermitDestroy)
-	case plan.Protected:
-		g.Hold(model.Blocked, "destroy", "Proxmox's protection flag is on; turn it off")
-	case plan.Wait:
-		g.Hold(model.Waiting, "destroy", "the guest is destroyed after "+s.Doomed.Add(push.DestroyAfter).Format(time.RFC3339)+"; remove the tag "+model.TagDestroy+" to keep it")
+	action := steps[at].change.Action
+	if action == model.ActionDelete {
+		action = model.ActionDestroy
 	}
-	return fate == plan.Destroy
+	g.Due = true
+	g.HoldForNoStops("", action)
+	return steps[:at]
 }
 
-func (g *guest) destroyStep() step {
-	s := g.newStep(taskDestroy, model.ActionDestroy, nil)
-	s.risk, s.change.Note = plan.Destroys, "with its disks"
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) { return c.Destroy(ctx, g.pve.Ref()) }
-	return s
+// declareRisks tells the guards of all the steps, however many rounds or waits lie before them.
+func (g *guest) declareRisks(steps []step) {
+	if g.backsOff(intentOf(steps[0])) {
+		return
+	}
+	for _, s := range steps {
+		if s.change.Target = model.Proxmox; s.risk != 0 && (!g.Building || s.risk == plan.Creates) {
+			g.Risk(s.risk, "", s.change)
+		}
+	}
 }
 
 // intentOf stands for what a step asks, so that a failure can be told from a new wish.
@@ -272,9 +263,6 @@ func (g *guest) propose(steps []step, adjust func(*resource.Push)) {
 		default:
 			push.Later = append(push.Later, s.change)
 		}
-		if s.change.Target = model.Proxmox; s.risk != 0 && (!g.Building || s.risk == plan.Creates) && !g.backsOff(first.task.Intent) {
-			g.Stake(s.risk, s.change)
-		}
 	}
 	push.Prepare = func(state *model.State) {
 		if state.Slots = maps.Clone(g.slots); first.prepare != nil {
@@ -287,8 +275,8 @@ func (g *guest) propose(steps []step, adjust func(*resource.Push)) {
 	switch {
 	case g.backsOff(first.task.Intent):
 		g.Hold(model.Failed, "", state.Failure.Reason)
-	case g.Guarded():
-		g.Hold(model.Blocked, "", guardedReason)
+	case g.Guarded() && (len(steps) > 1 || first.task.Kind != taskUnmark):
+		g.HoldGuarded()
 	default:
 		g.Attempt(push, g.watch(push.Task))
 	}

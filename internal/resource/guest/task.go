@@ -39,6 +39,7 @@ var taskTypes = map[string][]string{
 	taskConfigure: {"config"}, taskResize: {"resize"}, taskMigrate: {"migrate", "qmigrate"}, taskTemplate: {"template"},
 	taskStart: {"start", "resume"}, taskStop: {"shutdown", "stop"}, taskRestart: {"reboot"}, taskDestroy: {"destroy"},
 	taskCreate: {"create"}, taskDownload: {"download"}, taskSnapshot: {"qmsnapshot"},
+	taskMark: {"config"}, taskUnmark: {"config"},
 }
 
 // effectWait is how long a request that has ended may take to show: the HA
@@ -121,8 +122,6 @@ func (g *guest) shows(t *model.Task) bool {
 		return isTemplate(g.pve)
 	case taskRestart:
 		return g.runs() && g.pve.Detail != nil && strconv.Itoa(g.pve.Detail.PID) != t.Target
-	case taskDestroy:
-		return false
 	}
 	return true
 }
@@ -142,6 +141,8 @@ func (g *guest) awaitEffect(t *model.Task) (busy bool) {
 			// The start has worked, and the pause is Proxmox's doing.
 			g.Row.SetBase("status", model.Agreed(plan.Active, plan.Active))
 		}
+	case taskDestroy:
+		s.Destroyed = true // So this guest has come back.
 	case taskRedrive:
 		s.Redrive = false
 	case taskCreate, taskClone:
@@ -163,7 +164,7 @@ func (g *guest) awaitFollowUp(t *model.Task, age time.Duration) (busy bool) {
 	if t.Kind == taskRestart {
 		w.Types = taskTypes[taskStart]
 	}
-	lags := g.pve.HA || t.Kind == taskRestart || t.Kind == taskTemplate || t.Kind == taskDestroy
+	lags := g.pve.HA || t.Kind == taskRestart || t.Kind == taskTemplate
 	switch err := g.FollowUpFailure(t, w); {
 	case err != nil && !resource.IsRetryable(err):
 		g.failed(t, err)

@@ -18,8 +18,10 @@ import (
 func (nodes *Nodes) prepare(n *Node) {
 	if n.Managed = n.device.Managed(); !n.Managed {
 		declared.Forget(n.Row.Next)
+		n.Examined = true
 		return
 	}
+	n.Pass.Scope.Resources++ // Its network.
 	if n.device.Context == nil {
 		// The row was edited while it was read.
 		n.left, n.Unsettled = true, true

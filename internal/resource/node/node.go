@@ -4,6 +4,7 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -115,8 +116,8 @@ func (nodes *Nodes) Name(device int) string {
 	return ""
 }
 
-// find looks for the node's device: by its state, then by name in the cluster,
-// then by name among devices in no cluster. It is false if it cannot tell.
+// find looks for the node's device: by its state, then by its address, then by name in
+// the cluster, then by name among devices in no cluster. It is false if it cannot tell.
 func (n *Node) find() bool {
 	p, name := n.Pass, n.pve.Name
 	for _, d := range p.Inventory.Devices {
@@ -124,6 +125,9 @@ func (n *Node) find() bool {
 			n.device = d
 			return true
 		}
+	}
+	if n.device = n.findRenamed(); n.device != nil {
+		return true
 	}
 	named := func(devices []*netbox.Device, open func(*netbox.Device) bool) []*netbox.Device {
 		return slices.DeleteFunc(slices.Clone(devices), func(d *netbox.Device) bool { return !open(d) || !match.SameHost(d.Name, name) })
@@ -169,7 +173,7 @@ func (n *Node) keep(c *cluster.Cluster) {
 	if r.Adopting() {
 		r.Note, n.Adoption.Rows = "same name", 1
 	}
-	if d.Cluster.ID == 0 {
+	if n.followRename(); d.Cluster.ID == 0 {
 		// Its virtual machines can name it only once it is in their cluster.
 		r.Op.Stage = netbox.StageHosts
 		r.Set("cluster", netbox.To(c.Ref()))
@@ -215,7 +219,7 @@ func (n *Node) create(c *cluster.Cluster, site *netbox.Ref) {
 			note = fmt.Sprintf("the cluster %q has a device of this name; if that is this cluster, give its name in pvebox's config", d.Cluster.Name)
 		}
 	}
-	name := taken.Take(n.Name, p.Name)
+	name := taken.Take(n.Name, p.Called)
 	r := n.Own(n.NewRow(netbox.Devices, netbox.StageHosts, nil, nil, name))
 	n.Site, n.placed = site, resource.Placed{Row: r, Host: &netbox.Host{}}
 	r.Note = note
@@ -229,7 +233,7 @@ func (n *Node) create(c *cluster.Cluster, site *netbox.Ref) {
 
 func (n *Node) mirror(book *ipam.Book) {
 	p, r := n.Pass, n.Row
-	r.Next.Cluster, r.Next.Key = p.Name, n.pve.Name
+	r.Next.Cluster, r.Next.Key, r.Next.NodeAddress = p.Name, n.pve.Name, cmp.Or(n.pve.Address, r.Next.NodeAddress)
 	// The cluster's own role and platform are meant for its guests.
 	own := *p.Settings
 	own.Placement.Role, own.Placement.Platform = "", ""
@@ -247,7 +251,7 @@ func (n *Node) mirror(book *ipam.Book) {
 // orphan marks the devices whose nodes have left the cluster. They are never deleted.
 func (nodes *Nodes) orphan(p *resource.Pass, book *ipam.Book) {
 	for _, d := range p.Inventory.Devices {
-		if d.State == nil || d.State.Cluster != p.Name || p.Proxmox.Node(d.State.Key) != nil || d.Tags.Has(model.TagIgnore) ||
+		if d.State == nil || d.State.Cluster != p.Name || nodes.Name(d.ID) != "" || p.Proxmox.Node(d.State.Key) != nil || d.Tags.Has(model.TagIgnore) ||
 			!p.Proxmox.Quorate || p.Proxmox.Standalone && len(p.Inventory.Devices) > 1 && d.State.Gone.IsZero() {
 			// A node that has dropped out of its cluster calls itself standalone, and proves nothing of the others.
 			continue

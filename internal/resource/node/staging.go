@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"pvebox/internal/model"
+	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/declared"
@@ -99,8 +100,10 @@ func (nodes *Nodes) stageNetwork(n *Node) {
 	case n.queue.BacksOff(networkPart, goal):
 		n.addEdits(edits, 0, goal)
 	case other != nil:
-		n.queue.Skip(networkPart)
-		n.Hold(model.Waiting, networkPart, "one node's network is changed at a time, and "+other.Name+" is not done")
+		// Its turn is sure to come, so it counts now.
+		if n.queue.Skip(networkPart); n.queue.Declare(plan.AltersResource, networkPart, w.changes()) {
+			n.Hold(model.Waiting, networkPart, "one node's network is changed at a time, and "+other.Name+" is not done")
+		}
 	default:
 		nodes.rewiring = n
 		n.addEdits(edits, 0, goal)

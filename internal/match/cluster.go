@@ -1,0 +1,80 @@
+package match
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Node is what identifies a node, or the device that stands for one.
+type Node struct {
+	Name      string
+	Addresses []netip.Addr
+}
+
+// SameAddress reports whether two nodes share an address.
+func (n Node) SameAddress(other Node) bool {
+	return slices.ContainsFunc(n.Addresses, func(a netip.Addr) bool { return a.IsValid() && slices.Contains(other.Addresses, a) })
+}
+
+// Cluster is what identifies a cluster, whatever it is called.
+type Cluster struct {
+	Nodes []Node
+	// Guests need only their VMID and birthmark, and whether they were read.
+	Guests     []Guest
+	Standalone bool
+}
+
+// Likeness says whether a cluster's row, which has another name, is a cluster's own.
+type Likeness int
+
+// The verdicts.
+const (
+	Other Likeness = iota
+	// Unsure is for a person to decide: a copy of a cluster at another site looks much the same.
+	Unsure
+	Same
+)
+
+// SharesNode reports whether any node is alike in name or address. Without one, two clusters are not the same.
+func (c Cluster) SharesNode(row Cluster) bool {
+	return c.anyPair(row, func(a, b Node) bool { return a.Name == b.Name || a.SameAddress(b) })
+}
+
+func (c Cluster) anyPair(row Cluster, alike func(a, b Node) bool) bool {
+	return slices.ContainsFunc(c.Nodes, func(a Node) bool {
+		return slices.ContainsFunc(row.Nodes, func(b Node) bool { return alike(a, b) })
+	})
+}
+
+// Likeness compares a cluster with what a row remembers of one.
+func (c Cluster) Likeness(row Cluster) Likeness {
+	remembered := map[int][]string{}
+	for _, g := range row.Guests {
+		remembered[g.VMID] = g.Birthmark
+	}
+	var same, differing, unknown int
+	for _, g := range c.Guests {
+		switch marks, has := remembered[g.VMID]; {
+		case !has:
+		case Overlap(marks, g.Birthmark):
+			same++
+		case len(marks) > 0 && len(g.Birthmark) > 0:
+			differing++
+		default:
+			unknown++
+		}
+	}
+	wholeNode := c.anyPair(row, func(a, b Node) bool { return a.Name == b.Name && a.SameAddress(b) })
+	verdict := Other
+	switch {
+	case same > differing && c.anyPair(row, Node.SameAddress), wholeNode && len(row.Guests) == 0:
+		verdict = Same
+	case same > differing && c.SharesNode(row), wholeNode && unknown > differing:
+		verdict = Unsure
+	}
+	// A node that has dropped out of its cluster calls itself standalone.
+	if c.Standalone && len(row.Nodes) > 1 {
+		return min(verdict, Unsure)
+	}
+	return verdict
+}

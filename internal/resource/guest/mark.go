@@ -1,0 +1,97 @@
+package guest
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"pvebox/internal/model"
+	"pvebox/internal/proxmox"
+)
+
+// This file keeps the destroy mark: a tag on the guest in Proxmox that says when its
+// wait began. A row can be restored or forged, so only the two together prove a wait.
+
+const (
+	taskMark   = "mark"
+	taskUnmark = "unmark"
+	markPart   = "destroy mark"
+)
+
+var markForm = regexp.MustCompile(`^` + model.TagDestroy + `-\d{8}-\d{6}$`)
+
+func markFor(since time.Time) string {
+	return model.TagDestroy + since.UTC().Format("-20060102-150405")
+}
+
+func (g *guest) tagsInProxmox() []string { return proxmox.SplitTags(g.pve.Config["tags"]) }
+
+// isMarked reports whether the guest has the mark of the wait that its row records.
+func (g *guest) isMarked() bool {
+	since := g.Row.Next.Doomed
+	return !since.IsZero() && slices.Contains(g.tagsInProxmox(), markFor(since))
+}
+
+func (g *guest) hasAnyMark() bool {
+	return g.pve != nil && strings.Contains(g.pve.Config["tags"], model.TagDestroy) && slices.ContainsFunc(g.tagsInProxmox(), markForm.MatchString)
+}
+
+// mayMark reports whether the credential may edit the guest's tags.
+func (g *guest) mayMark() bool {
+	const privilege = "VM.Config.Options"
+	held := g.Pass.Proxmox.Privileges
+	return held.Has("/vms/"+strconv.Itoa(g.vmid), privilege) || g.pve.Pool != "" && held.Has("/pool/"+g.pve.Pool, privilege)
+}
+
+// hasStrayMark reports whether the guest has a mark that pvebox must take off. It
+// does so even from a guest that is no longer managed, but never as a pure mirror.
+func (g *guest) hasStrayMark() bool {
+	return g.hasAnyMark() && !g.isMarked() && len(g.Pass.Settings.Push.Allow) > 0 && g.mayMark()
+}
+
+// markStep begins the wait. The time is always that of the write: a mark that is sent late proves no more than it saw.
+func (g *guest) markStep(before []string) step {
+	now := g.Pass.Now
+	s := g.retagStep(taskMark, model.ActionCreate, markFor(now))
+	s.change.Note = "a tag in Proxmox, from which the wait is counted"
+	s.prepare = func(state *model.State) {
+		state.Doomed, state.Retirement = now, &model.Retirement{Mark: model.MarkSent, Before: before}
+	}
+	return s
+}
+
+func (g *guest) unmarkStep() step {
+	s := g.retagStep(taskUnmark, model.ActionDelete)
+	s.change.Note = "the guest is no longer to be destroyed"
+	return s
+}
+
+// retagStep replaces the guest's marks, and keeps its other tags.
+func (g *guest) retagStep(kind string, action model.Action, marks ...string) step {
+	e := newEdit(g.kind, g.pve.Config)
+	e.put("tags", strings.Join(append(slices.DeleteFunc(g.tagsInProxmox(), markForm.MatchString), marks...), ";"))
+	s := g.newStep(kind, action, nil)
+	s.risk, s.change.Part = 0, markPart
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+		return c.Configure(ctx, g.pve.Ref(), e.params())
+	}
+	return s
+}
+
+// unmarkAlone takes a stray mark off a guest to which nothing else is pushed.
+func (g *guest) unmarkAlone() {
+	if !g.hasStrayMark() || g.Push != nil {
+		return
+	}
+	if g.Row.Old == nil {
+		g.Unsettled = true // The request needs a row to be recorded on.
+		return
+	}
+	g.wantFresh()
+	if busy := g.Row.Next.Task != nil && (g.Managed || g.settleTask()); !busy && g.pve.Lock == "" {
+		g.propose([]step{g.unmarkStep()}, nil)
+	}
+}

@@ -1,0 +1,285 @@
+package guest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/observe"
+	"pvebox/internal/plan"
+	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
+)
+
+// This file follows a decommissioning guest to its end. What the row asks for is
+// consent for one life of one guest: one shutdown, and with the tag one destroy.
+
+// lapseTexts say why a row's wish no longer counts.
+var lapseTexts = map[model.Lapse]string{
+	model.LapseReturned:  "the guest was gone from Proxmox, and is back",
+	model.LapseReplaced:  "another guest has taken this VMID",
+	model.LapseRuns:      "the guest was started again after its shutdown",
+	model.LapseUsed:      "the guest was started or restored after it was marked",
+	model.LapseUnmarked:  "the guest has lost its mark in Proxmox, or this row was restored from before a reprieve",
+	model.LapseOverruled: "a pass that took Proxmox's side found no mark on the guest",
+}
+
+// lifeTasks end the names of the tasks after which a guest is not the stopped one that was marked.
+var lifeTasks = []string{"start", "resume", "restore", "rollback", "create", "destroy"}
+
+func (g *guest) isTaggedForDestroy() bool { return g.vm.Tags.Has(model.TagDestroy) }
+
+// forgetWithdrawn ends what a row no longer asks for. It needs no look at the guest,
+// so a reprieve counts even while that cannot be read.
+func (g *guest) forgetWithdrawn() {
+	s := g.Row.Next
+	lapsed := s.Retirement.Clone().Lapsed != ""
+	switch {
+	case !g.Managed || g.vm.Status != plan.Decommissioning, !lapsed && !g.isTaggedForDestroy():
+		s.EndRetirement()
+	case lapsed && s.Retirement.Untagged && g.isTaggedForDestroy():
+		s.EndRetirement() // A person has marked it anew.
+	}
+}
+
+// retire adds a decommissioning guest's shutdown to the edit, and returns the steps
+// that begin its wait and that end it, as far as this pass gets.
+func (g *guest) retire() (mark, destroy []step) {
+	if g.vm.Status != plan.Decommissioning {
+		return nil, nil
+	}
+	s, push := g.Row.Next, g.Pass.Settings.Push
+	if g.lapses(g.evidenceOfLapse()) {
+		return nil, nil
+	}
+	if g.pve.Status == proxmox.PowerUnknown || g.pve.Lock == lockBackup {
+		// A backup holds a stopped VM open, which is no start.
+		if g.Partial = true; !s.Doomed.IsZero() {
+			g.holdForWait(s.Doomed.Add(push.DestroyAfter))
+		}
+		return nil, nil
+	}
+	if g.runs() {
+		if !g.Allows("status", model.PermitPower) {
+			return nil, nil
+		}
+		g.edit.power = "shutdown"
+		g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: "status", Old: g.power().Text, New: plan.Decommissioning, Class: model.InPlace}})
+	}
+	if !g.isTaggedForDestroy() || !g.Allows("destroy", model.PermitDestroy) {
+		s.EndRetirement()
+		return nil, nil
+	}
+	mark, since, ok := g.beginWait()
+	switch end := since.Add(push.DestroyAfter); {
+	case !ok:
+	case g.edit.config.Bool("protection"):
+		g.Hold(model.Blocked, "destroy", "Proxmox's protection flag is on; turn it off")
+	case g.Pass.Now.Before(end) && (mark != nil || g.runs()):
+		g.Hold(model.Waiting, "destroy", "the wait begins once the guest is stopped and marked in Proxmox")
+	case g.Pass.Now.Before(end):
+		g.holdForWait(end)
+	case mark != nil || g.runs() || g.isUntouched():
+		destroy = g.destroySteps()
+	}
+	return mark, destroy
+}
+
+func (g *guest) holdForWait(end time.Time) {
+	g.Hold(model.Waiting, "destroy", "the guest is destroyed after "+end.Format(time.RFC3339)+"; remove the tag "+model.TagDestroy+" to keep it")
+}
+
+// withRetirement puts the steps of a retirement among a guest's others. A stray mark
+// goes before all else, and a guest that is about to be destroyed needs no edit.
+func (g *guest) withRetirement(steps, mark, destroy []step) []step {
+	stop := slices.DeleteFunc(slices.Clone(steps), func(s step) bool { return s.task.Kind != taskStop })
+	edits := slices.DeleteFunc(steps, func(s step) bool { return s.task.Kind == taskStop })
+	var unmark []step
+	if g.hasStrayMark() && (mark == nil || len(stop) > 0) {
+		unmark = []step{g.unmarkStep()}
+	}
+	if destroy != nil && !g.pve.Config.Bool("protection") {
+		edits = nil
+	}
+	return slices.Concat(unmark, stop, mark, edits, destroy)
+}
+
+// evidenceOfLapse returns why the row's wish is not for the guest as it is now, or "".
+func (g *guest) evidenceOfLapse() model.Lapse {
+	s, old, tagged := g.Row.Next, g.state.Clone(), g.isTaggedForDestroy()
+	known := s.Retirement.Clone()
+	wasStopped := old.Base["status"] == model.Agreed(plan.Offline, plan.Decommissioning) && old.Retirement.Clone().Lapsed == "" || !s.Doomed.IsZero()
+	switch {
+	case g.replaced:
+		return model.LapseReplaced
+	case g.returned:
+		return model.LapseReturned
+	case known.Lapsed == model.LapseRuns && g.pve.Status == proxmox.Stopped && !tagged:
+		s.EndRetirement()
+	case known.Lapsed != "":
+		return known.Lapsed
+	case g.runs() && wasStopped && g.pve.Lock != lockBackup:
+		if tagged {
+			return model.LapseUsed
+		}
+		return model.LapseRuns
+	case known.Mark == model.MarkSeen && !g.isMarked():
+		return model.LapseUnmarked
+	case g.Resolution("status") == model.Proxmox, g.Pass.OnDrift == model.Adopt && tagged && !g.isMarked():
+		return model.LapseOverruled
+	}
+	return ""
+}
+
+// lapses records a cause, if there is one, and tells the row.
+func (g *guest) lapses(cause model.Lapse) bool {
+	if cause == "" {
+		return false
+	}
+	s := g.Row.Next
+	s.Doomed, s.Retirement = time.Time{}, &model.Retirement{Lapsed: cause, Untagged: !g.isTaggedForDestroy()}
+	if !g.followsProxmox() {
+		g.Hold(model.Drifted, "status", lapseTexts[cause]+", so it is neither stopped nor destroyed. To keep it, set the status to Active or Offline; "+
+			"to destroy it, add the tag "+model.TagDestroy+" again")
+	}
+	return true
+}
+
+// followsProxmox reports whether a person has chosen Proxmox's side of the status.
+func (g *guest) followsProxmox() bool {
+	return g.Resolution("status") == model.Proxmox && g.power().Known
+}
+
+// closeLapse adds a lapse to the row's own write. Its tag goes in the request that
+// says so, which is why a tag that a later pass finds is a new one.
+func (g *guest) closeLapse() {
+	r := g.Row
+	if r.Next.Retirement.Clone().Lapsed == "" {
+		return
+	}
+	if r.Next.Retirement.Untagged = true; g.followsProxmox() {
+		status := g.power().Text
+		r.Set("status", netbox.Text(status))
+		r.Changed("status", plan.Decommissioning, status)
+		r.SetBase("status", model.Agreed(status, status))
+		r.Next.EndRetirement()
+	}
+	g.dropDestroyTag()
+}
+
+func (g *guest) dropDestroyTag() {
+	if g.isTaggedForDestroy() {
+		g.Row.DropTag(g.vm.Tags, model.TagDestroy)
+		g.Row.Changed("tags", model.TagDestroy, "")
+	}
+}
+
+// beginWait returns the time from which the wait counts, and the step that begins it if it has not begun.
+func (g *guest) beginWait() (steps []step, since time.Time, ok bool) {
+	s := g.Row.Next
+	if g.isMarked() {
+		s.Retirement = &model.Retirement{Mark: model.MarkSeen, Before: s.Retirement.Clone().Before}
+	}
+	if !s.Doomed.IsZero() && s.Retirement.Clone().Mark != model.MarkSent {
+		return nil, s.Doomed, true
+	}
+	tasks, ok := g.tasks()
+	switch {
+	case !ok:
+	case g.mayMark():
+		steps = []step{g.markStep(proxmox.Newest(tasks))}
+	case !g.runs():
+		s.Doomed, s.Retirement = g.Pass.Now, &model.Retirement{Mark: model.MarkDenied, Before: proxmox.Newest(tasks)}
+	}
+	return steps, g.Pass.Now, ok
+}
+
+func (g *guest) tasks() ([]proxmox.TaskEntry, bool) {
+	tasks, err := g.Pass.Live.Tasks.Get(proxmox.Ref{Node: g.pve.Node, VMID: g.vmid})
+	if err != nil {
+		g.Partial = true
+		g.HoldFor("destroy", resource.Unreadable(err))
+	}
+	return tasks, err == nil
+}
+
+// isUntouched reports whether Proxmox's tasks show that the guest has lain still
+// through its wait. A backup made in the wait has the mark too, and a start may fall between two passes.
+func (g *guest) isUntouched() bool {
+	s := g.Row.Next
+	tasks, ok := g.tasks()
+	before := s.Retirement.Clone().Before
+	touched := slices.ContainsFunc(tasks, func(t proxmox.TaskEntry) bool {
+		later := t.Follows(before) && (before != nil || !t.Started.Before(s.Doomed))
+		return later && t.Err() == nil && slices.ContainsFunc(lifeTasks, func(end string) bool { return strings.HasSuffix(t.Type, end) })
+	})
+	return ok && (!touched || !g.lapses(model.LapseUsed))
+}
+
+func (g *guest) destroySteps() []step {
+	jobs, err := g.backupJobsLost()
+	if err != nil {
+		g.Partial = true
+		g.HoldFor("destroy", resource.Unreadable(err))
+		return nil
+	}
+	s := g.newStep(taskDestroy, model.ActionDestroy, nil)
+	s.risk, s.change.Note = plan.Destroys, "with its disks"+jobs
+	if why := g.whyUnproven(); why != "" {
+		if s.risk |= plan.Unproven; g.Guarded() {
+			g.Hold(model.Blocked, "destroy", why+", so a person must accept the destroy")
+		}
+	}
+	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) { return c.Destroy(ctx, g.pve.Ref()) }
+	return append(g.dropSeeds(), s)
+}
+
+// whyUnproven says why nothing in Proxmox vouches for the wait, or is empty.
+func (g *guest) whyUnproven() string {
+	s := g.Row.Next
+	switch mark := s.Retirement.Clone().Mark; {
+	case mark == "" && !s.Doomed.IsZero():
+		return "an earlier release of pvebox began the wait, and left no mark in Proxmox"
+	case mark == model.MarkDenied && g.Pass.Settings.Push.DestroyAfter > 0:
+		return "pvebox could not mark the guest in Proxmox, for want of VM.Config.Options"
+	}
+	return ""
+}
+
+// backupJobsLost tells of the jobs that Proxmox deletes with the last guest that they name.
+func (g *guest) backupJobsLost() (note string, err error) {
+	jobs, err := g.Pass.Live.BackupJobs.Get(observe.None{})
+	if proxmox.NoRoute(err) {
+		return "; a backup job that names no other guest is deleted with it", nil
+	}
+	for _, job := range jobs {
+		others := slices.DeleteFunc(slices.Clone(job.VMIDs), func(vmid int) bool { return vmid == g.vmid })
+		switch {
+		case len(others) == len(job.VMIDs):
+		case len(others) == 0:
+			note += "; the backup job " + job.ID + " names no other guest, and is deleted with it"
+		case !slices.ContainsFunc(others, func(vmid int) bool { return !g.all.isToBeDestroyed(vmid) }):
+			note += "; the backup job " + job.ID + " names only guests that are to be destroyed, and is deleted with the last"
+		}
+	}
+	return note, err
+}
+
+func (all *Guests) isToBeDestroyed(vmid int) bool {
+	return slices.ContainsFunc(all.pass.Inventory.VMs, func(vm *netbox.VM) bool {
+		return vmidIn(vm.State) == vmid && vm.Managed() && vm.Status == plan.Decommissioning && vm.Tags.Has(model.TagDestroy)
+	})
+}
+
+// noteDestroy counts a destroy that is under way or over.
+func (g *guest) noteDestroy() {
+	switch s := g.Row.Next; {
+	case s.Destroyed:
+		g.NoteDestroy(s.Gone)
+	case s.Task != nil && s.Task.Kind == taskDestroy:
+		g.NoteDestroy(s.Task.At)
+	}
+}
