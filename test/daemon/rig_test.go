@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"pvebox/internal/daemon"
 	"pvebox/internal/lab/pvesim"
@@ -125,6 +126,7 @@ func background(t *testing.T, cmd *exec.Cmd) {
 	must(t, cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
+		defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
 		_ = cmd.Wait()
 		log.Close()
 		text, _ := os.ReadFile(log.Name())
