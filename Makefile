@@ -10,7 +10,7 @@ TEST := go test -vet=off -timeout $(or $(TIMEOUT),90m) $(TEST_FLAGS)
 # The race detector needs cgo. go-netbox is generated and shares nothing, so it is compiled bare, which is far quicker.
 RACE := -race -gcflags='github.com/netbox-community/go-netbox/v4=-race=false -N -l -dwarf=false'
 # The stories of the daemon's passes, and of clusters, nodes and requests side by side.
-RACE_STORIES := Daemon|Woken|AheadOfThePass|Witness|Remembered|CommitsLate|Clusters|AClusterThatHangs|HungNode|EntryNode
+RACE_STORIES := Daemon|Woken|AheadOfThePass|Witness|Remembered|CommitsLate|TwoClusters|ClustersKeep|AClusterThatHangs|HungNode|EntryNode
 
 .PHONY: help build lab-tool demo test test-race test-race-netbox test-netbox test-long fuzz lint generate bench dist lab lab-down
 

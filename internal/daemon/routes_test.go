@@ -154,6 +154,9 @@ func TestOpenAPIFileHasEveryFieldOfTheReplies(t *testing.T) {
 		}
 		for field := range typ.Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if name == "-" {
+				continue
+			}
 			if _, ok := spec.Components.Schemas[typ.Name()].Properties[name]; !ok && !field.Anonymous {
 				t.Errorf("docs/openapi.yaml lacks %s.%s", typ.Name(), name)
 			}

@@ -103,7 +103,7 @@ func TestAClusterThatHangsDelaysNoOther(t *testing.T) {
 	})
 	reports := s.StartPass()
 	for field, write := range written {
-		write.Await(field+" is written while north hangs")
+		write.Await(field + " is written while north hangs")
 	}
 	s.VM("a").Expect("memory", "512", "tags", "~red")
 	s.VM("b").Expect("memory", "768", "tags", "~blue")

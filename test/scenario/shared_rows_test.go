@@ -31,7 +31,7 @@ func TestTwoClustersNeedNewTagsWhileAPersonAssignsAnAddress(t *testing.T) {
 	})
 	reports := s.StartPass()
 	for address, lookup := range lookedUp {
-		lookup.Await(address+" is looked up")
+		lookup.Await(address + " is looked up")
 	}
 	s.Assign(s.Interface("a", "net0"), "192.0.2.101/24")
 	s.Assign(s.Interface("b", "net0"), "192.0.2.102/24")

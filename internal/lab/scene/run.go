@@ -97,7 +97,8 @@ func (s *Scene) givenBinary() string { return cmp.Or(s.binary, os.Getenv("PVEBOX
 var built = sync.OnceValues(func() (string, error) {
 	binary := Root() + "/bin/pvebox"
 	build := exec.Command("go", "build", "-o", binary, "./cmd/pvebox")
-	build.Dir = Root()
+	// With cgo, as under the race detector, go-netbox would be compiled once more.
+	build.Dir, build.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
 		return "", errors.Join(err, errors.New(string(out)))
 	}
