@@ -11,7 +11,8 @@ import (
 type Retirement struct {
 	// Mark says what Proxmox has of the wait that began at State.Doomed.
 	Mark MarkProgress `json:"mark,omitempty"`
-	// Before has the guest's newest tasks when the wait began.
+	// Node is where the guest was when the wait began, and Before has its newest tasks then.
+	Node   string   `json:"node,omitempty"`
 	Before []string `json:"before,omitempty"`
 	// Lapsed is set once what the row asks for no longer counts.
 	Lapsed Lapse `json:"lapsed,omitempty"`

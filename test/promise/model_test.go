@@ -2,7 +2,6 @@ package promise
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"slices"
 	"strconv"
@@ -82,7 +81,7 @@ func knobs() []knob {
 // twinned is one guest, in the model and on both sides.
 type twinned struct {
 	vmid      int
-	node      string
+	far       bool
 	row, port scene.Row
 	cells     []cell
 	// tagged is the row's tag, and merged whether a pass has seen it.
@@ -98,19 +97,10 @@ type history struct {
 	knobs   []knob
 	guests  []*twinned
 	pve2Out bool
+	*renames
+	// restoreNetBox and restoreGuest go back to the last backups, in the model too.
+	restoreNetBox, restoreGuest func()
 }
-
-// rapidTB sends a scene's failures to rapid, which then shrinks the history.
-type rapidTB struct {
-	testing.TB
-	rapid *rapid.T
-}
-
-func (r rapidTB) Cleanup(f func())                  { r.rapid.Cleanup(f) }
-func (r rapidTB) Failed() bool                      { return r.rapid.Failed() }
-func (r rapidTB) Errorf(format string, args ...any) { r.rapid.Errorf(format, args...) }
-func (r rapidTB) Fatalf(format string, args ...any) { r.rapid.Fatalf(format, args...) }
-func (r rapidTB) Fatal(args ...any)                 { r.rapid.Fatal(args...) }
 
 func newHistory(t *testing.T, rt *rapid.T) *history {
 	h := &history{policy: rapid.SampledFrom([]string{"revert", "adopt", "report"}).Draw(rt, "policy"), knobs: knobs()}
@@ -123,7 +113,7 @@ func newHistory(t *testing.T, rt *rapid.T) *history {
 	h.EndsUnsettled() // A history that rapid cuts short may end anywhere.
 	h.Sync()
 	for i, name := range []string{"web", "cache"} {
-		g := &twinned{vmid: 101 + i, node: fmt.Sprint("pve", i+1), row: h.VM(name), port: h.Interface(name, "net0")}
+		g := &twinned{vmid: 101 + i, far: i == 1, row: h.VM(name), port: h.Interface(name, "net0")}
 		for _, k := range h.knobs {
 			g.cells = append(g.cells, cell{pve: k.values[0], nb: k.values[0], agreed: k.values[0]})
 		}
@@ -131,10 +121,57 @@ func newHistory(t *testing.T, rt *rapid.T) *history {
 			h.toggle(g)
 		}
 	}
+	h.renames = &renames{scene: h.Scene}
+	h.backUp(rt)
 	return h
 }
 
-func (h *history) reachable(g *twinned) bool { return !h.pve2Out || g.node != "pve2" }
+// backUp copies NetBox and the first guest.
+func (h *history) backUp(*rapid.T) {
+	var then []twinned
+	for _, g := range h.guests {
+		then = append(then, *g)
+		then[len(then)-1].cells = slices.Clone(g.cells)
+	}
+	restore := h.DumpNetBox()
+	h.restoreNetBox = func() {
+		restore()
+		for i, g := range h.guests {
+			g.tagged, g.merged, g.note = then[i].tagged, then[i].merged, then[i].note
+			for j, c := range then[i].cells {
+				c.pve = g.cells[j].pve
+				g.cells[j] = c
+			}
+		}
+	}
+	g := h.guests[0]
+	backup, err := h.PVE.BackUp(g.vmid)
+	h.Must(err)
+	ran := h.PVE.Guest(g.vmid).Current
+	h.restoreGuest = func() {
+		h.Must(h.PVE.Power(g.vmid, pvesim.PowerOff))
+		h.Must(h.PVE.Restore(backup, h.PVE.NodeNames()[0]))
+		h.Must(h.PVE.Power(g.vmid, pvesim.PowerOn))
+		for i, k := range h.knobs {
+			g.cells[i].pve = k.get(ran)
+		}
+	}
+}
+
+func (h *history) mishap(rt *rapid.T) {
+	switch rapid.SampledFrom([]string{"back up", "restore NetBox", "restore a guest", "rename"}).Draw(rt, "mishap") {
+	case "back up":
+		h.backUp(rt)
+	case "restore NetBox":
+		h.restoreNetBox()
+	case "restore a guest":
+		h.restoreGuest()
+	default:
+		h.rename(rt)
+	}
+}
+
+func (h *history) reachable(g *twinned) bool { return !h.pve2Out || !g.far }
 
 func (h *history) rowOf(g *twinned, k knob) scene.Row {
 	if k.onPort {
@@ -173,7 +210,7 @@ func (h *history) person(rt *rapid.T) {
 		h.NetBox.Patch(g.row, `{"description": %q}`, g.note)
 	default:
 		h.pve2Out = !h.pve2Out
-		h.Must(h.PVE.SetNodeOnline("pve2", !h.pve2Out))
+		h.Must(h.PVE.SetNodeOnline(h.PVE.NodeNames()[1], !h.pve2Out))
 	}
 }
 
@@ -241,28 +278,15 @@ func (h *history) compare() {
 	}
 }
 
-// setDefault gives one of rapid's flags a value, unless the command line has.
-func setDefault(name, value string) {
-	given := false
-	flag.Visit(func(f *flag.Flag) { given = given || f.Name == name })
-	if !given {
-		_ = flag.Set(name, value) // The values are constants.
-	}
-}
-
 func TestRandomHistoriesMatchTheModel(t *testing.T) {
-	if scene.IsReal() {
-		t.Skip("this story runs on the stand-in alone")
-	}
-	setDefault("rapid.seed", "1")
-	setDefault("rapid.nofailfile", "true")
-	setDefault("rapid.checks", map[bool]string{false: "20", true: "500"}[isLong()])
-	t.Parallel()
+	startRandom(t)
 	rapid.Check(t, func(rt *rapid.T) {
 		h := newHistory(t, rt)
-		rt.Repeat(map[string]func(*rapid.T){"edit": h.edit, "edit again": h.edit, "person": h.person, "outage": h.outage, "pass": h.pass, "pass again": h.pass})
+		rt.Repeat(map[string]func(*rapid.T){
+			"edit": h.edit, "edit again": h.edit, "person": h.person, "outage": h.outage, "mishap": h.mishap, "pass": h.pass, "pass again": h.pass,
+		})
 		h.pve2Out = false
-		h.Must(h.PVE.SetNodeOnline("pve2", true))
+		h.Must(h.PVE.SetNodeOnline(h.PVE.NodeNames()[1], true))
 		h.pass(rt)
 		h.pass(rt)
 		h.Quiet()

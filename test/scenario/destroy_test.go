@@ -133,6 +133,10 @@ func TestWhatHappensToAGuestInItsWaitEndsTheWait(t *testing.T) {
 			s.Must(s.PVE.Power(101, pvesim.PowerOff))
 		},
 		"it is restored with its mark": func(s *scene.Scene) { s.Must(s.PVE.Restore(backUp(s, 101), "pve1")) },
+		"it is restored, and then moved": func(s *scene.Scene) {
+			s.Must(s.PVE.Restore(backUp(s, 101), "pve1"))
+			s.Must(s.PVE.Migrate(101, "pve2"))
+		},
 		"it is destroyed, and both sides are restored": func(s *scene.Scene) {
 			backup, restore := backUp(s, 101), s.DumpNetBox()
 			s.Configure(destroyNow)

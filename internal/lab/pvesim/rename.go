@@ -13,7 +13,7 @@ func (s *Sim) NameCluster(name string) {
 }
 
 // RenameNode gives a node another host name. It keeps its address, guests and
-// volumes. Its tasks carry the old name, so none can be asked for any more.
+// volumes. Its tasks stay in its list, though their ids have the old name.
 func (s *Sim) RenameNode(old, name string) error {
 	defer s.lock()()
 	n := s.node(old)
@@ -21,6 +21,11 @@ func (s *Sim) RenameNode(old, name string) error {
 		return fmt.Errorf("there is no node %q, or %q is taken", old, name)
 	}
 	n.Name, n.formerly = name, append(n.formerly, old)
+	for _, t := range s.tasks.all {
+		if t.Node == old {
+			t.Node = name
+		}
+	}
 	for _, key := range slices.Collect(maps.Keys(s.volumes)) {
 		if v := s.volumes[key]; key.node == old {
 			delete(s.volumes, key)

@@ -126,6 +126,9 @@ func (s *Scene) Configure(top string, clusters ...string) {
 	s.engine = nil
 }
 
+// ConfigureClusters replaces the clusters' entries, and keeps the rest of the config.
+func (s *Scene) ConfigureClusters(clusters ...string) { s.Configure(s.options.Config, clusters...) }
+
 // AsRoot makes pvebox log in to Proxmox as root@pam.
 func (s *Scene) AsRoot() {
 	s.ProxmoxLogin = fmt.Sprintf("username: %q, password: %q", pvesim.RootUser, pvesim.RootPassword)

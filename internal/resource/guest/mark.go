@@ -58,7 +58,7 @@ func (g *guest) markStep(before []string) step {
 	s := g.retagStep(taskMark, model.ActionCreate, markFor(now))
 	s.change.Note = "a tag in Proxmox, from which the wait is counted"
 	s.prepare = func(state *model.State) {
-		state.Doomed, state.Retirement = now, &model.Retirement{Mark: model.MarkSent, Before: before}
+		state.Doomed, state.Retirement = now, &model.Retirement{Mark: model.MarkSent, Node: g.pve.Node, Before: before}
 	}
 	return s
 }

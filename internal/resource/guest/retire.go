@@ -181,24 +181,25 @@ func (g *guest) dropDestroyTag() {
 func (g *guest) beginWait() (steps []step, since time.Time, ok bool) {
 	s := g.Row.Next
 	if g.isMarked() {
-		s.Retirement = &model.Retirement{Mark: model.MarkSeen, Before: s.Retirement.Clone().Before}
+		s.Retirement = s.Retirement.Clone()
+		s.Retirement.Mark = model.MarkSeen
 	}
 	if !s.Doomed.IsZero() && s.Retirement.Clone().Mark != model.MarkSent {
 		return nil, s.Doomed, true
 	}
-	tasks, ok := g.tasks()
+	tasks, ok := g.tasksOn(g.pve.Node)
 	switch {
 	case !ok:
 	case g.mayMark():
 		steps = []step{g.markStep(proxmox.Newest(tasks))}
 	case !g.runs():
-		s.Doomed, s.Retirement = g.Pass.Now, &model.Retirement{Mark: model.MarkDenied, Before: proxmox.Newest(tasks)}
+		s.Doomed, s.Retirement = g.Pass.Now, &model.Retirement{Mark: model.MarkDenied, Node: g.pve.Node, Before: proxmox.Newest(tasks)}
 	}
 	return steps, g.Pass.Now, ok
 }
 
-func (g *guest) tasks() ([]proxmox.TaskEntry, bool) {
-	tasks, err := g.Pass.Live.Tasks.Get(proxmox.Ref{Node: g.pve.Node, VMID: g.vmid})
+func (g *guest) tasksOn(node string) ([]proxmox.TaskEntry, bool) {
+	tasks, err := g.Pass.Live.Tasks.Get(proxmox.Ref{Node: node, VMID: g.vmid})
 	if err != nil {
 		g.Partial = true
 		g.HoldFor("destroy", resource.Unreadable(err))
@@ -210,8 +211,13 @@ func (g *guest) tasks() ([]proxmox.TaskEntry, bool) {
 // through its wait. A backup made in the wait has the mark too, and a start may fall between two passes.
 func (g *guest) isUntouched() bool {
 	s := g.Row.Next
-	tasks, ok := g.tasks()
-	before := s.Retirement.Clone().Before
+	tasks, ok := g.tasksOn(g.pve.Node)
+	first, before := s.Retirement.Clone().Node, s.Retirement.Clone().Before
+	if ok && first != g.pve.Node && g.Pass.Proxmox.Node(first) != nil {
+		var earlier []proxmox.TaskEntry
+		earlier, ok = g.tasksOn(first)
+		tasks = slices.Concat(tasks, earlier)
+	}
 	touched := slices.ContainsFunc(tasks, func(t proxmox.TaskEntry) bool {
 		later := t.Follows(before) && (before != nil || !t.Started.Before(s.Doomed))
 		return later && t.Err() == nil && slices.ContainsFunc(lifeTasks, func(end string) bool { return strings.HasSuffix(t.Type, end) })
