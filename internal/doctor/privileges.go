@@ -54,6 +54,7 @@ var Privileges = []Privilege{
 
 	{Words: editing, Names: "Pool.Allocate", Path: "/pool", Only: "changing a guest's pool"},
 	{Words: words(model.PermitConfigure), Names: "VM.Allocate", Path: "/vms", Only: "changing a guest's pool, or a container's nesting"},
+	{Words: words(model.PermitDestroy), Names: "VM.Config.Options", Path: "/vms", Only: "the mark that proves a guest's wait; without it, each destroy needs accepting"},
 	{Words: editing, Names: "Sys.Modify", Path: "/", Only: "a VM's startup order, registered tags, and a new privileged container"},
 	{Words: creating, Names: "VM.Migrate", Path: "/vms", Only: "cloning from another node's local storage"},
 	{Words: creating, Names: "Sys.AccessNetwork", Path: nodesPath, Only: "downloading an image"},

@@ -1,5 +1,5 @@
 // Package plan holds the decisions of a pass that need no knowledge of either
-// system: the three-way merge of one field, the life cycle of a guest, and the
+// system: the three-way merge of one field, the back-off after a failure, and the
 // guards on a whole plan.
 //
 // It does no I/O and reads no clock. Start at [Merge].

@@ -4,7 +4,8 @@
 // [Plan] matches guests to rows. Each pair is then merged through the field
 // tables (fields.go, nic.go, disk.go, options.go), which mirror into the rows and
 // push into one edit. steps.go turns that edit into the next request, build.go
-// creates a guest for a staged row, and gone.go deals with a row that has none.
+// creates a guest for a staged row, retire.go ends one, and gone.go deals with a
+// row that has none.
 package guest
 
 import (
