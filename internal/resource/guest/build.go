@@ -231,7 +231,7 @@ func (d *design) record(state *model.State) {
 	state.Key, state.Source, state.Build = string(model.GuestKey(d.kind, d.vmid)), d.source.String(), &d.build
 	state.Slots, state.Managed = d.slots, true
 	state.Definition, state.Seed, state.Unfinished = d.recipe.origin(), nil, nil
-	state.Base, state.Birthmark, state.Strays = nil, nil, nil
+	state.Base, state.Birthmark, state.Strays = d.createdWith(), nil, nil
 	state.Gone, state.Destroyed = time.Time{}, false
 	state.EndRetirement()
 }

@@ -79,7 +79,7 @@ func (g *guest) chooseRecipe() (*recipe, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := readSource(g.ownIntent()); !errors.Is(err, errNoSource) {
+	if _, err := readSource(g.ownIntent(model.KindQEMU)); !errors.Is(err, errNoSource) {
 		return r, nil
 	}
 	if r.template = g.Pass.Settings.Images[r.Image]; r.template == "" {
@@ -115,9 +115,9 @@ func (g *guest) recallRecipe() (*recipe, error) {
 }
 
 // ownIntent is what the row's local context alone asks. Its faults are found in the rendered one.
-func (g *guest) ownIntent() intent.Guest {
+func (g *guest) ownIntent(kind model.Kind) intent.Guest {
 	key := g.Pass.Settings.ContextKey
-	own, _ := intent.Parse(g.vm.Local[key], key, model.KindQEMU)
+	own, _ := intent.Parse(g.vm.Local[key], key, kind)
 	return own
 }
 
@@ -134,7 +134,7 @@ func (g *guest) context() json.RawMessage {
 	if r.template != "" {
 		keys["source."+byClone], keys["source."+byISO], keys["source."+byImage] = intent.JSON(r.template), null, null
 	}
-	own := g.ownIntent()
+	own := g.ownIntent(model.KindQEMU)
 	for path, value := range keys {
 		// The section for VMs has the last word within a context.
 		if !own.Has(path) || strings.HasPrefix(path, "source.") {

@@ -84,6 +84,9 @@ func (o option) merge() {
 		NetBox: func(o option) model.Value { return model.Text(o.Normal(o.Value)) },
 		Alike:  func(o option, have, want string) bool { return o.Alike(have, want) },
 	}
+	if o.Value == "" && o.Type != intent.SecretName {
+		f.Traits = 0 // Null has no other form: an option that is still there has not been removed.
+	}
 	if o.Unlisted {
 		f.Traits |= resource.Unlisted
 	}

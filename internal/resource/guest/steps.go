@@ -51,6 +51,7 @@ func (g *guest) push(reborn bool) {
 	if g.Building {
 		g.completeEdit()
 	}
+	g.remarkIneffective()
 	mark, destroy := g.retire()
 	steps := append(g.configDriveSteps(), g.withSeed(g.editSteps())...)
 	if g.Building {

@@ -127,6 +127,8 @@ func (s Setting) Target() string {
 // Guest is all that a context asks of one guest, in the order of the table.
 type Guest struct {
 	Settings []Setting
+	// Foreign names the keys that are ignored, as they or their values are for the other kind of guest.
+	Foreign []string
 	// ConfigDrive has at most one entry.
 	ConfigDrive []Entry
 	// Drift has on_drift by field, with "default" for the rest.

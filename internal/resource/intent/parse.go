@@ -147,6 +147,8 @@ func (p *parser) leaf(path string, raw json.RawMessage) bool {
 	// One site's context reaches VMs and containers alike.
 	if failure != nil && !suitsOther {
 		p.fail(path, failure.Error())
+	} else if known && !IsNull(raw) {
+		p.guest.Foreign = append(p.guest.Foreign, path)
 	}
 	return known
 }
@@ -163,6 +165,15 @@ func (p *parser) set(s Setting) {
 // holdsKeys reports whether a path leads to options.
 func holdsKeys(path string) bool { return len(childrenOf(path)) > 0 }
 
+// optionPaths has the keys of each option's path.
+var optionPaths = func() [][]string {
+	paths := make([][]string, len(Options))
+	for i, option := range Options {
+		paths[i] = strings.Split(option.Path, ".")
+	}
+	return paths
+}()
+
 // childrenOf lists the keys that may follow a path, with a sample for a slot.
 func childrenOf(parent string) []string {
 	var keys []string
@@ -170,8 +181,8 @@ func childrenOf(parent string) []string {
 	if parent == "" {
 		have = nil
 	}
-	for _, option := range Options {
-		want := strings.Split(option.Path, ".")
+	for n := range Options {
+		option, want := &Options[n], optionPaths[n]
 		fits := len(want) > len(have)
 		for i := 0; fits && i < len(have); i++ {
 			fits = want[i] == have[i] || want[i] == "*" && matches(option.Slots, have[i])
