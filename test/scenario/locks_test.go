@@ -199,3 +199,15 @@ func TestAVMThatStartsFrozenIsPaused(t *testing.T) {
 		s.VM("web").Expect("status", status, "pvebox_sync", "synced")
 	}
 }
+
+func TestADecommissioningGuestSaysThatItsShutdownAwaitsABackup(t *testing.T) {
+	s := story(t, "", vm(101, "web", options{"lock": "backup"}))
+	s.Manage("web")
+	s.NetBox.Patch(s.VM("web"), `{"status": "decommissioning"}`)
+	s.Sync()
+	s.VM("web").Expect("pvebox_sync", "waiting", "pvebox_message", "~backup")
+
+	s.Must(s.PVE.Lock(101, ""))
+	s.Sync()
+	expect(s, "the guest", s.PVE.Guest(101).Status, "stopped")
+}

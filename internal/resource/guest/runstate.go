@@ -23,10 +23,16 @@ func (g *guest) startsFrozen() bool {
 	return g.pve.RunState == proxmox.Prelaunch && g.pve.Config.Bool("freeze")
 }
 
-// holdUnknownPower tells of a new status that the merge had nothing to compare with.
+// holdUnknownPower tells of a status that cannot be acted on while the guest's power is in doubt.
 func (g *guest) holdUnknownPower() {
 	status := string(g.vm.Status)
-	if base, ok := g.Row.Next.Base["status"]; ok && base.NetBox != status && plan.IsPower(status) && !g.Building && !g.power().Known {
+	base, known := g.Row.Next.Base["status"]
+	awaitsShutdown := status == plan.Decommissioning && base.Proxmox != plan.Offline
+	switch {
+	case !known, g.Building:
+	case awaitsShutdown && g.pve.Lock == lockBackup && g.runs():
+		g.HoldFor("status", lockHold(g.pve))
+	case !g.power().Known && (awaitsShutdown || base.NetBox != status && plan.IsPower(status)):
 		g.Hold(model.Waiting, "status", "the VM is in the passing state "+model.Line(g.pve.RunState, 40)+"; if that lasts, stop or resume it in Proxmox")
 	}
 }
