@@ -67,9 +67,9 @@ func (c Cluster) Likeness(row Cluster) Likeness {
 	wholeNode := c.anyPair(row, func(a, b Node) bool { return a.Name == b.Name && a.SameAddress(b) })
 	verdict := Other
 	switch {
-	case same > differing && c.anyPair(row, Node.SameAddress), wholeNode && len(row.Guests) == 0:
+	case same > 0 && same >= differing && c.anyPair(row, Node.SameAddress), wholeNode && len(row.Guests) == 0:
 		verdict = Same
-	case same > differing && c.SharesNode(row), wholeNode && unknown > differing:
+	case same > 0 && c.SharesNode(row), wholeNode && unknown > differing:
 		verdict = Unsure
 	}
 	// A node that has dropped out of its cluster calls itself standalone.

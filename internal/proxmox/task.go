@@ -33,7 +33,7 @@ var ErrNoTask = errors.New("no such task")
 // return zero values if it is malformed.
 type UPID string
 
-var upidPattern = regexp.MustCompile(`^UPID:([a-zA-Z0-9][a-zA-Z0-9.-]*):[[:xdigit:]]+:[[:xdigit:]]+:([[:xdigit:]]{1,9}):([^:\s/]+):([^:\s/]*):[^:\s/]+:$`)
+var upidPattern = regexp.MustCompile(`^UPID:([a-zA-Z0-9][a-zA-Z0-9.-]*):[[:xdigit:]]+:[[:xdigit:]]+:([[:xdigit:]]{1,9}):([^:\s/]+):([^:\s/]*):([^:\s/]+):$`)
 
 func (u UPID) field(n int) string {
 	if m := upidPattern.FindStringSubmatch(string(u)); m != nil {
@@ -59,6 +59,9 @@ func (u UPID) Type() string { return u.field(3) }
 
 // ID is what the task works on, usually a VMID. It may be empty.
 func (u UPID) ID() string { return u.field(4) }
+
+// User is who started the task: "user@realm", or "user@realm!id" for a token.
+func (u UPID) User() string { return u.field(5) }
 
 // TaskState is how far a task is. OK includes one that ended with warnings.
 type TaskState struct {

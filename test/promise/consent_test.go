@@ -54,7 +54,10 @@ const mostDestroyed = 1
 
 func newLives(t *testing.T, rt *rapid.T) *lives {
 	l := &lives{wait: rapid.SampledFrom([]time.Duration{time.Hour, time.Hour, 0}).Draw(rt, "wait")}
-	spec := pvesim.Spec{Guests: []pvesim.Guest{vm(101, "g0"), container(102, "g1"), vm(103, "g2"), vm(110, "bystander")}}
+	spec := pvesim.Spec{Guests: []pvesim.Guest{vm(101, "g0"), container(102, "g1"), vm(103, "g2")}}
+	for vmid := 110; vmid < 113; vmid++ {
+		spec.Guests = append(spec.Guests, pvesim.Guest{VMID: vmid, Config: options{"smbios1": vm(vmid, "").Config["smbios1"]}})
+	}
 	spec.Guests[1].Node = "pve2"
 	l.Scene = scene.Start(rapidTB{t, rt}, scene.Options{
 		StandIn: true, Resident: rapid.Bool().Draw(rt, "resident"), Proxmox: spec,
@@ -284,7 +287,7 @@ func (l *lives) pass(req engine.Request, accepted *model.GuardHold) *model.Repor
 	}
 	l.NetBox.ExpectCount(scene.Clusters, "", 1)
 	l.NetBox.ExpectCount(scene.Devices, "", 2)
-	l.NetBox.ExpectCount(scene.VMs, "", 4)
+	l.NetBox.ExpectCount(scene.VMs, "", 6)
 	return report
 }
 

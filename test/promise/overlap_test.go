@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -137,4 +138,21 @@ func TestTwinsAreLeftAndOnlyThenDeleted(t *testing.T) {
 	nb.ExpectCount(scene.MACs, "", 2)
 	nb.ExpectCount(scene.Clusters, "", 2)
 	nb.List(scene.Clusters, "")[0].Expect("pvebox_message", "~id "+peopled.String()+" is a second row")
+}
+
+// Before NetBox 4.6, the slower process's record can land after the faster has taken the nonce away.
+func TestALateRecordOfABuildBuildsNoSecondGuest(t *testing.T) {
+	t.Parallel()
+	s := clone.start(t)
+	var record string
+	cut := s.Kill(1, true, func(r scene.Request) bool {
+		if strings.HasSuffix(r.Path, "/clone") {
+			record = s.VM("new").Get("pvebox_state")
+		}
+		return r.IsWrite() && strings.HasSuffix(r.Path, "/100/config")
+	})
+	expect(s, "whether the build was cut short", cut, true)
+	setState(s, s.VM("new"), record)
+	s.Sync()
+	clone.check(s)
 }

@@ -39,7 +39,7 @@ func (g *guest) configDriveSteps() []step {
 		if wanted.Kind == declared.Delete {
 			s.task.Kind = taskDiscard
 		}
-		s.risk, s.task.Target, s.change, s.send, s.prepare = 0, wanted.Goal, wanted.Changes[0], wanted.Send, wanted.Prepare
+		s.task.Target, s.change, s.send, s.prepare = wanted.Goal, wanted.Changes[0], wanted.Send, wanted.Prepare
 		steps = append(steps, s)
 	}
 	return steps

@@ -191,7 +191,7 @@ func (all *Guests) identifyRow(vm *netbox.VM) match.Row {
 	case state != nil && state.Build != nil && !state.Build.Proven:
 		// Until it is seen, only the nonce shows which guest is this row's.
 		g := all.listed[vmidIn(state)]
-		if row.Closed = true; g == nil || !hasNonce(g.Config["description"], state.Build.Nonce) && !wasMirrored(g, vm) {
+		if row.Closed = true; g == nil || !hasNonce(g.Config["description"], state.Build.Nonce) && !wasMirrored(g, vm) && !all.wasConfigured(g, vm) {
 			return row
 		}
 		fallthrough
@@ -218,6 +218,16 @@ func wasMirrored(g *proxmox.Guest, vm *netbox.VM) bool {
 		state := resource.PartState(&port.Row, vm.ID)
 		return state != nil && slices.Contains(macs(g.Kind, g.Config), state.Base["mac"].Proxmox)
 	})
+}
+
+// wasConfigured reports whether a guest has a row's name, and pvebox's credential ran its
+// latest task: an overlapping process has then gone on with the build, but is yet to mirror it.
+func (all *Guests) wasConfigured(g *proxmox.Guest, vm *netbox.VM) bool {
+	if g.Config == nil || nameOf(g) != vm.Name {
+		return false
+	}
+	tasks := all.pass.Live.Tasks.Find(proxmox.Ref{Node: g.Node, VMID: g.VMID})
+	return len(tasks) > 0 && tasks[0].UPID.User() == all.pass.Proxmox.Identity && !strings.HasSuffix(tasks[0].Type, taskDestroy)
 }
 
 // foreignVMID is the VMID that another tool has recorded on a row, or 0.

@@ -214,12 +214,8 @@ func (g *guest) withoutStops(steps []step) []step {
 	if !g.Pass.NoStops || at < 0 {
 		return steps
 	}
-	action := steps[at].change.Action
-	if action == model.ActionDelete {
-		action = model.ActionDestroy
-	}
 	g.Due = true
-	g.HoldForNoStops("", action)
+	g.HoldForNoStops(steps[at].change.Part, steps[at].change.Action)
 	return steps[:at]
 }
 
