@@ -171,6 +171,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 	for name, variant := range map[string]string{
 		"BOM and CRLF":     "\uFEFF" + strings.ReplaceAll(text, "\n", "\r\n"),
 		"UTF-16":           asUTF16(text),
+		"UTF-16, then LF":  asUTF16(text) + "\n",
 		"document markers": "---\n" + text + "---\n",
 		"other spelling":   strings.NewReplacer("dry_run: true", "Dry-Run: Yes", "adopt\n", "ADOPT\n", "0A:0B", "0a:0b").Replace(text),
 		"merge key":        strings.Replace(text, "guards: {max_changed: 5,", "guards: {<<: {max_changed: 5, max_created: 99},", 1),

@@ -3,7 +3,6 @@ package config
 import (
 	"bytes"
 	"crypto/x509"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +12,9 @@ import (
 	"strings"
 	"sync"
 	"unicode"
-	"unicode/utf16"
+
+	textunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"pvebox/internal/model"
 )
@@ -40,16 +41,9 @@ func readFile(path string) ([]byte, error) {
 
 // asUTF8 drops a byte order mark, and converts the UTF-16 that PowerShell writes.
 func asUTF8(data []byte) []byte {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(data) >= 2 && order.Uint16(data) == 0xFEFF {
-			var text []uint16
-			for i := 2; i+1 < len(data); i += 2 {
-				text = append(text, order.Uint16(data[i:]))
-			}
-			return []byte(string(utf16.Decode(text)))
-		}
-	}
-	return bytes.TrimPrefix(data, []byte("\uFEFF"))
+	text, _, _ := transform.Bytes(textunicode.BOMOverride(transform.Nop), data) // It replaces what it cannot decode.
+	// A line end that a Unix tool has added to UTF-16 is half a character.
+	return bytes.TrimSuffix(text, []byte("\uFFFD"))
 }
 
 // cleaner turns a secret as it was saved into the text to send. Its errors
@@ -95,7 +89,7 @@ func cleanPassword(text string) (string, error) {
 
 // unquote drops the quotes that "docker run --env-file" leaves on a value.
 func unquote(text string) string {
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF"))
+	text = strings.TrimSpace(string(asUTF8([]byte(text))))
 	if len(text) >= 2 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\'') {
 		return strings.TrimSpace(text[1 : len(text)-1])
 	}
