@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -105,9 +104,9 @@ func Setup(major int, allow []model.Permit) []string {
 // repair returns the commands that give the same to an identity that exists.
 func repair(major int, allow []model.Permit, identity string) []string {
 	user, _, isToken := strings.Cut(identity, "!")
-	who := "--users " + quote(user)
+	who := "--users " + model.ShellWord(user)
 	if isToken {
-		who += " --tokens " + quote(identity)
+		who += " --tokens " + model.ShellWord(identity)
 	}
 	return grant(major, allow, who, "pveum role add %", "pveum role modify % --append 1")
 }
@@ -139,13 +138,4 @@ func grant(major int, allow []model.Permit, who string, ways ...string) []string
 		commands = append(commands, write(nodeRole, onNodes), "pveum acl modify "+nodesPath+" "+who+" --roles "+role+","+nodeRole)
 	}
 	return commands
-}
-
-var plainWord = regexp.MustCompile(`^[\w@.-]+$`)
-
-func quote(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

@@ -252,19 +252,9 @@ func (o option) bind(d drive) error {
 		g.edit.put(o.Slot, folder)
 	case path.Clean(d.volume) != folder:
 		return fmt.Errorf("a bind mount is pointed elsewhere by hand; on %s run: pct set %d --%s %s",
-			g.pve.Node, g.vmid, o.Slot, shellWord(d.With("volume", folder).String()))
+			g.pve.Node, g.vmid, o.Slot, model.ShellWord(d.With("volume", folder).String()))
 	}
 	return nil
-}
-
-var plainWord = regexp.MustCompile(`^[\w/.,=:@+-]+$`)
-
-// shellWord quotes a text for a command that a person will paste.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // dropPathless takes back a new mount point that has nowhere to appear.
