@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"strings"
 )
 
 // Range is a run of addresses.
@@ -27,6 +26,3 @@ func (c *Client) PopulatedRanges(ctx context.Context) ([]*Range, error) {
 	rows, err := List[Range](ctx, c, Ranges, url.Values{"mark_populated": {"true"}, "omit": {"name"}})
 	return slices.DeleteFunc(rows, func(r *Range) bool { return !r.Populated }), err
 }
-
-// IsPopulatedRefusal reports whether an op's reason is that its address is in such a range.
-func IsPopulatedRefusal(reason string) bool { return strings.Contains(reason, " inside range ") }

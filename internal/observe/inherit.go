@@ -15,7 +15,7 @@ func (f *NetBoxFacts) Inherit(old *NetBoxFacts, since netbox.Refreshed) {
 	if since.Guests {
 		return
 	}
-	// Emigrants are left out: they depend on another cluster's Proxmox too.
+	// MovedGuests are left out: they depend on another cluster's Proxmox too.
 	f.Addresses.inherit(old.Addresses)
 	f.MACs.inherit(old.MACs)
 	f.Devices.inherit(old.Devices)

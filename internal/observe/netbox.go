@@ -25,18 +25,22 @@ type NetBoxFacts struct {
 	Populated *Lookup[Everywhere, Ranges]
 	// Devices are those whose name begins with a node's, in any letter case.
 	Devices *Lookup[string, []*netbox.Device]
-	// Attachments names what people have put on a row, or is empty.
-	Attachments *Lookup[RowID, string]
+	// Attachments are what people have put on rows.
+	Attachments *Lookup[RowID, Attachment]
 	// ProxboxVMIDs are by the id of a virtual machine.
 	ProxboxVMIDs *Lookup[int, int]
-	// Emigrants are rows in other configured clusters whose guest has left them, by birthmark.
-	Emigrants *Lookup[string, *netbox.VM]
+	// MovedGuests are rows in other configured clusters whose guest has left them, by birthmark.
+	MovedGuests *Lookup[string, *netbox.VM]
 
 	set set
 }
 
-// Unseen begins the answer of Attachments for a row that NetBox would not tell about.
-const Unseen = "perhaps something that pvebox cannot see"
+// Attachment is something that would be lost with a row. What is empty if there is none.
+type Attachment struct {
+	What string
+	// Unseen is true if NetBox would not tell.
+	Unseen bool
+}
 
 // Listing is all rows of a model, or with Slug, that one.
 type Listing struct {
@@ -59,11 +63,11 @@ type RowID struct {
 	ID    int
 }
 
-// FindEmigrants reads what NetBoxFacts.Emigrants holds.
-type FindEmigrants func(ctx context.Context, birthmarks []string) (map[string]*netbox.VM, error)
+// FindMovedGuests reads what NetBoxFacts.MovedGuests holds.
+type FindMovedGuests func(ctx context.Context, birthmarks []string) (map[string]*netbox.VM, error)
 
 // NewNetBoxFacts returns empty tables.
-func NewNetBoxFacts(c *netbox.Client, emigrants FindEmigrants) *NetBoxFacts {
+func NewNetBoxFacts(c *netbox.Client, movedGuests FindMovedGuests) *NetBoxFacts {
 	f := &NetBoxFacts{}
 	unnamed := url.Values{"omit": {"name"}}
 	f.Addresses = bulk(&f.set, byValue(c, netbox.Addresses, unnamed, "address", func(a *netbox.Address) netip.Addr { return a.Address.Addr() }))
@@ -75,7 +79,7 @@ func NewNetBoxFacts(c *netbox.Client, emigrants FindEmigrants) *NetBoxFacts {
 	f.Devices = bulk(&f.set, reader{c}.devices)
 	f.Attachments = bulk(&f.set, reader{c}.attachments)
 	f.ProxboxVMIDs = bulk(&f.set, reader{c}.proxboxVMIDs)
-	f.Emigrants = bulk(&f.set, emigrants)
+	f.MovedGuests = bulk(&f.set, movedGuests)
 	return f
 }
 
@@ -151,20 +155,20 @@ func (r reader) devices(ctx context.Context, names []string) (map[string][]*netb
 	return found, r.c.FillDevices(ctx, free)
 }
 
-func (r reader) attachments(ctx context.Context, rows []RowID) (map[RowID]string, error) {
+func (r reader) attachments(ctx context.Context, rows []RowID) (map[RowID]Attachment, error) {
 	ids := map[*netbox.Model][]int{}
 	for _, row := range rows {
 		ids[row.Model] = append(ids[row.Model], row.ID)
 	}
-	found := map[RowID]string{}
+	found := map[RowID]Attachment{}
 	for m, ids := range ids {
 		attached, err := r.c.Attachments(ctx, m, ids)
 		if err != nil && netbox.StatusOf(err) != http.StatusForbidden {
 			return nil, err
 		}
 		for _, id := range ids {
-			if found[RowID{m, id}] = attached[id]; err != nil {
-				found[RowID{m, id}] = Unseen + " (" + err.Error() + ")"
+			if found[RowID{m, id}] = (Attachment{What: attached[id]}); err != nil {
+				found[RowID{m, id}] = Attachment{What: "perhaps something that pvebox cannot see (" + err.Error() + ")", Unseen: true}
 			}
 		}
 	}

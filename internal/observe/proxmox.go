@@ -21,7 +21,7 @@ type ProxmoxFacts struct {
 	// Storages and Appliances are by node.
 	Storages   *Lookup[string, []proxmox.StorageStatus]
 	Appliances *Lookup[string, []string]
-	Volumes    *Lookup[Shelf, []proxmox.Volume]
+	Volumes    *Lookup[StorageContent, []proxmox.Volume]
 	// Snapshots are a guest's names for them.
 	Snapshots *Lookup[proxmox.Ref, []string]
 	CloudInit *Lookup[proxmox.Ref, proxmox.CloudInitState]
@@ -41,8 +41,8 @@ type ProxmoxFacts struct {
 // None is the key of a lookup that has one fact.
 type None struct{}
 
-// Shelf is one kind of content on one storage of a node.
-type Shelf struct{ Node, Storage, Content string }
+// StorageContent is one kind of content on one storage of a node.
+type StorageContent struct{ Node, Storage, Content string }
 
 // NodeNetwork is a node's interfaces, and the diff of what is only staged.
 type NodeNetwork struct {
@@ -65,7 +65,7 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.Snapshots, f.CloudInit = each(&f.set, c.Snapshots), each(&f.set, c.CloudInit)
 	f.Storages = each(&f.set, c.Storages)
 	f.Appliances = each(&f.set, c.Appliances)
-	f.Volumes = each(&f.set, func(ctx context.Context, s Shelf) ([]proxmox.Volume, error) {
+	f.Volumes = each(&f.set, func(ctx context.Context, s StorageContent) ([]proxmox.Volume, error) {
 		return c.Content(ctx, s.Node, s.Storage, s.Content)
 	})
 	f.Network = each(&f.set, func(ctx context.Context, node string) (w NodeNetwork, err error) {

@@ -39,6 +39,8 @@ type Error struct {
 	Fields       map[string]string
 	Method, Path string
 	advice       string
+	// kind is set where the client itself refuses, and has no words of Proxmox's to classify.
+	kind Refusal
 }
 
 func (e *Error) Error() string {
@@ -89,9 +91,9 @@ func (e *DeniedError) Fix() string {
 	privilege, _, _ := strings.Cut(e.Privilege, "|")
 	switch {
 	case strings.HasSuffix(privilege, ".Audit") && isToken:
-		return fmt.Sprintf("run on a node: pveum acl modify / --roles PVEAuditor --users %s --tokens %s", shellQuote(user), shellQuote(e.Identity))
+		return fmt.Sprintf("run on a node: pveum acl modify / --roles PVEAuditor --users %s --tokens %s", model.ShellQuote(user), model.ShellQuote(e.Identity))
 	case strings.HasSuffix(privilege, ".Audit"):
-		return "run on a node: pveum acl modify / --roles PVEAuditor --users " + shellQuote(user)
+		return "run on a node: pveum acl modify / --roles PVEAuditor --users " + model.ShellQuote(user)
 	case isToken:
 		return "add it to a role that both the token and its user have there: pveum role modify ROLE --append 1 --privs " + privilege
 	}
@@ -104,8 +106,6 @@ func (e *DeniedError) Unwrap() error {
 	}
 	return e.Err
 }
-
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // ReplyError is a reply that claims success but cannot be understood.
 type ReplyError struct{ Method, Path, Reason string }
@@ -151,7 +151,7 @@ func (c *Client) advise(e *Error) string {
 	case e.Status == http.StatusUnauthorized && c.options.Token.IsSet():
 		user, _, _ := strings.Cut(c.identity(), "!")
 		return fmt.Sprintf("the token %s is unknown, has expired or has another secret: check it with: pveum user token list %s",
-			c.identity(), shellQuote(user))
+			c.identity(), model.ShellQuote(user))
 	case e.Status == http.StatusUnauthorized:
 		return fmt.Sprintf("check the password of %s, and that the name ends in its realm, such as @pam", c.identity())
 	case rootOnlyPattern.MatchString(e.Message):

@@ -99,7 +99,7 @@ func (c *Client) WriteNetwork(ctx context.Context, node, seen, method, iface str
 		return "", err
 	}
 	if staged != seen {
-		return "", &Error{Message: "detected modified configuration of the node's network"}
+		return "", &Error{kind: StaleDigest, Message: "detected modified configuration of the node's network"}
 	}
 	path := Path("nodes", node, "network")
 	if iface != "" {

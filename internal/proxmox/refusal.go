@@ -45,12 +45,17 @@ var refusals = []struct {
 
 // RefusalOf classifies Proxmox's refusal of a request, or a task's failure.
 func RefusalOf(err error) Refusal {
-	if e, ok := errors.AsType[*Error](err); ok {
-		cause := e.Cause()
-		for _, r := range refusals {
-			if r.pattern.MatchString(cause) {
-				return r.kind
-			}
+	e, ok := errors.AsType[*Error](err)
+	if !ok {
+		return Unclassified
+	}
+	if e.kind != Unclassified {
+		return e.kind
+	}
+	cause := e.Cause()
+	for _, r := range refusals {
+		if r.pattern.MatchString(cause) {
+			return r.kind
 		}
 	}
 	return Unclassified

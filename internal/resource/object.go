@@ -34,6 +34,8 @@ type Object struct {
 
 	Ops   []*netbox.Op
 	Holds []model.Hold
+	// Causes has the error behind each hold that [Object.HoldFor] made.
+	Causes map[model.Hold]error
 	// Wishes are the fields that are to change in Proxmox, and Push is the next step there.
 	Wishes []Wish
 	Push   *Push
@@ -63,11 +65,12 @@ func (p *Pass) NewObject(key model.Key, name string) *Object {
 }
 
 // Hold records something that was not done. The reason names the cause and the fix.
-func (o *Object) Hold(status model.Status, field, reason string) {
+func (o *Object) Hold(status model.Status, field, reason string) model.Hold {
 	hold := model.Hold{Object: o.Object, Status: status, Field: field, Reason: model.Line(reason, 600)}
 	if !slices.Contains(o.Holds, hold) {
 		o.Holds = append(o.Holds, hold)
 	}
+	return hold
 }
 
 // Remark tells of something that needs no hold.
@@ -106,7 +109,10 @@ func (o *Object) HoldFor(field string, err error) {
 	if status.Healthy() {
 		status = o.healthy()
 	}
-	o.Hold(status, field, err.Error())
+	if o.Causes == nil {
+		o.Causes = map[model.Hold]error{}
+	}
+	o.Causes[o.Hold(status, field, err.Error())] = err
 }
 
 // Status is the worst of the holds.
@@ -158,7 +164,7 @@ func (o *Object) Write(op *netbox.Op, change model.Change) bool {
 func refusal(op *netbox.Op) error {
 	what := strings.TrimSpace(op.Model.Name + " " + op.Row.Name)
 	hint := ""
-	if strings.Contains(op.Reason, "ustom field") && strings.Contains(op.Reason, "equired") {
+	if netbox.RefusalOf(op.Reason) == netbox.MissingCustomField {
 		hint = " Give it a value under custom_fields in pvebox's config."
 	}
 	return &HoldError{Status: model.Failed, Reason: fmt.Sprintf("NetBox refused to %s the %s: %s%s", op.Verb, what, op.Reason, hint)}

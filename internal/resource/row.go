@@ -154,7 +154,7 @@ func (r *Row) Keepsake() string {
 	case pass.Catalog.HoldsForeign(r.Stored.Custom, pass.Settings.CustomFields[r.Op.Model.Type]):
 		return "it has a value in somebody's custom field"
 	}
-	if what := pass.Rows.Attachments.Find(r.ID()); what != "" {
+	if what := pass.Rows.Attachments.Find(r.ID()).What; what != "" {
 		return "it has " + what
 	}
 	return ""

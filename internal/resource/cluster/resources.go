@@ -33,7 +33,7 @@ func (c *Cluster) planResources(row *netbox.Cluster) {
 	}
 	wanted, problems := intent.ParseCluster(json.RawMessage(row.Custom[netbox.FieldResources]), netbox.FieldResources)
 	for _, problem := range problems {
-		c.Hold(model.Blocked, "", problem.Error())
+		c.HoldFor("", problem)
 	}
 	c.queue, c.Drift, c.Merged = declared.NewQueue(c.Object, ""), wanted.Drift, len(problems) == 0
 	c.wanted, c.queue.Held = wanted, !c.Merged

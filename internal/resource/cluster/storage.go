@@ -87,7 +87,7 @@ func (c *Cluster) checkUnused(id string, have proxmox.Config) error {
 		if only := intent.SplitList(have["nodes"]); len(only) > 0 && !slices.Contains(only, node.Name) || !node.Online && have.Bool("shared") {
 			continue
 		}
-		volumes, err := c.Pass.Live.Volumes.Get(observe.Shelf{Node: node.Name, Storage: id})
+		volumes, err := c.Pass.Live.Volumes.Get(observe.StorageContent{Node: node.Name, Storage: id})
 		if err != nil {
 			return resource.Holdf(model.Waiting, "it is not purged until %s can list it, or it has disable set: %s", node.Name, err.Error())
 		}

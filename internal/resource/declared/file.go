@@ -77,7 +77,7 @@ func (f *file) find() (proxmox.Config, error) {
 	case storages[i].Shared:
 		f.thing.Node = ""
 	}
-	volumes, err := q.Pass.Live.Volumes.Get(observe.Shelf{Node: q.Node, Storage: f.storage, Content: f.content})
+	volumes, err := q.Pass.Live.Volumes.Get(observe.StorageContent{Node: q.Node, Storage: f.storage, Content: f.content})
 	if !slices.ContainsFunc(volumes, func(v proxmox.Volume) bool { return v.ID == f.volume }) {
 		return nil, err
 	}

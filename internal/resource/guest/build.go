@@ -315,7 +315,7 @@ func (g *guest) buildSteps(steps []step) []step {
 func (g *guest) discardStep() []step {
 	build := g.Row.Next.Build
 	storage, _, _ := strings.Cut(build.Fetched, ":")
-	volumes, err := g.Pass.Live.Volumes.Get(observe.Shelf{Node: g.pve.Node, Storage: storage, Content: "import"})
+	volumes, err := g.Pass.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "import"})
 	if err != nil {
 		g.HoldFor("source", resource.Unreadable(err))
 		return nil

@@ -229,7 +229,7 @@ func (g *guest) readIntent() bool {
 	var problems []intent.Problem
 	g.intent, problems = intent.Parse(g.context(), key, g.kind)
 	for _, problem := range problems {
-		g.Hold(model.Blocked, "", "in the config context, "+problem.Error())
+		g.HoldFor("", fmt.Errorf("in the config context, %w", problem))
 	}
 	g.Drift = g.intent.Drift
 	return len(problems) == 0

@@ -263,7 +263,7 @@ func (all *Guests) welcomeEmigrants(paired []*guest) {
 			continue
 		}
 		for _, mark := range birthmark(g.kind, g.pve.Config) {
-			if vm := all.pass.Rows.Emigrants.Find(mark); vm != nil && !taken[vm.ID] && !g.stored && !vm.Tags.Has(model.TagIgnore) {
+			if vm := all.pass.Rows.MovedGuests.Find(mark); vm != nil && !taken[vm.ID] && !g.stored && !vm.Tags.Has(model.TagIgnore) {
 				taken[vm.ID] = true
 				g.vm, g.stored, g.state, g.emigrant = vm, true, vm.State, true
 			}

@@ -98,7 +98,7 @@ func (g *guest) seedSteps() ([]step, error) {
 	if err != nil {
 		return nil, err
 	}
-	volumes, err := g.Pass.Live.Volumes.Get(observe.Shelf{Node: g.pve.Node, Storage: storage, Content: "iso"})
+	volumes, err := g.Pass.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "iso"})
 	if err != nil {
 		return nil, resource.Unreadable(err)
 	}
@@ -194,7 +194,7 @@ func (g *guest) dropSeeds() []step {
 	storages, err := g.storagesFor(g.pve.Node, "iso")
 	var steps []step
 	for _, storage := range storages {
-		volumes, listErr := g.Pass.Live.Volumes.Get(observe.Shelf{Node: g.pve.Node, Storage: storage, Content: "iso"})
+		volumes, listErr := g.Pass.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "iso"})
 		err = cmp.Or(err, listErr)
 		for _, v := range volumes {
 			if !strings.HasPrefix(v.ID, storage+g.seedPrefix()) {

@@ -144,7 +144,7 @@ func (d *design) fileNames(file string) []string {
 func (d *design) findFile(storages, names []string) (string, error) {
 	var near []string
 	for _, storage := range storages {
-		volumes, err := d.Pass.Live.Volumes.Get(observe.Shelf{Node: d.build.Node, Storage: storage, Content: contents[d.source.way]})
+		volumes, err := d.Pass.Live.Volumes.Get(observe.StorageContent{Node: d.build.Node, Storage: storage, Content: contents[d.source.way]})
 		if err != nil {
 			return "", resource.Unreadable(err)
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -204,12 +203,11 @@ func (b *Book) dropUnclaimed(h *Holder) {
 
 // unseen reports, and remarks, that it is not known whether a row can be deleted.
 func (b *Book) unseen(held *holding) bool {
-	what := b.pass.Rows.Attachments.Find(observe.RowID{Model: netbox.Addresses, ID: held.stored.ID})
-	unseen := strings.HasPrefix(what, observe.Unseen)
-	if unseen {
-		held.port.holder.Object.Remark(held.port.Name, fmt.Sprintf("%s is no longer in use, but stays: it has %s", held.address, what))
+	found := b.pass.Rows.Attachments.Find(observe.RowID{Model: netbox.Addresses, ID: held.stored.ID})
+	if found.Unseen {
+		held.port.holder.Object.Remark(held.port.Name, fmt.Sprintf("%s is no longer in use, but stays: it has %s", held.address, found.What))
 	}
-	return unseen
+	return found.Unseen
 }
 
 func (h *holding) drop() {

@@ -33,7 +33,7 @@ func isPopulated(p *resource.Pass, at place) bool {
 func wasRefusedAsPopulated(p *resource.Pass, addr netip.Addr) bool {
 	mention := " " + addr.String() + "/"
 	for _, reason := range p.Refused {
-		if strings.Contains(reason, mention) && netbox.IsPopulatedRefusal(reason) {
+		if strings.Contains(reason, mention) && netbox.RefusalOf(reason) == netbox.InPopulatedRange {
 			return true
 		}
 	}

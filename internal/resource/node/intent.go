@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/http"
 	"strconv"
@@ -30,7 +31,7 @@ func (nodes *Nodes) prepare(n *Node) {
 	key := n.Pass.Settings.ContextKey
 	wanted, problems := intent.ParseNode(n.device.Context[key], key)
 	for _, problem := range problems {
-		n.Hold(model.Blocked, "", "in the config context, "+problem.Error())
+		n.HoldFor("", fmt.Errorf("in the config context, %w", problem))
 	}
 	n.queue, n.wanted, n.Drift = declared.NewQueue(n.Object, n.pve.Name), wanted, wanted.Drift
 	n.queue.Held = len(problems) > 0
