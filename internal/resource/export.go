@@ -51,13 +51,10 @@ type Value struct {
 	JSON json.RawMessage
 }
 
-// literals are the fields whose canonical text is JSON already.
-var literals = map[string]bool{"vmid": true, "vcpus": true, "memory": true, "size": true, "mtu": true, "enabled": true}
-
-// Add appends a field, unless it is empty.
-func (v *Values) Add(name, text string) {
+// Add appends a field, unless it is empty. A literal is a number or a boolean.
+func (v *Values) Add(name, text string, literal bool) {
 	raw := json.RawMessage(text)
-	if !literals[name] || !json.Valid(raw) {
+	if !literal || !json.Valid(raw) {
 		raw, _ = json.Marshal(text) // A text always marshals.
 	}
 	if text != "" {
@@ -78,9 +75,13 @@ func (v Values) MarshalJSON() ([]byte, error) {
 // Read appends Proxmox's side of each field of a table.
 func Read[T any](v Values, t T, table []Field[T]) Values {
 	for _, f := range table {
-		if value := f.Proxmox(t); value.Known {
-			v.Add(f.Name, value.Text)
-		}
+		f.export(t, &v)
 	}
 	return v
+}
+
+func (f *FieldOf[T, V]) export(t T, into *Values) {
+	if value, known := f.Proxmox(t); known {
+		into.Add(f.Name, f.Codec.Format(value), f.Codec.Literal)
+	}
 }

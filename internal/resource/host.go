@@ -27,12 +27,11 @@ var PlacementFields = []Field[Placed]{
 }
 
 func placed(name, doc string, stored func(*netbox.Host) netbox.Link, target func(Placed) *netbox.Ref) Field[Placed] {
-	return Field[Placed]{
+	return &FieldOf[Placed, *netbox.Ref]{
 		Name: name, Doc: doc, Owner: model.Shared,
+		Codec: Named, Home: Relation(name, func(p Placed) netbox.Link { return stored(p.Host) }),
 		// With nothing to put there, what the row has stays.
-		Proxmox: func(p Placed) model.Value { return model.Value{Text: NameOf(target(p)), Known: target(p) != nil} },
-		NetBox:  func(p Placed) model.Value { return model.Text(stored(p.Host).Name) },
-		Mirror:  func(p Placed, _ string) error { return p.Link(name, target(p)) },
+		Proxmox: func(p Placed) (*netbox.Ref, bool) { ref := target(p); return ref, ref != nil },
 	}
 }
 

@@ -21,35 +21,33 @@ type subnet struct {
 
 // subnetFields are all shared: a prefix is people's plan first, and pvebox only fills its gaps.
 var subnetFields = []resource.Field[subnet]{
-	{
+	&resource.FieldOf[subnet, string]{
 		Name: "gateway", Owner: model.Shared,
-		Proxmox: func(s subnet) model.Value {
-			if !s.pve.Gateway.IsValid() {
-				return model.Text("")
-			}
-			return model.Text(s.pve.Gateway.String())
-		},
-		NetBox: func(s subnet) model.Value { return model.Text(s.Custom(netbox.FieldGateway)) },
-		Mirror: func(s subnet, gateway string) error {
-			s.SetCustom(netbox.FieldGateway, netbox.TextOrNull(gateway))
-			return nil
-		},
+		// People's text is remembered as they typed it, spaces and all.
+		Codec: resource.Text, Home: resource.Computed(func(s subnet) string { return s.Custom(netbox.FieldGateway) }, subnet.mirrorGateway),
+		Proxmox: func(s subnet) (string, bool) { return string(s.pve.Gateway.AppendTo(nil)), true },
 	},
-	{
+	&resource.FieldOf[subnet, int64]{
 		Name: "vlans", Owner: model.Shared,
-		Proxmox: func(s subnet) model.Value { return resource.Positive(s.vnet.VLAN) },
-		NetBox:  func(s subnet) model.Value { return resource.Positive(s.stored.VLAN.VID) },
-		Mirror: func(s subnet, _ string) error {
-			if s.vnet.VLAN == 0 {
-				return s.Link("vlan", nil)
-			}
-			vlan, err := s.Object.Pass.VLAN(s.vnet.VLAN, s.scope)
-			if err != nil {
-				return err
-			}
-			return s.Link("vlan", vlan)
-		},
+		Codec: resource.Positive, Home: resource.Computed(func(s subnet) int64 { return int64(s.stored.VLAN.VID) }, subnet.mirrorVLAN),
+		Proxmox: func(s subnet) (int64, bool) { return int64(s.vnet.VLAN), true },
 	},
+}
+
+func (s subnet) mirrorGateway(gateway string) error {
+	s.SetCustom(netbox.FieldGateway, netbox.TextOrNull(gateway))
+	return nil
+}
+
+func (s subnet) mirrorVLAN(vid int64) error {
+	if vid == 0 {
+		return s.Link("vlan", nil)
+	}
+	vlan, err := s.Object.Pass.VLAN(int(vid), s.scope)
+	if err != nil {
+		return err
+	}
+	return s.Link("vlan", vlan)
 }
 
 // PlanSDN mirrors the vnets' VLANs and subnets. A site is that of the nodes.

@@ -148,10 +148,10 @@ func (f *file) mergeContent(have proxmox.Config) {
 	if _, known := q.Row.Next.Base[resource.IntentPrefix+name]; !known {
 		q.Row.SetBase(resource.IntentPrefix+name, model.Agreed(made, recipe(f.Entry)))
 	}
-	resource.MergeField(q.Row, f, &resource.Field[*file]{
+	resource.MergeField(q.Row, f, &resource.FieldOf[*file, string]{
 		Name: name, Owner: model.OwnedByIntent, Class: model.Immutable,
-		Proxmox: func(*file) model.Value { return model.Text(made) },
-		NetBox:  func(f *file) model.Value { return model.Text(recipe(f.Entry)) },
+		Codec: resource.Text, Home: resource.Intent(func(f *file) (string, bool) { return recipe(f.Entry), true }),
+		Proxmox: func(*file) (string, bool) { return made, true },
 		Push:    func(*file, string) error { return errRemade },
 	}, name)
 }

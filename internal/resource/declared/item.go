@@ -14,6 +14,9 @@ import (
 // Present is the value of an entry's own field while the thing is there, or is to be.
 const Present = "present"
 
+// Exists is the codec of that field.
+var Exists = resource.Codec[bool]{Format: func(there bool) string { return map[bool]string{true: Present}[there] }}
+
 // Item is one entry, with what Proxmox has of it and how it is written there.
 type Item struct {
 	intent.Entry
@@ -68,13 +71,11 @@ func (q *Queue) Presence(e intent.Entry, exists bool, push func() error) {
 		// Making what is not there overwrites nobody, even if the state was lost.
 		q.Row.SetBase(resource.IntentPrefix+name, model.Pair{})
 	}
-	value := func(there bool) func(intent.Entry) model.Value {
-		return func(intent.Entry) model.Value { return model.Text(map[bool]string{true: Present}[there]) }
-	}
 	from := len(q.Wishes)
-	resource.MergeField(q.Row, e, &resource.Field[intent.Entry]{
+	resource.MergeField(q.Row, e, &resource.FieldOf[intent.Entry, bool]{
 		Name: name, Alias: Present, Owner: model.OwnedByIntent, Class: model.InPlace, Permit: e.Permit,
-		Proxmox: value(exists), NetBox: value(!e.Purged()), Push: func(intent.Entry, string) error { return push() },
+		Codec: Exists, Home: resource.Intent(func(e intent.Entry) (bool, bool) { return !e.Purged(), true }),
+		Proxmox: func(intent.Entry) (bool, bool) { return exists, true }, Push: func(intent.Entry, bool) error { return push() },
 	}, name)
 	if last := len(q.Steps) - 1; len(q.Wishes) > from && q.Wishes[from].Revert && last >= 0 && q.Steps[last].Part == name {
 		change := &q.Steps[last].Changes[0]
@@ -97,7 +98,7 @@ func (q *Queue) makeOrRemove(it Item) error {
 			return err
 		}
 		if value != "" {
-			wish := resource.Wish{FieldChange: model.FieldChange{Name: a.name(), New: a.shown()}, Value: model.Agreed("", a.want().Text)}
+			wish := resource.Wish{FieldChange: model.FieldChange{Name: a.name(), New: a.shown()}, Value: model.Agreed("", a.want())}
 			params[a.Key], wishes = value, append(wishes, wish)
 		}
 	}
@@ -161,32 +162,32 @@ func (a attribute) name() string { return a.entry.Field() + "." + a.Path }
 func (a attribute) isSecret() bool { return a.Type == intent.SecretName }
 
 // want is NetBox's side of the merge.
-func (a attribute) want() model.Value {
+func (a attribute) want() string {
 	if a.isSecret() {
-		return model.Text(a.queue.SecretMark(a.name(), a.entry.Values[a.Path]))
+		return a.queue.SecretMark(a.name(), a.entry.Values[a.Path])
 	}
-	return model.Text(a.Normal(a.entry.Text(a.Path)))
+	return a.Normal(a.entry.Text(a.Path))
 }
 
 // has is Proxmox's side. It never gives a secret back, so that cannot drift.
-func (a attribute) has() model.Value {
+func (a attribute) has() string {
 	if a.isSecret() {
-		return model.Text("set")
+		return "set"
 	}
-	return model.Text(a.Normal(cmp.Or(a.have[a.Key], a.Default)))
+	return a.Normal(cmp.Or(a.have[a.Key], a.Default))
 }
 
 func (a attribute) shown() string {
 	if a.isSecret() {
 		return "[hidden]"
 	}
-	return a.want().Text
+	return a.want()
 }
 
 // value is what Proxmox is sent.
 func (a attribute) value() (string, error) {
 	if !a.isSecret() {
-		return a.want().Text, nil
+		return a.want(), nil
 	}
 	secret, err := a.queue.Pass.Secret(a.entry.Values[a.Path])
 	return secret.Reveal(), err
@@ -206,9 +207,9 @@ func (q *Queue) Attributes(e intent.Entry, have proxmox.Config, refuses func(att
 			q.HoldFor(a.name(), err)
 			continue
 		}
-		f := resource.Field[attribute]{
+		f := resource.FieldOf[attribute, string]{
 			Name: a.name(), Owner: model.OwnedByIntent, Class: a.Class, Permit: e.Permit, Traits: resource.Rewritten,
-			Proxmox: attribute.has, NetBox: attribute.want,
+			Codec: resource.Text, Home: resource.Intent(resource.Always(attribute.want)), Proxmox: resource.Always(attribute.has),
 			Push: func(a attribute, _ string) (err error) {
 				if a.Class == model.Immutable {
 					return ErrFixed

@@ -30,23 +30,20 @@ var (
 // addressField pushes an address that a person has assigned. What Proxmox has is
 // mirrored by package ipam, as rows.
 func addressField(kind model.Kind, f family) resource.Field[*nic] {
-	return resource.Field[*nic]{
+	return &resource.FieldOf[*nic, netip.Prefix]{
 		Name: f.ip, Doc: "An address that a person assigned or edited becomes `" + f.ip + "` in " + either(kind, "`ipconfigN`", "`netN`") + ", with its prefix's gateway",
 		Owner: model.OwnedByIntent, Class: either(kind, model.InPlaceReboot, model.InPlace), Traits: resource.Refilled | either(kind, resource.Unlisted, 0),
-		Proxmox: func(n *nic) model.Value {
-			address, err := netip.ParsePrefix(n.ipConfig().Get(f.ip))
-			if err != nil {
-				return model.Value{Known: !n.guest.Pass.Settings.Skips("addresses")}
-			}
-			return model.Text(address.String())
-		},
-		NetBox: func(n *nic) model.Value {
+		Codec: resource.Address, Home: resource.Intent(func(n *nic) (netip.Prefix, bool) {
 			if row := n.assigned(f); row != nil {
-				return model.Text(row.Address.String())
+				return row.Address, true
 			}
-			return model.Text("")
+			return netip.Prefix{}, true
+		}),
+		Proxmox: func(n *nic) (netip.Prefix, bool) {
+			address, err := netip.ParsePrefix(n.ipConfig().Get(f.ip))
+			return address, err == nil || !n.guest.Pass.Settings.Skips("addresses")
 		},
-		Push: func(n *nic, _ string) error { return n.pushAddress(f, n.assigned(f)) },
+		Push: func(n *nic, _ netip.Prefix) error { return n.pushAddress(f, n.assigned(f)) },
 	}
 }
 

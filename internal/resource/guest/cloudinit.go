@@ -34,23 +34,21 @@ type cloudInit struct {
 }
 
 var cloudInitFields = []resource.Field[*cloudInit]{
-	cloudInitField("ciuser", netbox.FieldCIUser, netbox.TextOrNull, func(c *cloudInit) string { return c.user }),
-	cloudInitField("sshkeys", netbox.FieldSSHKeys, netbox.TextOrNull, func(c *cloudInit) string { return c.keys }),
-	cloudInitField("ipconfig0", netbox.FieldIPConfig, netbox.TextOrNull, func(c *cloudInit) string { return c.ipconfig }),
-	cloudInitField("sshkeys_truncated", netbox.FieldKeysCut, netbox.Literal, func(c *cloudInit) string {
+	cloudInitField("ciuser", netbox.FieldCIUser, resource.Text, func(c *cloudInit) string { return c.user }),
+	cloudInitField("sshkeys", netbox.FieldSSHKeys, resource.Text, func(c *cloudInit) string { return c.keys }),
+	cloudInitField("ipconfig0", netbox.FieldIPConfig, resource.Text, func(c *cloudInit) string { return c.ipconfig }),
+	cloudInitField("sshkeys_truncated", netbox.FieldKeysCut, resource.Optional(resource.Flag), func(c *cloudInit) *bool {
 		if !c.present {
-			return ""
+			return nil
 		}
-		return strconv.FormatBool(c.truncated)
+		return &c.truncated
 	}),
 }
 
-func cloudInitField(name, customField string, attr func(string) netbox.Attr, value func(*cloudInit) string) resource.Field[*cloudInit] {
-	return resource.Field[*cloudInit]{
+func cloudInitField[V any](name, customField string, codec resource.Codec[V], value func(*cloudInit) V) resource.Field[*cloudInit] {
+	return &resource.FieldOf[*cloudInit, V]{
 		Name: name, Doc: "In `" + customField + "`", Owner: model.OwnedByProxmox,
-		Proxmox: func(c *cloudInit) model.Value { return model.Text(value(c)) },
-		NetBox:  func(c *cloudInit) model.Value { return custom(customField)(c.guest) },
-		Mirror:  func(c *cloudInit, text string) error { return setCustom(customField, attr)(c.guest, text) },
+		Codec: codec, Home: resource.CustomField[*cloudInit, V](customField), Proxmox: resource.Always(value),
 	}
 }
 

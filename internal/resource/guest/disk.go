@@ -30,29 +30,23 @@ type disk struct {
 var storageName = regexp.MustCompile(`^` + intent.StorageName + `$`)
 
 var diskFields = []resource.Field[*disk]{
-	{
+	&resource.FieldOf[*disk, int64]{
 		Name: "size", Doc: "`size`, in MiB, rounded up", Owner: model.OwnedByProxmox, Class: model.GrowOnly,
-		Proxmox: (*disk).size,
-		NetBox:  func(d *disk) model.Value { return model.Number(d.stored.Size) },
-		Mirror:  func(d *disk, mib string) error { d.Set("size", netbox.Literal(mib)); return nil },
-		Push: func(d *disk, _ string) error {
-			have, _ := strconv.ParseInt(d.size().Text, 10, 64)
-			if d.stored.Size < have {
+		Codec: resource.Number, Home: resource.Attribute("size", func(d *disk) int64 { return d.stored.Size }),
+		Proxmox: (*disk).size, Exceeds: func(have, want int64) bool { return have > want },
+		Push: func(d *disk, mib int64) error {
+			if have, _ := d.size(); mib < have {
 				return fmt.Errorf("a disk never shrinks; set its size back to %d", have)
 			}
-			d.guest.edit.grow(d.slot, d.stored.Size)
+			d.guest.edit.grow(d.slot, mib)
 			return nil
 		},
 	},
-	{
+	&resource.FieldOf[*disk, string]{
 		Name: "storage", Doc: "The volume's storage, in `pvebox_storage`", Owner: model.OwnedByProxmox, Class: model.Manual, Traits: resource.Refilled,
+		Codec: resource.Text, Home: resource.CustomField[*disk, string](netbox.FieldStorage),
 		// A clone is made on one storage, whatever its template's.
-		Proxmox: func(d *disk) model.Value { return model.Value{Text: d.drive.storage(), Known: !d.guest.blueprint} },
-		NetBox:  func(d *disk) model.Value { return model.Text(model.Clean(d.stored.Custom[netbox.FieldStorage])) },
-		Mirror: func(d *disk, name string) error {
-			d.SetCustom(netbox.FieldStorage, netbox.TextOrNull(name))
-			return nil
-		},
+		Proxmox: func(d *disk) (string, bool) { return d.drive.storage(), !d.guest.blueprint },
 		Push: func(d *disk, name string) error {
 			if !storageName.MatchString(name) {
 				return errBadStorage
@@ -65,12 +59,12 @@ var diskFields = []resource.Field[*disk]{
 
 var errBadStorage = errors.New("a storage's name starts with a letter, and has letters, digits and ._- only")
 
-func (d *disk) size() model.Value {
+func (d *disk) size() (mib int64, known bool) {
 	bytes, err := proxmox.ParseSize(d.drive.Get("size"))
 	if mib := proxmox.MiB(bytes); err == nil && mib <= maxSize {
-		return model.Number(mib)
+		return mib, true
 	}
-	return model.Unknown
+	return 0, false
 }
 
 func (g *guest) mergeDisks() {
@@ -80,7 +74,7 @@ func (g *guest) mergeDisks() {
 	var slots []match.Slot
 	for _, slot := range diskSlots(g.kind, g.pve.Config) {
 		d := &disk{guest: g, slot: slot, drive: parseDrive(g.kind, g.pve.Config[slot]), stored: &netbox.Disk{}}
-		size, _ := strconv.ParseInt(d.size().Text, 10, 64)
+		size, _ := d.size()
 		slots = append(slots, match.Slot{Key: slot, Aliases: []string{d.drive.volume}, Size: size})
 		g.disks = append(g.disks, d)
 	}
@@ -113,18 +107,17 @@ func (d *disk) merge() bool {
 		g.Hold(model.Blocked, d.slot, "a newer pvebox wrote this disk's state, so it is left alone; upgrade pvebox")
 		return false
 	}
-	size := d.size()
-	if !size.Known && d.drive.Has("size") {
+	size, known := d.size()
+	if !known && d.drive.Has("size") {
 		g.Remark(d.slot, "its size cannot be read; run: "+either(g.kind, "qm disk rescan", "pct rescan"))
 		return !d.IsNew()
 	}
 	if d.IsNew() {
 		// NetBox demands a size, even of a volume whose size Proxmox has not recorded.
 		d.Set("size", netbox.Literal("0"))
-		have, _ := strconv.ParseInt(size.Text, 10, 64)
-		if g.Building && d.slot == bootDisk(g.kind, g.pve.Config) && size.Known && g.bootSize() > have {
+		if g.Building && d.slot == bootDisk(g.kind, g.pve.Config) && known && g.bootSize() > size {
 			g.edit.grow(d.slot, g.bootSize())
-			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: d.slot + ".size", Old: size.Text, New: model.Number(g.bootSize()).Text, Class: model.GrowOnly}})
+			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: d.slot + ".size", Old: resource.Number.Format(size), New: resource.Number.Format(g.bootSize()), Class: model.GrowOnly}})
 		}
 	}
 	resource.Merge(d.Row, d, diskFields)

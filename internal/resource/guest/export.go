@@ -75,16 +75,16 @@ func (e *export) rows() {
 func (e *export) options() {
 	for _, setting := range intent.Candidates(e.kind, e.pve.Config) {
 		o := option{setting, e.guest}
-		value := o.have()
-		raw, ok := o.Write(value.Text)
+		value, _ := o.have()
+		raw, ok := o.Write(value)
 		// A generation ID changes with each rollback, and a seed with the config.
-		restless := o.Key == "vmgenid" && value.Text != "0" || strings.Contains(value.Text, seedMark)
-		if !ok || value.Text == "" || o.superseded() || restless || o.makes() && value.Text == "0" {
+		restless := o.Key == "vmgenid" && value != "0" || strings.Contains(value, seedMark)
+		if !ok || value == "" || o.superseded() || restless || o.makes() && value == "0" {
 			continue
 		}
 		name := strings.TrimSuffix(o.Target()+"."+o.Part, ".")
 		e.keys[o.Name], e.said[name] = raw, true
-		if e.needsRoot(o, value.Text) && e.Pass.Proxmox.Identity != "root@pam" {
+		if e.needsRoot(o, value) && e.Pass.Proxmox.Identity != "root@pam" {
 			e.out.Lacks(name, "only a login as root@pam can set it")
 		}
 	}
@@ -133,10 +133,15 @@ func (e *export) override(inherited json.RawMessage) {
 		if e.keys[setting.Name] != nil || setting.Value == "" {
 			continue
 		}
-		if o.Type == intent.Network || !o.IsDirective() && !o.superseded() && o.have() == model.Text("") && !o.Alike("", o.Normal(o.Value)) {
+		if o.Type == intent.Network || !o.IsDirective() && !o.superseded() && o.isUnset() && !o.Alike("", o.Normal(o.Value)) {
 			e.keys[setting.Name] = null
 		}
 	}
+}
+
+func (o option) isUnset() bool {
+	value, known := o.have()
+	return known && value == ""
 }
 
 // What needs no key: the options, and the parts of each sort of composite, that

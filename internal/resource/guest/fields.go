@@ -16,104 +16,85 @@ import (
 	"pvebox/internal/resource/intent"
 )
 
-type field = resource.Field[*guest]
+// field is one that lives on the virtual machine's own row.
+type field[V any] = resource.FieldOf[*guest, V]
 
-// fields has the table of each kind: what lives on the virtual machine's own row.
-var fields = byKind(func(kind model.Kind) []field {
-	return []field{
-		{
+// fields has the table of each kind.
+var fields = byKind(func(kind model.Kind) []resource.Field[*guest] {
+	return []resource.Field[*guest]{
+		&field[string]{
 			Name: "name", Doc: "`name` or `hostname`", Owner: model.OwnedByProxmox, Class: model.InPlace,
-			Proxmox: func(g *guest) model.Value { return model.Value{Text: nameOf(g.pve), Known: !g.nameWaits} },
-			NetBox:  func(g *guest) model.Value { return model.Text(g.vm.Name) },
+			Codec: resource.Text, Home: resource.Attribute("name", func(g *guest) string { return g.vm.Name }),
+			Proxmox: func(g *guest) (string, bool) { return nameOf(g.pve), !g.nameWaits },
 			Shown:   func(g *guest, _ string) string { return g.name },
 			Alike:   func(g *guest, _, _ string) bool { return !g.renamed && !g.blueprint && g.keepsName() },
-			Adopts:  (*guest).hasStandIn,
-			Mirror:  native("name", netbox.Text), Push: (*guest).pushName,
+			Adopts:  (*guest).hasStandIn, Push: pushName,
 		},
-		{
+		&field[int64]{
 			Name: "vmid", Doc: "The VMID, in `pvebox_vmid`", Owner: model.OwnedByProxmox, Class: model.Immutable, Traits: resource.Refilled,
-			Proxmox: func(g *guest) model.Value { return model.Value{Text: strconv.Itoa(g.vmid), Known: !g.blueprint} },
-			NetBox:  custom(netbox.FieldVMID), Mirror: setCustom(netbox.FieldVMID, netbox.Literal),
-			Push: func(g *guest, _ string) error {
+			Codec: resource.Number, Home: resource.CustomField[*guest, int64](netbox.FieldVMID),
+			Proxmox: func(g *guest) (int64, bool) { return int64(g.vmid), !g.blueprint },
+			Push: func(g *guest, _ int64) error {
 				return fmt.Errorf("another VMID is another guest; set it back to %d, and stage a new row", g.vmid)
 			},
 		},
-		{
+		&field[string]{
 			Name: "kind", Doc: "The type and `template`, in `pvebox_kind`; a stopped guest can become a template, and nothing else changes",
 			Owner: model.OwnedByProxmox, Class: model.InPlace, Permit: model.PermitCreate, Traits: resource.Refilled,
-			Proxmox: func(g *guest) model.Value { return model.Text(kindName(g.kind, isTemplate(g.pve))) },
-			NetBox:  custom(netbox.FieldKind), Mirror: setCustom(netbox.FieldKind, netbox.Text),
-			Adopts: func(*guest) bool { return true }, Push: (*guest).pushKind,
+			Codec: resource.Text, Home: resource.CustomField[*guest, string](netbox.FieldKind),
+			Proxmox: func(g *guest) (string, bool) { return kindName(g.kind, isTemplate(g.pve)), true },
+			Adopts:  func(*guest) bool { return true }, Push: pushKind,
 		},
-		{
+		&field[string]{
 			Name: "status", Alias: "power", Doc: "Running, stopped or paused", Owner: model.OwnedByProxmox,
 			Class: model.InPlace, Permit: model.PermitPower, Traits: resource.AdoptsByDefault,
-			Proxmox: (*guest).power,
-			NetBox:  func(g *guest) model.Value { return model.Text(string(g.vm.Status)) },
-			// Any other status is a person's, or a step of the life cycle.
-			Shown: func(g *guest, power string) string {
-				if g.stored && !plan.IsPower(string(g.vm.Status)) {
-					return string(g.vm.Status)
-				}
-				return power
-			},
-			Mirror: native("status", netbox.Text), Push: (*guest).pushPower,
+			Codec: resource.Text, Home: resource.Attribute("status", func(g *guest) string { return string(g.vm.Status) }),
+			Proxmox: func(g *guest) (string, bool) { power := g.power(); return power.Text, power.Known },
+			Shown:   shownStatus, Push: pushPower,
 		},
-		{
+		&field[string]{
 			Name: "device", Alias: "node", Doc: "The node", Owner: model.OwnedByProxmox,
 			Class: either(kind, model.Migrate, model.Manual), Permit: model.PermitMigrate, Traits: resource.AdoptsByDefault | resource.Refilled,
-			Proxmox: (*guest).node, NetBox: (*guest).device, Adopts: (*guest).deviceHasLeft,
-			Mirror: func(g *guest, node string) error { return g.Row.Link("device", g.all.nodes.Device(node).Row.Ref()) },
-			Push:   (*guest).pushNode,
+			Codec: resource.Text, Home: resource.Computed(func(g *guest) string { return g.device().Text }, mirrorNode),
+			Proxmox: readNode, Adopts: deviceHasLeft, Push: pushNode,
 		},
-		{
+		&field[float64]{
 			Name: "vcpus", Doc: either(kind, "`vcpus`, or else `sockets` × `cores`", "`cores`; empty means all of the node's"),
 			Owner: model.OwnedByProxmox, Class: either(kind, model.InPlaceReboot, model.InPlace),
-			Proxmox: (*guest).vcpus,
-			NetBox: func(g *guest) model.Value {
-				if g.vm.VCPUs == 0 {
-					return model.Text("")
-				}
-				return model.Text(strconv.FormatFloat(g.vm.VCPUs, 'f', -1, 64))
-			},
-			Live:   func(g *guest) bool { return hotplugs(g.edit.base, "cpu") && !g.edit.sized },
-			Mirror: native("vcpus", netbox.Literal), Push: (*guest).pushVCPUs,
+			Codec: decimal, Home: resource.Attribute("vcpus", func(g *guest) float64 { return g.vm.VCPUs }),
+			Proxmox: readVCPUs, Push: pushVCPUs, Live: func(g *guest) bool { return hotplugs(g.edit.base, "cpu") && !g.edit.sized },
 		},
-		{
+		&field[int64]{
 			Name: "memory", Doc: "`memory`, in MiB", Owner: model.OwnedByProxmox, Class: either(kind, model.InPlaceReboot, model.InPlace),
-			Proxmox: (*guest).memory,
-			NetBox:  func(g *guest) model.Value { return resource.Positive(g.vm.Memory) },
-			Live:    func(g *guest) bool { return hotplugs(g.edit.base, "memory") },
-			Mirror:  native("memory", netbox.Literal), Push: (*guest).pushMemory,
+			Codec: resource.Positive, Home: resource.Attribute("memory", func(g *guest) int64 { return g.vm.Memory }),
+			Proxmox: readMemory, Push: pushMemory, Live: func(g *guest) bool { return hotplugs(g.edit.base, "memory") },
 		},
-		{
+		&field[string]{
 			Name: "start_on_boot", Doc: "`onboot`; from NetBox 4.5", Owner: model.OwnedByProxmox, Class: model.InPlace,
-			Proxmox: func(g *guest) model.Value {
-				return model.Value{Text: map[bool]string{true: "on", false: "off"}[g.pve.Config.Bool("onboot")], Known: g.Pass.Catalog.Version.HasStartOnBoot()}
+			Codec: resource.Text, Home: resource.Attribute("start_on_boot", func(g *guest) string { return string(g.vm.StartOnBoot) }),
+			Proxmox: func(g *guest) (string, bool) {
+				return map[bool]string{true: "on", false: "off"}[g.pve.Config.Bool("onboot")], g.Pass.Catalog.Version.HasStartOnBoot()
 			},
-			NetBox: func(g *guest) model.Value { return model.Text(string(g.vm.StartOnBoot)) },
-			Mirror: native("start_on_boot", netbox.Text),
-			Push: func(g *guest, value string) error {
-				if value != "on" && value != "off" {
+			Push: func(g *guest, choice string) error {
+				if choice != "on" && choice != "off" {
 					return errors.New("Proxmox knows only on and off; choose one of those")
 				}
-				g.edit.put("onboot", intent.Digit(value == "on"))
+				g.edit.put("onboot", intent.Digit(choice == "on"))
 				return nil
 			},
 		},
-		{
+		&field[string]{
 			Name: "comments", Doc: "`description`", Owner: model.Shared, Class: model.InPlace,
-			Proxmox: func(g *guest) model.Value { return model.Text(comments(g.pve.Config)) },
-			NetBox:  func(g *guest) model.Value { return model.Text(model.Clean(g.vm.Comments)) },
-			Mirror:  native("comments", netbox.Text),
+			Codec: resource.Text, Home: resource.Attribute("comments", func(g *guest) string { return model.Clean(g.vm.Comments) }),
+			Proxmox: func(g *guest) (string, bool) { return comments(g.pve.Config), true },
 			Push:    func(g *guest, text string) error { g.edit.put("description", text); return nil },
 		},
-		{
+		&field[string]{
 			Name: "pool", Doc: "The pool, in `pvebox_pool`", Owner: model.OwnedByProxmox, Class: model.InPlace,
-			Proxmox: func(g *guest) model.Value {
-				return model.Value{Text: g.pve.Pool, Known: g.pve.Pool != "" || g.Pass.Proxmox.PoolsUnread == "" || g.blueprint}
+			Codec: resource.Text, Home: resource.CustomField[*guest, string](netbox.FieldPool),
+			Proxmox: func(g *guest) (string, bool) {
+				return g.pve.Pool, g.pve.Pool != "" || g.Pass.Proxmox.PoolsUnread == "" || g.blueprint
 			},
-			NetBox: custom(netbox.FieldPool), Mirror: setCustom(netbox.FieldPool, netbox.TextOrNull),
 			Push: func(g *guest, pool string) error {
 				if !poolName.MatchString(pool) {
 					return errors.New("a pool's name has letters, digits and ._- only, with / between levels")
@@ -139,19 +120,7 @@ func either[T any](kind model.Kind, vm, container T) T {
 	return vm
 }
 
-func native(name string, attr func(string) netbox.Attr) func(*guest, string) error {
-	return func(g *guest, value string) error { g.Row.Set(name, attr(value)); return nil }
-}
-
-func custom(name string) func(*guest) model.Value {
-	return func(g *guest) model.Value { return model.Text(model.Clean(g.vm.Custom[name])) }
-}
-
-func setCustom(name string, attr func(string) netbox.Attr) func(*guest, string) error {
-	return func(g *guest, value string) error { g.Row.SetCustom(name, attr(value)); return nil }
-}
-
-func (g *guest) pushName(name string) error {
+func pushName(g *guest, name string) error {
 	if !proxmox.IsDNSName(name) {
 		return errors.New("Proxmox takes only letters, digits, dots and inner hyphens in a name; rename the row")
 	}
@@ -159,7 +128,7 @@ func (g *guest) pushName(name string) error {
 	return nil
 }
 
-func (g *guest) pushKind(kind string) error {
+func pushKind(g *guest, kind string) error {
 	switch {
 	case kind == kindName(g.kind, false):
 		return errors.New("a template never becomes a guest again; set the kind back, and stage a clone of it")
@@ -187,7 +156,15 @@ func (g *guest) power() model.Value {
 	return model.Text(plan.Active)
 }
 
-func (g *guest) pushPower(status string) error {
+// shownStatus keeps a status that is a person's, or a step of the life cycle.
+func shownStatus(g *guest, power string) string {
+	if g.stored && !plan.IsPower(string(g.vm.Status)) {
+		return string(g.vm.Status)
+	}
+	return power
+}
+
+func pushPower(g *guest, status string) error {
 	switch {
 	case status == plan.Offline:
 		g.edit.power = "shutdown"
@@ -203,10 +180,14 @@ func (g *guest) pushPower(status string) error {
 	return nil
 }
 
-func (g *guest) node() model.Value {
+func readNode(g *guest) (string, bool) {
 	// A clone may be made on its template's node, and is then moved by the build.
 	arriving := g.blueprint || g.Building && g.Row.Next.Build.Node != g.pve.Node
-	return model.Value{Text: g.pve.Node, Known: !arriving && g.all.nodes.Device(g.pve.Node) != nil}
+	return g.pve.Node, !arriving && g.all.nodes.Device(g.pve.Node) != nil
+}
+
+func mirrorNode(g *guest, node string) error {
+	return g.Row.Link("device", g.all.nodes.Device(node).Row.Ref())
 }
 
 // device is the node that the row's device stands for, or else that device's name.
@@ -214,19 +195,19 @@ func (g *guest) device() model.Value {
 	if node := g.all.nodes.Name(g.vm.Device.ID); node != "" || g.vm.Device.ID == 0 {
 		return model.Text(node)
 	}
-	if g.deviceHasLeft() {
+	if deviceHasLeft(g) {
 		return model.Text(g.all.nodes.FormerName(g.vm.Device.ID)) // Nobody has edited the row.
 	}
 	return model.Text("device " + g.vm.Device.Name)
 }
 
 // deviceHasLeft reports whether the row's device stood for a node that the cluster no longer has.
-func (g *guest) deviceHasLeft() bool {
+func deviceHasLeft(g *guest) bool {
 	nodes := g.all.nodes
 	return g.vm.Device.ID != 0 && nodes.Name(g.vm.Device.ID) == "" && nodes.FormerName(g.vm.Device.ID) != ""
 }
 
-func (g *guest) pushNode(name string) error {
+func pushNode(g *guest, name string) error {
 	node := g.Pass.Proxmox.Node(name)
 	switch {
 	case node == nil:
@@ -243,30 +224,34 @@ func (g *guest) pushNode(name string) error {
 // maxVCPUs is the most that NetBox can hold.
 const maxVCPUs = 9999
 
-func (g *guest) vcpus() model.Value {
+// decimal is a number that is not set when it is zero. NetBox takes fractions of a vCPU.
+var decimal = resource.Codec[float64]{Literal: true, Format: func(n float64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatFloat(n, 'f', -1, 64)
+}}
+
+func readVCPUs(g *guest) (float64, bool) {
 	config := g.pve.Config
 	count := config.Int("cores")
 	if g.kind == model.KindQEMU {
 		count = numberOr(config, "vcpus", numberOr(config, "sockets", 1)*numberOr(config, "cores", 1))
 	}
-	if count < 0 || count > maxVCPUs {
-		return model.Unknown
-	}
-	return resource.Positive(count)
+	return float64(count), count >= 0 && count <= maxVCPUs
 }
 
-func (g *guest) pushVCPUs(value string) error {
-	e := &g.edit
-	count, err := strconv.ParseInt(value, 10, 64)
+func pushVCPUs(g *guest, vcpus float64) error {
+	e, count := &g.edit, int64(vcpus)
 	switch {
-	case g.kind == model.KindLXC && (err == nil || value == ""):
-		e.put("cores", value)
-		return nil
-	case err != nil:
+	case float64(count) != vcpus, count == 0 && g.kind == model.KindQEMU:
 		return errors.New("Proxmox needs a whole number of vCPUs; enter one")
+	case g.kind == model.KindLXC:
+		e.put("cores", resource.Positive.Format(count))
+		return nil
 	case (e.base["vcpus"] != "" || hotplugs(e.base, "cpu")) && !g.Building && count <= numberOr(e.base, "sockets", 1)*numberOr(e.base, "cores", 1):
 		// The VM has spare cores to plug in.
-		e.put("vcpus", value)
+		e.put("vcpus", resource.Positive.Format(count))
 		return nil
 	}
 	sockets := numberOr(e.base, "sockets", 1)
@@ -299,21 +284,21 @@ func (e *edit) spread(count, sockets int64) error {
 // maxSize is the largest memory or disk that NetBox can hold, in MiB.
 const maxSize = 1<<31 - 1
 
-func (g *guest) memory() model.Value {
+func readMemory(g *guest) (int64, bool) {
 	text := proxmox.ParseProps(g.pve.Config["memory"], "current").Get("current")
 	mib, err := strconv.ParseInt(cmp.Or(text, "512"), 10, 64)
 	if err != nil || mib < 0 || mib > maxSize {
 		g.Remark("memory", "Proxmox's value cannot be read")
-		return model.Unknown
+		return 0, false
 	}
-	return resource.Positive(mib)
+	return mib, true
 }
 
-func (g *guest) pushMemory(value string) error {
-	if mib, _ := strconv.Atoi(value); mib < 16 {
+func pushMemory(g *guest, mib int64) error {
+	if mib < 16 {
 		return errors.New("Proxmox needs at least 16 MiB; enter the memory in MiB")
 	}
-	return g.edit.putPart("memory", "current", "current", value)
+	return g.edit.putPart("memory", "current", "current", resource.Number.Format(mib))
 }
 
 // fitBalloon lowers a VM's balloon along with its memory, unless the context sets it.

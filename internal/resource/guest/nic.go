@@ -36,11 +36,10 @@ var nicFields = byKind(func(kind model.Kind) []resource.Field[*nic] {
 	// set only when it starts. Proxmox lists none of that as pending.
 	rewired, unlisted := either(kind, model.InPlace, model.InPlaceReboot), either(kind, 0, resource.Unlisted)
 	return []resource.Field[*nic]{
-		{
+		&resource.FieldOf[*nic, string]{
 			Name: "bridge", Doc: "`bridge`, in `pvebox_bridge`", Owner: model.OwnedByProxmox, Class: rewired, Traits: unlisted,
-			Proxmox: func(n *nic) model.Value { return model.Text(model.Clean(n.props.Get("bridge"))) },
-			NetBox:  func(n *nic) model.Value { return model.Text(model.Clean(n.stored.Custom[netbox.FieldBridge])) },
-			Mirror:  func(n *nic, name string) error { n.SetCustom(netbox.FieldBridge, netbox.TextOrNull(name)); return nil },
+			Codec: resource.Text, Home: resource.CustomField[*nic, string](netbox.FieldBridge),
+			Proxmox: func(n *nic) (string, bool) { return model.Clean(n.props.Get("bridge")), true },
 			Push: func(n *nic, name string) error {
 				if !bridgeName.MatchString(name) {
 					return errors.New("enter the name of a bridge or vnet; to unplug the NIC, disable the interface")
@@ -48,14 +47,10 @@ var nicFields = byKind(func(kind model.Kind) []resource.Field[*nic] {
 				return n.put("bridge", name)
 			},
 		},
-		{
+		&resource.FieldOf[*nic, string]{
 			Name: "mac", Doc: "The MAC, as the primary MAC address", Owner: model.OwnedByProxmox, Class: model.InPlace, Traits: resource.Refilled,
-			Proxmox: func(n *nic) model.Value {
-				mac := macOf(kind, n.props)
-				return model.Value{Text: mac, Known: mac != ""}
-			},
-			NetBox: func(n *nic) model.Value { return model.Text(n.wantedMAC()) },
-			Mirror: func(n *nic, mac string) error { n.newMAC = mac; return nil },
+			Codec: resource.Text, Home: resource.Computed((*nic).wantedMAC, func(n *nic, mac string) error { n.newMAC = mac; return nil }),
+			Proxmox: func(n *nic) (string, bool) { mac := macOf(kind, n.props); return mac, mac != "" },
 			Push: func(n *nic, mac string) error {
 				if first, _ := strconv.ParseUint(mac[:2], 16, 8); first&1 == 1 {
 					return errors.New("Proxmox takes no multicast MAC; its first byte must be even")
@@ -63,32 +58,28 @@ var nicFields = byKind(func(kind model.Kind) []resource.Field[*nic] {
 				return n.put(macPart(kind), mac)
 			},
 		},
-		{
+		&resource.FieldOf[*nic, int64]{
 			Name: "mtu", Doc: "`mtu`; empty means the bridge's", Owner: model.OwnedByProxmox, Class: rewired, Traits: resource.Gentle | unlisted,
-			Proxmox: func(n *nic) model.Value {
-				if mtu, _ := strconv.Atoi(n.props.Get("mtu")); mtu > 1 && mtu <= 65536 {
-					return model.Number(mtu)
+			Codec: resource.Positive, Home: resource.Attribute("mtu", func(n *nic) int64 { return int64(n.stored.MTU) }),
+			Proxmox: func(n *nic) (int64, bool) {
+				if mtu := resource.Number.Parse(n.props.Get("mtu")); mtu > 1 && mtu <= 65536 {
+					return mtu, true
 				}
-				return model.Text("")
+				return 0, true
 			},
-			NetBox: func(n *nic) model.Value { return resource.Positive(n.stored.MTU) },
-			Mirror: func(n *nic, mtu string) error { n.Set("mtu", netbox.Literal(mtu)); return nil },
-			Push:   func(n *nic, mtu string) error { return n.put("mtu", mtu) },
+			Push: func(n *nic, mtu int64) error { return n.put("mtu", resource.Positive.Format(mtu)) },
 		},
-		{
+		&resource.FieldOf[*nic, bool]{
 			Name: "enabled", Doc: "The opposite of `link_down`", Owner: model.OwnedByProxmox, Class: model.InPlace,
-			Proxmox: func(n *nic) model.Value { return model.Flag(!n.props.Bool("link_down", false)) },
-			NetBox:  func(n *nic) model.Value { return model.Flag(n.stored.Enabled) },
-			Mirror:  func(n *nic, flag string) error { n.Set("enabled", netbox.Literal(flag)); return nil },
-			Push: func(n *nic, flag string) error {
-				return n.put("link_down", map[string]string{"false": "1"}[flag])
-			},
+			Codec: resource.Flag, Home: resource.Attribute("enabled", func(n *nic) bool { return n.stored.Enabled }),
+			Proxmox: func(n *nic) (bool, bool) { return !n.props.Bool("link_down", false), true },
+			Push:    func(n *nic, enabled bool) error { return n.put("link_down", map[bool]string{false: "1"}[enabled]) },
 		},
-		{
+		&resource.FieldOf[*nic, vlans]{
 			Name: "vlan", Doc: "`tag` and `trunks`, as the 802.1Q mode and VLANs; a vnet's own VLAN is shown too",
 			Owner: model.OwnedByProxmox, Class: rewired, Traits: resource.Gentle | unlisted,
-			Proxmox: (*nic).proxmoxVLANs, NetBox: (*nic).netboxVLANs, Shown: (*nic).shownVLANs,
-			Mirror: (*nic).mirrorVLANs, Push: (*nic).pushVLANs,
+			Codec: resource.Codec[vlans]{Format: vlans.String}, Home: resource.Computed((*nic).netboxVLANs, (*nic).mirrorVLANs),
+			Proxmox: (*nic).proxmoxVLANs, Shown: (*nic).shownVLANs, Push: (*nic).pushVLANs,
 		},
 		addressField(kind, ipv4),
 		addressField(kind, ipv6),
@@ -233,15 +224,10 @@ func (g *guest) addNIC(stored *netbox.Port, slot string, revert bool) {
 	before := g.edit
 	g.edit.put(slot, g.blankNIC(slot))
 	n := &nic{guest: g, slot: slot, stored: stored, Row: g.NewRow(netbox.VMPorts, netbox.StageParts, &stored.Row, nil, "")}
-	n.Fresh = true
-	for _, f := range nicFields[g.kind] {
-		if value := f.NetBox(n).Text; value != "" {
-			if err := f.Push(n, value); err != nil {
-				g.HoldFor(slot+"."+f.Name, err)
-				g.edit = before
-				return
-			}
-		}
+	n.Fresh, n.Prefix = true, slot+"."
+	if !resource.Fill(n.Row, n, nicFields[g.kind]) {
+		g.edit = before
+		return
 	}
 	g.addition(slot, stored.ID, revert)
 }

@@ -49,13 +49,10 @@ func (g *guest) mergeSource() {
 	}
 }
 
-var sourceField = field{
+var sourceField = field[string]{
 	Name: "source", Owner: model.OwnedByIntent, Class: model.Immutable,
-	Proxmox: func(g *guest) model.Value { return model.Text(g.Row.Next.Source) },
-	NetBox: func(g *guest) model.Value {
-		s, err := readSource(g.intent)
-		return model.Value{Text: s.String(), Known: err == nil}
-	},
+	Codec: resource.Text, Home: resource.Intent(func(g *guest) (string, bool) { s, err := readSource(g.intent); return s.String(), err == nil }),
+	Proxmox: func(g *guest) (string, bool) { return g.Row.Next.Source, true },
 	Push: func(g *guest, _ string) error {
 		return fmt.Errorf("the guest was built from %s, and another source needs a new one; set it back, or keep the guest with: pvebox resolve %s --use proxmox",
 			g.Row.Next.Source, g.Key)
@@ -78,11 +75,10 @@ func (o option) superseded() bool {
 }
 
 func (o option) merge() {
-	f := resource.Field[option]{
+	f := resource.FieldOf[option, string]{
 		Name: o.Path, Owner: model.OwnedByIntent, Class: o.Class, Traits: resource.Rewritten,
-		Proxmox: option.have, Push: option.push,
-		NetBox: func(o option) model.Value { return model.Text(o.Normal(o.Value)) },
-		Alike:  func(o option, have, want string) bool { return o.Alike(have, want) },
+		Codec: resource.Text, Home: resource.Intent(func(o option) (string, bool) { return o.Normal(o.Value), true }),
+		Proxmox: option.have, Push: option.push, Alike: option.Alike,
 	}
 	if o.Value == "" && o.Type != intent.SecretName {
 		f.Traits = 0 // Null has no other form: an option that is still there has not been removed.
@@ -105,39 +101,39 @@ func (o option) isStateDisk() bool { return o.Key == "efidisk0" || o.Key == "tpm
 
 // have is Proxmox's value. A key for a slot that the guest lacks is left alone,
 // since one site's context reaches guests of every shape.
-func (o option) have() model.Value {
+func (o option) have() (string, bool) {
 	e := &o.guest.edit
 	text := e.base[o.Target()]
 	switch {
 	case o.makes():
 		return o.haveSlot(parseDrive(e.kind, text))
 	case o.Part == "" && o.Required && o.guest.blueprint:
-		return model.Text(cmp.Or(text, "detected")) // Proxmox fills it in as it creates the guest.
+		return cmp.Or(text, "detected"), true // Proxmox fills it in as it creates the guest.
 	case o.Part == "" && o.Type == intent.Keys:
-		return model.Text(intent.KeyLines(proxmox.DecodeSSHKeys(text)))
+		return intent.KeyLines(proxmox.DecodeSSHKeys(text)), true
 	case o.Part == "":
-		return model.Text(o.Normal(text))
+		return o.Normal(text), true
 	case o.isStateDisk() && e.config[o.Key] == "" && o.Value != "":
 	case o.Key != "features" && e.config[cmp.Or(o.Slot, o.Key)] == "":
-		return model.Unknown
+		return "", false
 	case strings.HasPrefix(o.Path, "disks.") && parseDrive(e.kind, e.config[o.Target()]).isCD():
-		return model.Unknown
+		return "", false
 	}
-	return model.Text(o.Normal(e.props(e.base, o.Target(), o.Bare).Get(o.Part)))
+	return o.Normal(e.props(e.base, o.Target(), o.Bare).Get(o.Part)), true
 }
 
-func (o option) haveSlot(d drive) model.Value {
+func (o option) haveSlot(d drive) (string, bool) {
 	switch {
 	case o.guest.edit.base[o.Target()] == "":
-		return model.Text("")
+		return "", true
 	case o.Type == intent.Removal:
-		return model.Text(o.guest.edit.base[o.Target()])
+		return o.guest.edit.base[o.Target()], true
 	case o.isStateDisk():
-		return model.Value{Text: d.storage(), Known: !o.guest.blueprint}
+		return d.storage(), !o.guest.blueprint
 	case o.Type == intent.Bool:
-		return model.Text(intent.Digit(d.isCloudInit()))
+		return intent.Digit(d.isCloudInit()), true
 	}
-	return model.Text(d.volume)
+	return d.volume, true
 }
 
 func (o option) push(string) error {
@@ -272,7 +268,7 @@ func (g *guest) dropPathless() {
 }
 
 // asSecret adapts a field to a password, which Proxmox never gives back.
-func (o option) asSecret(f *resource.Field[option]) bool {
+func (o option) asSecret(f *resource.FieldOf[option, string]) bool {
 	g := o.guest
 	secret, err := g.Pass.Secret(o.Value)
 	if err != nil {
@@ -282,8 +278,8 @@ func (o option) asSecret(f *resource.Field[option]) bool {
 	mark := g.SecretMark(o.Name, o.Value)
 	f.Traits |= resource.Secret
 	f.Alike = nil
-	f.NetBox = func(option) model.Value { return model.Text(mark) }
-	f.Proxmox = func(o option) model.Value { return model.Text(map[bool]string{true: "set"}[g.edit.base[o.Key] != ""]) }
+	f.Home = resource.Intent(func(option) (string, bool) { return mark, true })
+	f.Proxmox = func(o option) (string, bool) { return map[bool]string{true: "set"}[g.edit.base[o.Key] != ""], true }
 	f.Push = func(o option, _ string) error {
 		g.edit.put(o.Key, secret.Reveal())
 		g.edit.forced = append(g.edit.forced, o.Key)

@@ -14,6 +14,8 @@ import (
 
 const (
 	maxVID = 4094
+	// maxTrunk is the longest trunk that is not one of all VLANs, with VLAN 1 or without.
+	maxTrunk = maxVID - 2
 	// maxListed is the most VLANs that are mirrored one by one. A longer trunk shows as "all".
 	maxListed = 256
 )
@@ -23,7 +25,8 @@ const (
 type vlans struct {
 	untagged int
 	tagged   []int
-	all      bool
+	// all stands for every tagged VLAN, and qinq for a mode that only NetBox has.
+	all, qinq bool
 }
 
 // parseVIDs reads "10;20-29", leaving out what is no VLAN.
@@ -44,10 +47,11 @@ func parseVIDs(list string) []int {
 	return vids
 }
 
-func parseVLANs(text string) vlans {
-	untagged, trunk, _ := strings.Cut(text, "trunk ")
-	v := vlans{all: trunk == "all", tagged: parseVIDs(trunk)}
-	v.untagged, _ = strconv.Atoi(strings.TrimSuffix(untagged, ", "))
+// upTo turns a trunk of more than limit VLANs into one of all.
+func (v vlans) upTo(limit int) vlans {
+	if v.all || len(v.tagged) > limit {
+		v.all, v.tagged = true, nil
+	}
 	return v
 }
 
@@ -68,11 +72,14 @@ func (v vlans) trunk(ranges bool) string {
 }
 
 func (v vlans) String() string {
+	if v.qinq {
+		return "q-in-q"
+	}
 	var parts []string
 	if v.untagged != 0 {
 		parts = append(parts, strconv.Itoa(v.untagged))
 	}
-	if v.all || len(v.tagged) >= maxVID-1 {
+	if v.all {
 		parts = append(parts, "trunk all")
 	} else if len(v.tagged) > 0 {
 		parts = append(parts, "trunk "+v.trunk(true))
@@ -80,7 +87,7 @@ func (v vlans) String() string {
 	return strings.Join(parts, ", ")
 }
 
-func (n *nic) proxmoxVLANs() model.Value {
+func (n *nic) proxmoxVLANs() (vlans, bool) {
 	p := n.guest.Pass
 	var v vlans
 	if trunks := n.props.Get("trunks"); trunks != "" {
@@ -91,20 +98,17 @@ func (n *nic) proxmoxVLANs() model.Value {
 	}
 	// With SDN unread, a VLAN that NetBox shows may be the vnet's.
 	mayBeVNet := v.untagged == 0 && p.Proxmox.SDNUnread != "" && n.Next.Base["vlan"].Proxmox == "" && n.Next.Base["vlan"].NetBox != ""
-	return model.Value{Text: v.String(), Known: !p.Settings.Skips("vlans") && !mayBeVNet}
+	return v.upTo(maxTrunk), !p.Settings.Skips("vlans") && !mayBeVNet
 }
 
-func (n *nic) netboxVLANs() model.Value {
-	v := vlans{untagged: n.stored.Untagged.VID, all: n.stored.Mode == "tagged-all"}
-	if n.stored.Mode == "q-in-q" {
-		return model.Text("q-in-q")
-	}
+func (n *nic) netboxVLANs() vlans {
+	v := vlans{untagged: n.stored.Untagged.VID, all: n.stored.Mode == "tagged-all", qinq: n.stored.Mode == "q-in-q"}
 	for _, link := range n.stored.Tagged {
 		v.tagged = append(v.tagged, link.VID)
 	}
 	slices.Sort(v.tagged)
 	v.tagged = slices.Compact(v.tagged)
-	return model.Text(v.String())
+	return v.upTo(maxTrunk)
 }
 
 // vnetVLAN is the VLAN of the vnet with a name, or 0.
@@ -117,20 +121,13 @@ func (n *nic) vnetVLAN(bridge string) int {
 	return 0
 }
 
-func (n *nic) shownVLANs(text string) string {
-	vnet := n.vnetVLAN(n.props.Get("bridge"))
-	if vnet == 0 && !strings.Contains(text, "trunk") {
-		return text
-	}
-	v := parseVLANs(text)
-	v.untagged = cmp.Or(v.untagged, vnet)
-	v.all = v.all || len(v.tagged) > maxListed
-	return v.String()
+func (n *nic) shownVLANs(v vlans) vlans {
+	v.untagged = cmp.Or(v.untagged, n.vnetVLAN(n.props.Get("bridge")))
+	return v.upTo(maxListed)
 }
 
 // mirrorVLANs sends the mode and both lists together: NetBox drops whichever the mode does not allow.
-func (n *nic) mirrorVLANs(text string) error {
-	v := parseVLANs(text)
+func (n *nic) mirrorVLANs(v vlans) error {
 	var untagged *netbox.Ref
 	var tagged []*netbox.Ref
 	var err error
@@ -151,7 +148,7 @@ func (n *nic) mirrorVLANs(text string) error {
 	if v.all {
 		mode = netbox.Text("tagged-all")
 	}
-	if n.IsNew() && text == "" {
+	if n.IsNew() && v.String() == "" {
 		return nil
 	}
 	n.Set("mode", mode)
@@ -189,18 +186,17 @@ func (n *nic) followSite() {
 	if mirrored || n.stored.Mode == "q-in-q" || !n.leavesBehind(n.stored.Untagged) && !slices.ContainsFunc(n.stored.Tagged, n.leavesBehind) {
 		return
 	}
-	if err := n.mirrorVLANs(n.netboxVLANs().Text); err != nil {
+	if err := n.mirrorVLANs(n.netboxVLANs()); err != nil {
 		n.guest.HoldFor(n.slot+".vlan", err)
 	}
 	n.Note = "its VLANs are those of the new site"
 }
 
-func (n *nic) pushVLANs(text string) error {
-	if text == "q-in-q" {
+func (n *nic) pushVLANs(v vlans) error {
+	if v.qinq {
 		return errors.New("a NIC in Proxmox has no Q-in-Q mode; use a vnet of a QinQ zone as its bridge")
 	}
-	e, v := &n.guest.edit, parseVLANs(text)
-	tag := resource.Positive(v.untagged).Text
+	e, tag := &n.guest.edit, resource.Positive.Format(int64(v.untagged))
 	if v.untagged == n.vnetVLAN(e.props(e.config, n.slot, "").Get("bridge")) {
 		tag = "" // The vnet tags it already.
 	}

@@ -39,7 +39,7 @@ var derived = strings.Fields("type active exists families method method6 priorit
 func (x exporter) Export(inherited json.RawMessage) resource.Export {
 	pve := x.node.pve
 	out := resource.Export{Key: x.node.Key}
-	out.Fields.Add("name", pve.Name)
+	out.Fields.Add("name", pve.Name, false)
 	section := ""
 	if top, _ := intent.AsObject(inherited); top["node"] != nil {
 		section = "node." // It has the last word within a context.
@@ -78,10 +78,10 @@ func (x exporter) Export(inherited json.RawMessage) resource.Export {
 func exportInterface(out *resource.Export, iface proxmox.NodeInterface) intent.Object {
 	options, kind := iface.Options, exportedKinds[iface.Type]
 	var row resource.Values
-	row.Add("name", iface.Name)
-	row.Add("type", cmp.Or(portTypes[iface.Type], "other"))
+	row.Add("name", iface.Name, false)
+	row.Add("type", cmp.Or(portTypes[iface.Type], "other"), false)
 	for _, name := range []string{"mtu", "cidr", "cidr6"} {
-		row.Add(name, options[name])
+		row.Add(name, options[name], name == "mtu")
 	}
 	if members := strings.Fields(options["slaves"] + " " + options["bridge_ports"]); len(members) > 0 {
 		row = append(row, resource.Value{Name: "members", JSON: intent.JSON(members)})

@@ -47,28 +47,24 @@ var portTypes = map[string]string{
 
 // portFields is the table for a node's interfaces.
 var portFields = []resource.Field[*port]{
-	{
+	&resource.FieldOf[*port, string]{
 		Name: "type", Doc: "Bridge, LAG, Virtual, or Other for a NIC; a NIC's row keeps any physical type", Owner: model.OwnedByProxmox,
-		Proxmox: func(p *port) model.Value { return model.Text(cmp.Or(portTypes[p.pve.Type], "other")) },
-		NetBox:  func(p *port) model.Value { return model.Text(string(p.stored.Type)) },
+		Codec: resource.Text, Home: resource.Attribute("type", func(p *port) string { return string(p.stored.Type) }),
+		Proxmox: func(p *port) (string, bool) { return cmp.Or(portTypes[p.pve.Type], "other"), true },
 		// People know a physical port's type better, and a cabled row must stay physical.
 		Alike: func(p *port, proxmox, netbox string) bool {
 			return netbox != "" && (proxmox == "other" || !p.Next.Created && netbox != "other" && netbox != "virtual")
 		},
-		Mirror: func(p *port, value string) error { p.Set("type", netbox.Text(value)); return nil },
 	},
-	{
+	&resource.FieldOf[*port, int64]{
 		Name: "mtu", Doc: "`mtu`", Alias: "interfaces", Owner: model.OwnedByProxmox, Class: model.InPlace, Permit: model.PermitNodeNetwork, Traits: resource.Gentle,
-		Push:    (*port).pushMTU,
-		Proxmox: func(p *port) model.Value { return resource.Positive(p.pve.Options.Int("mtu")) },
-		NetBox:  func(p *port) model.Value { return resource.Positive(p.stored.MTU) },
-		Mirror:  func(p *port, value string) error { p.Set("mtu", netbox.Literal(value)); return nil },
+		Codec: resource.Positive, Home: resource.Attribute("mtu", func(p *port) int64 { return int64(p.stored.MTU) }),
+		Proxmox: func(p *port) (int64, bool) { return p.pve.Options.Int("mtu"), true }, Push: (*port).pushMTU,
 	},
-	{
+	&resource.FieldOf[*port, string]{
 		Name: "description", Doc: "`comments`", Owner: model.Shared,
-		Proxmox: func(p *port) model.Value { return model.Text(model.Line(p.pve.Options["comments"], 200)) },
-		NetBox:  func(p *port) model.Value { return model.Text(p.stored.Description) },
-		Mirror:  func(p *port, value string) error { p.Set("description", netbox.Text(value)); return nil },
+		Codec: resource.Text, Home: resource.Attribute("description", func(p *port) string { return p.stored.Description }),
+		Proxmox: func(p *port) (string, bool) { return model.Line(p.pve.Options["comments"], 200), true },
 	},
 	relation("parent", "The interface that a VLAN is on", func(p *netbox.Port) netbox.Link { return p.Parent }, (*port).parent),
 	addressField("cidr"), addressField("cidr6"),
@@ -91,10 +87,10 @@ var memberships = []membership{
 	}},
 }
 
-func (m membership) field() resource.Field[*port] {
+func (m membership) field() *resource.FieldOf[*port, *netbox.Ref] {
 	f := relation(m.name, m.doc, m.stored, m.master)
 	f.Alias, f.Class, f.Permit = "interfaces", model.InPlace, model.PermitNodeNetwork
-	f.Push = func(p *port, _ string) error { return p.move(m.master(p), m.stored(p.stored)) }
+	f.Push = func(p *port, _ *netbox.Ref) error { return p.move(m.master(p), m.stored(p.stored)) }
 	return f
 }
 
@@ -105,7 +101,7 @@ func (p *port) merge() {
 		if p.rebase(m.name, m.master(p), m.stored(p.stored)) {
 			f.Class = ""
 		}
-		resource.MergeField(p.Row, p, &f, f.Name)
+		resource.MergeField(p.Row, p, f, f.Name)
 	}
 	// Only what was a Linux bond or bridge under the tag is made again if it is deleted.
 	if delete(p.Next.Base, declared.Present); p.all.wiring != nil && entryKinds[p.pve.Type] != nil {
@@ -114,22 +110,15 @@ func (p *port) merge() {
 	p.Commit()
 }
 
-func relation(name, doc string, stored func(*netbox.Port) netbox.Link, target func(*port) *port) resource.Field[*port] {
-	return resource.Field[*port]{
+func relation(name, doc string, stored func(*netbox.Port) netbox.Link, target func(*port) *port) *resource.FieldOf[*port, *netbox.Ref] {
+	return &resource.FieldOf[*port, *netbox.Ref]{
 		Name: name, Doc: doc, Owner: model.OwnedByProxmox, Traits: resource.Gentle,
-		Proxmox: func(p *port) model.Value {
+		Codec: resource.Named, Home: resource.Relation(name, func(p *port) netbox.Link { return stored(p.stored) }),
+		Proxmox: func(p *port) (*netbox.Ref, bool) {
 			if other := target(p); other != nil {
-				return model.Text(other.Ref().Name)
+				return other.Ref(), true
 			}
-			return model.Text("")
-		},
-		NetBox: func(p *port) model.Value { return model.Text(stored(p.stored).Name) },
-		Mirror: func(p *port, _ string) error {
-			other := target(p)
-			if other == nil {
-				return p.Link(name, nil)
-			}
-			return p.Link(name, other.Ref())
+			return nil, true
 		},
 	}
 }

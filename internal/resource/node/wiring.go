@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
-	"strconv"
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -82,12 +81,11 @@ type absent struct {
 }
 
 // presentField makes a bond or bridge for a new row, and again after one is deleted in Proxmox.
-var presentField = resource.Field[*absent]{
+var presentField = resource.FieldOf[*absent, bool]{
 	Name: declared.Present, Alias: "interfaces", Owner: model.OwnedByProxmox, Class: model.InPlace, Permit: model.PermitNodeNetwork,
-	Proxmox: func(*absent) model.Value { return model.Text("") },
-	NetBox:  func(*absent) model.Value { return model.Text(declared.Present) },
-	Mirror:  func(a *absent, _ string) error { a.wiring.abandoned[a.row.ID] = true; return nil },
-	Push:    func(a *absent, _ string) error { return a.create() },
+	Codec: declared.Exists, Home: resource.Computed(func(*absent) bool { return true }, func(a *absent, _ bool) error { a.wiring.abandoned[a.row.ID] = true; return nil }),
+	Proxmox: func(*absent) (bool, bool) { return false, true },
+	Push:    func(a *absent, _ bool) error { return a.create() },
 }
 
 // planAbsent decides which of the rows without an interface ask for one.
@@ -128,12 +126,12 @@ func (n *Node) bridge(name string) resource.Thing {
 // create wants an interface with all that its row and its entry have.
 func (a *absent) create() error {
 	n, iface := a.wiring.node, model.Interface{"type": a.kind, "autostart": "1"}
-	if err := setMTU(iface, resource.Positive(a.row.MTU).Text); err != nil {
+	if err := setMTU(iface, int64(a.row.MTU)); err != nil {
 		return err
 	}
 	for _, key := range []string{"cidr", "cidr6"} {
 		// After a deletion in Proxmox, what pvebox had mirrored is wanted back too.
-		ifaces.Set(iface, key, n.assigned(a.row, key, "", true))
+		ifaces.Set(iface, key, resource.Address.Format(n.assigned(a.row, key, "", true)))
 	}
 	if e := n.entry(a.kind, a.name); e.Resource != nil {
 		for name, value := range e.Values {
@@ -214,48 +212,48 @@ func (p *port) rebase(field string, have *port, link netbox.Link) (mirrored bool
 	return false
 }
 
-func (p *port) pushMTU(value string) error {
+func (p *port) pushMTU(mtu int64) error {
 	iface := p.all.wiring.want[p.pve.Name]
 	if iface["type"] != ifaces.NIC && entryKinds[iface["type"]] == nil {
 		return errNotLinux
 	}
-	return setMTU(iface, value)
+	return setMTU(iface, mtu)
 }
 
-func setMTU(iface model.Interface, value string) error {
-	if n, _ := strconv.Atoi(value); value != "" && (n < 1280 || n > 65520) {
+func setMTU(iface model.Interface, mtu int64) error {
+	if mtu > 0 && (mtu < 1280 || mtu > 65520) {
 		return errors.New("the MTU that Proxmox takes is from 1280 to 65520; correct it on the interface's row")
 	}
-	ifaces.Set(iface, "mtu", value)
+	ifaces.Set(iface, "mtu", resource.Positive.Format(mtu))
 	return nil
 }
 
-// assigned is the address that people want as an interface's cidr or cidr6, or "".
-func (n *Node) assigned(row *netbox.Port, key, have string, mirroredToo bool) string {
+// assigned is the address that people want as an interface's cidr or cidr6, if any.
+func (n *Node) assigned(row *netbox.Port, key, have string, mirroredToo bool) netip.Prefix {
 	address := ipam.Assigned(n.placed.Host, row, key == "cidr6", have, func(*netbox.Address) bool { return mirroredToo })
 	if address != nil && !n.Pass.Settings.Skips("addresses") {
-		return address.Address.String()
+		return address.Address
 	}
-	return ""
+	return netip.Prefix{}
 }
 
 // addressField pushes an address that a person has assigned to a bond or bridge.
 // What Proxmox has is mirrored by package ipam, as rows.
 func addressField(key string) resource.Field[*port] {
-	want := func(p *port) string { return p.all.node.assigned(p.stored, key, p.pve.Options[key], false) }
-	return resource.Field[*port]{
+	want := func(p *port) netip.Prefix { return p.all.node.assigned(p.stored, key, p.pve.Options[key], false) }
+	return &resource.FieldOf[*port, netip.Prefix]{
 		Name: key, Doc: "An address that a person assigned to a bond or bridge, or edited, becomes its `" + key + "`",
 		Alias: "interfaces", Owner: model.OwnedByIntent, Class: model.InPlace, Permit: model.PermitNodeNetwork, Traits: resource.Refilled,
-		Proxmox: func(p *port) model.Value {
+		Codec: resource.Address, Home: resource.Intent(resource.Always(want)),
+		Proxmox: func(p *port) (netip.Prefix, bool) {
 			_, remembered := p.Next.Base[key]
-			value := model.Value{Known: entryKinds[p.pve.Type] != nil && (remembered || want(p) != "")}
-			if address, err := netip.ParsePrefix(p.pve.Options[key]); err == nil {
-				value.Text = address.String()
-			}
-			return value
+			address, _ := netip.ParsePrefix(p.pve.Options[key])
+			return address, entryKinds[p.pve.Type] != nil && (remembered || want(p).IsValid())
 		},
-		NetBox: func(p *port) model.Value { return model.Text(want(p)) },
-		Push:   func(p *port, value string) error { ifaces.Set(p.all.wiring.want[p.pve.Name], key, value); return nil },
+		Push: func(p *port, address netip.Prefix) error {
+			ifaces.Set(p.all.wiring.want[p.pve.Name], key, resource.Address.Format(address))
+			return nil
+		},
 	}
 }
 
