@@ -24,13 +24,13 @@ use_package() {
 		die "PVEBOX_LAB_NETBOX must be a release, such as $default_version, or the absolute path of an installation"
 	[[ ! $netbox =~ ^([0-3]|4\.[0-6])\. ]] || die "NetBox $netbox is not on PyPI, which has 4.7 and later. Install it" \
 		"as NetBox's manual describes, and set PVEBOX_LAB_NETBOX to its folder"
-	netbox_version=$netbox source_tree='' default_plugin=1
+	netbox_version=$netbox source_tree=''
 	venv=$cache/netbox-$netbox_version-proxbox-$plugin_version
 	manage=$venv/bin/netbox
 }
 
 use_installation() {
-	source_tree=$netbox/netbox venv=$netbox/venv default_plugin=0
+	source_tree=$netbox/netbox venv=$netbox/venv
 	manage=$source_tree/manage.py
 	local file
 	for file in "$manage" "$source_tree/release.yaml" "$venv/bin/python" "$venv/bin/gunicorn"; do

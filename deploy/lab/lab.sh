@@ -200,7 +200,9 @@ restart_web() {
 
 prepare() {
 	install_all
-	build_template "${PVEBOX_LAB_PLUGIN:-$default_plugin}"
+	local plugin=${PVEBOX_LAB_PLUGIN:-1}
+	[[ -z $source_tree ]] || plugin=0
+	build_template "$plugin"
 }
 
 check_variables() {
