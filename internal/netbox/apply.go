@@ -22,8 +22,16 @@ type Run struct {
 // Apply carries out ops and sets their results. A row that NetBox refuses spoils
 // only itself and what depends on it. An error means that the outcome of some
 // write is not known, so nothing more was sent.
-func (c *Client) Apply(ctx context.Context, run Run, ops []*Op) error {
+func (c *Client) Apply(ctx context.Context, run Run, ops []*Op) (err error) {
+	// Sites are restored last, as that makes the other writes to those rows stale.
+	var sites siteNotes
+	defer func() { err = cmp.Or(err, c.restoreSites(ctx, run.Version, sites)) }()
 	for _, phase := range phases(schedule(ops)) {
+		noted, err := c.noteSites(ctx, run.Version, phase)
+		if err != nil {
+			return err
+		}
+		sites = append(sites, noted...)
 		if err := c.drain(ctx, run, newQueue(phase)); err != nil {
 			return err
 		}

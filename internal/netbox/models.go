@@ -72,6 +72,9 @@ func (v Version) AtLeast(minor, patch int) bool {
 // HasPaused reports whether a VM can be paused.
 func (v Version) HasPaused() bool { return v.AtLeast(2, 4) }
 
+// ClusterWriteClearsSites reports whether saving a cluster that has no site clears those of its machines.
+func (v Version) ClusterWriteClearsSites() bool { return !v.AtLeast(2, 7) }
+
 // HasPopulatedRanges reports whether an IP range can be marked populated.
 func (v Version) HasPopulatedRanges() bool { return v.AtLeast(3, 0) }
 

@@ -288,6 +288,9 @@ func TestUninstallKeepsTheInventoryAndPeoplesContexts(t *testing.T) {
 	o := hosting(reporting(vm(101, "web", options{"tags": "prod"}), "192.0.2.11/24"), vm(102, "db"))
 	o.Config = "webhook_secret: long-and-random-enough"
 	s := scene.Start(t, o)
+	if !s.NetBox.AtLeast(4) {
+		t.Skip("context profiles exist from NetBox 4.4")
+	}
 	s.Manage("web")
 	const contexts, profiles = "extras/config-contexts", "extras/config-context-profiles"
 	s.NetBox.Named(scene.Tags, "pvebox-fans")

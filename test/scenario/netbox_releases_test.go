@@ -51,3 +51,18 @@ func TestAddressesAreReadBackOnEachRelease(t *testing.T) {
 		s.VM("web").Expect("memory", "2048", "primary_ip4.address", "192.0.2.7/24")
 	})
 }
+
+// Before 4.2.7, NetBox clears the sites of a cluster's machines whenever a cluster without one is saved.
+func TestAWriteToTheClusterCostsNoMachineItsSite(t *testing.T) {
+	scene.Core(t)
+	onEachRelease(t, hosting(vm(101, "web")), func(s *scene.Scene) {
+		c := curate(s, "lab", "Proxmox")
+		c.device("pve1", "ams1", `, "cluster": %s`, c.cluster)
+		c.vm("web", "")
+		planned := c.vm("planned", `, "status": "planned", "site": %s`, ensured(s, "dcim/sites", "fra1"))
+		s.Sync()
+		c.cluster.Again().Expect("pvebox_sync", "mirrored")
+		s.VM("web").Expect("site.name", "ams1")
+		planned.Again().Expect("site.name", "fra1")
+	})
+}

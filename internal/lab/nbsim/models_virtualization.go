@@ -56,9 +56,10 @@ func clusterModel() *model {
 			return nil
 		},
 		afterSave: func(c *call, d *draft) *failure {
-			if site := c.siteOf(d.row); site != nil {
+			// Before 4.2.7, a cluster without a site hands that on too.
+			if site := c.siteOf(d.row); site != nil || c.release < v42+7 {
 				for _, vm := range c.referrers(vmType, "cluster", d.row) {
-					c.recompute(vm, "site", num(site.id))
+					c.recompute(vm, "site", site.get("id"))
 				}
 			}
 			return nil
