@@ -2,135 +2,147 @@ package adopt
 
 import (
 	"cmp"
-	"encoding/json"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
+	"pvebox/internal/engine"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
 )
 
-// Outcome is where an object stands.
-type Outcome string
-
-// The outcomes.
-const (
-	// Due objects would be written, and Done ones were.
-	Due  Outcome = "due"
-	Done Outcome = "done"
-	// Unchanged objects already are as asked.
-	Unchanged Outcome = "unchanged"
-	Refused   Outcome = "refused"
-)
-
-// Item is one chosen object.
-type Item struct {
-	Subject
-	Outcome Outcome `json:"outcome"`
-	// Reason says why it is refused, or what else there is to know.
-	Reason string `json:"reason,omitempty"`
-	// Intent is what the row gets: under pvebox's key in its local context, or as pvebox_resources.
-	Intent json.RawMessage `json:"intent,omitempty"`
-	Gaps   []resource.Gap  `json:"gaps,omitempty"`
-	// Op is the write, if the object is due and has a row.
-	Op *netbox.Op `json:"-"`
+// Adopt gives the chosen objects their intent and the tag, or without write
+// shows that. It never writes to Proxmox, and refuses an object to which the
+// next pass would.
+func Adopt(ctx context.Context, e *engine.Engine, label string, choice Choice, write bool) *Result {
+	return collect(ctx, e, label, write, func(c engine.Cluster, r *Result) error {
+		plan, err := c.PlanForExport(ctx)
+		if err == nil && write {
+			plan, err = mirrorUnmanaged(ctx, c, plan, choice)
+		}
+		if err != nil {
+			return err
+		}
+		r.Unread = plan.Unread
+		objects, key := choice.among(plan), c.Settings().ContextKey
+		contexts, err := readContexts(ctx, e.NetBox(), key, objects)
+		if err != nil {
+			return err
+		}
+		r.Items = planAdoption(plan, objects, key, contexts, write)
+		if err := checkNextPass(ctx, c, r.Items); err != nil || !write {
+			return err
+		}
+		return r.write(ctx, c)
+	})
 }
 
-// Refuse keeps the object as it is.
-func (i *Item) Refuse(reason string) { i.Outcome, i.Reason, i.Op = Refused, reason, nil }
-
-// Conclude records what became of the write.
-func (i *Item) Conclude() {
-	switch {
-	case i.Op == nil:
-	case i.Op.Result == netbox.Done:
-		i.Outcome = Done
-	case i.Op.Result == netbox.Refused:
-		i.Refuse("NetBox refused the write: " + i.Op.Reason)
-	case i.Op.Result == netbox.Stale:
-		i.Refuse("its row was edited meanwhile; run the command again")
-	default:
-		i.Refuse("the write was not confirmed; run the command again")
-	}
-}
-
-// Result is all that a command does in one cluster.
-type Result struct {
-	Cluster string         `json:"cluster"`
-	Items   []*Item        `json:"objects"`
-	Unread  []model.Unread `json:"unread,omitempty"`
-	Error   string         `json:"error,omitempty"`
-}
-
-// Keys lists the objects with an outcome.
-func (r *Result) Keys(outcome Outcome) []model.Key {
+// mirrorUnmanaged gives each chosen object that is not managed yet a row and a baseline of this moment.
+func mirrorUnmanaged(ctx context.Context, c engine.Cluster, plan *resource.Pass, choice Choice) (*resource.Pass, error) {
 	var keys []model.Key
-	for _, item := range r.Items {
-		if item.Outcome == outcome {
-			keys = append(keys, item.Key)
+	for _, o := range choice.among(plan) {
+		if !o.Managed {
+			keys = append(keys, o.Key)
 		}
 	}
-	return keys
+	if len(keys) == 0 {
+		return plan, nil
+	}
+	return c.Mirror(ctx, keys)
 }
 
-// Ops lists the writes.
-func (r *Result) Ops() []*netbox.Op {
-	var ops []*netbox.Op
-	for _, item := range r.Items {
-		if item.Op != nil {
-			ops = append(ops, item.Op)
+func planAdoption(plan *resource.Pass, objects []*resource.Object, key string, contexts map[*netbox.Row]rowContexts, mirrored bool) []*Item {
+	rows := map[*netbox.Row]Row{}
+	for _, row := range Rows(plan.Cluster, plan.Inventory) {
+		rows[row.Row] = row
+	}
+	items := []*Item{}
+	for _, o := range objects {
+		item := &Item{Subject: subjectOf(o), Outcome: Due}
+		items = append(items, item)
+		var row Row
+		if o.Row != nil && o.Row.Old != nil {
+			row = rows[o.Row.Stored]
+		}
+		switch {
+		case row.Row != nil && row.Tags.Has(model.TagManaged):
+			item.Outcome = Unchanged
+		case row.Row != nil && !resource.IsTooNew(row.Row):
+			item.take(row, o.Exporter, plan.OwnTag(model.TagManaged), key, contexts[row.Row])
+		case mirrored || !o.Status().Healthy():
+			item.Refuse("it has no row that pvebox can write; " + cmp.Or(o.Message(), "run pvebox plan to see why"))
+		default:
+			export := o.Exporter.Export(nil)
+			item.Intent, item.Gaps, item.Reason = intent.Overlay(export.Context, export.Resources), export.Gaps, "it is mirrored first"
 		}
 	}
-	return ops
+	return items
 }
 
-// Row is the row of a virtual machine, a device or a cluster.
-type Row struct {
-	Model *netbox.Model
-	*netbox.Row
-	Tags *netbox.TagList
-	// Host is nil for a cluster.
-	Host *netbox.Host
+// checkNextPass plans on the rows as adoption has changed them in memory. All is
+// allowed in that plan, as a push that is blocked today is sent some day.
+func checkNextPass(ctx context.Context, c engine.Cluster, items []*Item) error {
+	next, err := c.PlanAllowingAll(ctx)
+	if err != nil {
+		return err
+	}
+	byKey := map[model.Key]*Item{}
+	for _, item := range items {
+		byKey[item.Key] = item
+	}
+	for _, o := range next.Objects {
+		if item := byKey[o.Key]; item != nil && item.Op != nil {
+			item.refuseIfPushed(o)
+		}
+	}
+	return nil
 }
 
-// Rows lists all rows of a cluster that can be managed.
-func Rows(cluster *netbox.Cluster, inventory *netbox.Inventory) []Row {
-	if cluster == nil {
-		return nil
+// rowContexts are those of one row, as they would be with the tag.
+type rowContexts struct{ Rendered, Local netbox.Context }
+
+// readContexts reads the contexts of the objects' rows. Those that are assigned
+// to the tag are put below, whatever else limits them: NetBox does not render them yet.
+func readContexts(ctx context.Context, client *netbox.Client, key string, objects []*resource.Object) (map[*netbox.Row]rowContexts, error) {
+	all, err := client.ReadConfigContexts(ctx)
+	if err != nil {
+		return nil, err
 	}
-	rows := []Row{{netbox.Clusters, &cluster.Row, &cluster.Tags, nil}}
-	for _, d := range inventory.Devices {
-		rows = append(rows, Row{netbox.Devices, &d.Row, &d.Tags, &d.Host})
+	tagged := netbox.Context{}
+	for _, c := range all {
+		if c.Active && slices.Contains(c.Tags, model.TagManaged) {
+			tagged[key] = intent.Overlay(tagged[key], c.Data[key])
+		}
 	}
-	for _, vm := range inventory.VMs {
-		rows = append(rows, Row{netbox.VMs, &vm.Row, &vm.Tags, &vm.Host})
+	found := map[*netbox.Row]rowContexts{}
+	for _, m := range []*netbox.Model{netbox.VMs, netbox.Devices} {
+		var ids []int
+		byID := map[int]*netbox.Row{}
+		for _, o := range objects {
+			if r := o.Row; r != nil && !r.IsNew() && r.Op.Model == m && !o.Managed {
+				ids, byID[r.Stored.ID] = append(ids, r.Stored.ID), r.Stored
+			}
+		}
+		rows, err := netbox.ListBy[netbox.HostContexts](ctx, client, m, nil, "id", netbox.IDs(ids...))
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			rendered := netbox.Context{key: intent.Overlay(tagged[key], row.Rendered[key])}
+			found[byID[row.ID]] = rowContexts{Rendered: rendered, Local: row.Local}
+		}
 	}
-	return rows
+	return found, nil
 }
 
-// retag starts the write that gives a row some tags.
-func (r Row) retag(tags netbox.TagList) *netbox.Op {
-	refs := make([]*netbox.Ref, len(tags))
-	for i := range tags {
-		refs[i] = &tags[i].Ref
-	}
-	op := &netbox.Op{Stage: netbox.StageRows, Verb: netbox.Patch, Model: r.Model, Row: &r.Ref}
-	op.Body.Set("tags", netbox.ToAll(refs))
-	return op
-}
-
-// Contexts are those of one row, as they would be with the tag.
-type Contexts struct{ Rendered, Local netbox.Context }
-
-// Take plans the write of an object's intent and tag. It also changes the row in
+// take plans the write of an object's intent and tag. It also changes the row in
 // memory, so that a plan made next shows what the write would lead to. What
 // people have already entered stays as it is.
-func (i *Item) Take(row Row, x resource.Exporter, tag *netbox.Ref, key string, have Contexts) {
+func (i *Item) take(row Row, x resource.Exporter, tag *netbox.Ref, key string, have rowContexts) {
 	*row.Tags = append(slices.Clip(*row.Tags), netbox.Named{Ref: *tag, Slug: model.TagManaged})
 	i.Op = row.retag(*row.Tags)
 	export := x.Export(have.Rendered[key])
@@ -165,8 +177,8 @@ func with[M ~map[string]V, V any](m M, key string, value V) M {
 	return copied
 }
 
-// Judge refuses an object that the next pass would change in Proxmox.
-func (i *Item) Judge(next *resource.Object) {
+// refuseIfPushed refuses an object that the next pass would change in Proxmox.
+func (i *Item) refuseIfPushed(next *resource.Object) {
 	var changes []string
 	for _, w := range next.Wishes {
 		changes = append(changes, fmt.Sprintf("%s from %q to %q", w.Name, model.Line(w.Old, 60), model.Line(w.New, 60)))
@@ -180,51 +192,4 @@ func (i *Item) Judge(next *resource.Object) {
 	} else if !next.Status().Healthy() {
 		i.Reason = "it will be " + string(next.Status()) + ": " + next.Message()
 	}
-}
-
-// Release plans that the chosen rows lose the tag. It needs nothing of Proxmox,
-// so that it works when that is down, and for a row without a guest.
-func Release(cluster *netbox.Cluster, inventory *netbox.Inventory, choice Choice) []*Item {
-	vms := map[*netbox.Row]*netbox.VM{}
-	for _, vm := range inventory.VMs {
-		vms[&vm.Row] = vm
-	}
-	var items []*Item
-	for _, row := range Rows(cluster, inventory) {
-		item := &Item{Subject: subjectOf(row, vms[row.Row], inventory.Devices), Outcome: Unchanged}
-		if !choice.Picks(item.Subject) {
-			continue
-		}
-		if items = append(items, item); row.Tags.Has(model.TagManaged) {
-			kept := slices.DeleteFunc(slices.Clone(*row.Tags), func(tag netbox.Named) bool { return tag.Slug == model.TagManaged })
-			item.Outcome, item.Op = Due, row.retag(kept)
-		}
-	}
-	return items
-}
-
-// subjectOf describes an object by its row alone.
-func subjectOf(row Row, vm *netbox.VM, devices []*netbox.Device) Subject {
-	s, state := Subject{Object: model.Object{Name: row.Name}, Traits: model.Traits{Name: row.Name}}, row.State.Clone()
-	switch row.Model {
-	case netbox.Clusters:
-		s.Key = model.NewKey(model.KindCluster, cmp.Or(state.Cluster, row.Name))
-		return s
-	case netbox.Devices:
-		s.Key = model.NewKey(model.KindNode, cmp.Or(state.Key, row.Name))
-		s.Traits.Name = s.Key.ID()
-		return s
-	}
-	s.Key = cmp.Or(model.Key(state.Key), model.GuestKey(model.KindRow, row.ID))
-	s.Traits.VMID, _ = strconv.Atoi(row.Custom[netbox.FieldVMID])
-	s.Traits.Pool, s.Traits.Node = row.Custom[netbox.FieldPool], vm.Device.Name
-	for _, d := range devices {
-		if d.ID == vm.Device.ID {
-			s.Traits.Node = cmp.Or(d.State.Clone().Key, d.Name)
-		}
-	}
-	for _, tag := range vm.Tags {
-		s.Traits.Tags = append(s.Traits.Tags, resource.ProxmoxTag(tag))
-	}
-	return s
 }

@@ -1,7 +1,5 @@
-// Package adopt decides what it takes to put running objects under management,
-// or to take them out of it.
-//
-// It does no I/O: package engine reads the rows, and writes the ops made here.
+// Package adopt is behind the commands export, adopt and release: it describes running
+// objects as intent, puts them under management, and takes them out of it.
 package adopt
 
 import (
@@ -10,6 +8,7 @@ import (
 	"strings"
 
 	"pvebox/internal/model"
+	"pvebox/internal/resource"
 )
 
 // Choice picks objects. Each list that is not empty must have a match; the zero
@@ -27,6 +26,10 @@ type Choice struct {
 type Subject struct {
 	model.Object
 	Traits model.Traits `json:"-"`
+}
+
+func subjectOf(o *resource.Object) Subject {
+	return Subject{Object: o.Object, Traits: o.Exporter.Traits()}
 }
 
 func (s Subject) isGuest() bool {
@@ -55,6 +58,13 @@ func (c Choice) Picks(s Subject) bool {
 		return false
 	}
 	return (len(c.Names) == 0 || slices.ContainsFunc(c.Names, s.Is)) && (len(c.Keys) == 0 || slices.Contains(c.Keys, s.Key))
+}
+
+// among lists the chosen objects of a plan.
+func (c Choice) among(plan *resource.Pass) []*resource.Object {
+	return slices.DeleteFunc(slices.Clone(plan.Objects), func(o *resource.Object) bool {
+		return o.Exporter == nil || o.Ignored || !c.Picks(subjectOf(o))
+	})
 }
 
 // Unmet lists the names that stand for none of the objects that were picked.

@@ -87,7 +87,7 @@ func (a *app) export(ctx context.Context, f *choiceFlags, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	all := byCluster[*engine.Exported]{eachCluster(clusters, func(label string) *engine.Exported { return eng.Export(ctx, label, f.Choice) })}
+	all := byCluster[*adopt.Exported]{eachCluster(clusters, func(label string) *adopt.Exported { return adopt.Export(ctx, eng, label, f.Choice) })}
 	a.stderr.clear()
 	var picked []adopt.Subject
 	for _, c := range all.Clusters {
@@ -114,18 +114,18 @@ type tagging struct {
 	outputFlags
 	verb             string
 	all, yes, dryRun bool
-	run              func(e *engine.Engine, ctx context.Context, label string, choice adopt.Choice, write bool) *adopt.Result
+	run              func(ctx context.Context, e *engine.Engine, label string, choice adopt.Choice, write bool) *adopt.Result
 }
 
 func (a *app) adoptCommand() *cobra.Command {
-	return a.taggingCommand(&tagging{verb: "adopt", run: (*engine.Engine).Adopt}, "Put running objects under management, as they are",
+	return a.taggingCommand(&tagging{verb: "adopt", run: adopt.Adopt}, "Put running objects under management, as they are",
 		`Write each object's present state to NetBox as its intent, and tag it
 pvebox-managed. Nothing is written to Proxmox, and an object that the next pass
 would change there is refused.`)
 }
 
 func (a *app) releaseCommand() *cobra.Command {
-	return a.taggingCommand(&tagging{verb: "release", run: (*engine.Engine).Release}, "Stop managing objects; they are still mirrored",
+	return a.taggingCommand(&tagging{verb: "release", run: adopt.Release}, "Stop managing objects; they are still mirrored",
 		"Remove the tag pvebox-managed. The objects and their config contexts stay as\nthey are, and the rows follow Proxmox again.")
 }
 
@@ -154,7 +154,7 @@ func (a *app) retag(ctx context.Context, t *tagging) error {
 	if err != nil {
 		return err
 	}
-	shown := eachCluster(clusters, func(label string) *adopt.Result { return t.run(eng, ctx, label, t.Choice, false) })
+	shown := eachCluster(clusters, func(label string) *adopt.Result { return t.run(ctx, eng, label, t.Choice, false) })
 	var picked []adopt.Subject
 	due := 0
 	for _, r := range shown {
@@ -193,7 +193,7 @@ func (t *tagging) carryOut(ctx context.Context, eng *engine.Engine, r *adopt.Res
 	if choice.IsAll() {
 		return
 	}
-	done := t.run(eng, ctx, r.Cluster, choice, true)
+	done := t.run(ctx, eng, r.Cluster, choice, true)
 	byKey := map[model.Key]*adopt.Item{}
 	for _, item := range done.Items {
 		byKey[item.Key] = item

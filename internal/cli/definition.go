@@ -14,10 +14,13 @@ import (
 	"pvebox/internal/cli/render"
 	"pvebox/internal/daemon"
 	"pvebox/internal/definition"
+	"pvebox/internal/definition/store"
 	"pvebox/internal/engine"
 )
 
-func (r resident) Definitions() daemon.Definitions { return r.Engine.Definitions() }
+func definitionStore(e *engine.Engine) store.Store {
+	return store.Store{NetBox: e.NetBox(), Now: time.Now}
+}
 
 func (a *app) definitionCommand() *cobra.Command {
 	var format string
@@ -77,7 +80,7 @@ func (a *app) definitions() (daemon.Definitions, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.engine(cfg, engine.Options{}).Definitions(), nil
+	return definitionStore(a.engine(cfg, engine.Options{})), nil
 }
 
 func (a *app) validateDefinition(cmd *cobra.Command, args []string, asJSON bool) error {
@@ -97,11 +100,11 @@ func (a *app) addDefinition(cmd *cobra.Command, args []string, asJSON bool) erro
 	if err != nil {
 		return err
 	}
-	store, err := a.definitions()
+	saved, err := a.definitions()
 	if err != nil {
 		return err
 	}
-	record, err := store.Add(cmd.Context(), d)
+	record, err := saved.Add(cmd.Context(), d)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w", d.Name, err)
@@ -114,11 +117,11 @@ func (a *app) addDefinition(cmd *cobra.Command, args []string, asJSON bool) erro
 }
 
 func (a *app) listDefinitions(cmd *cobra.Command, _ []string, asJSON bool) error {
-	store, err := a.definitions()
+	saved, err := a.definitions()
 	if err != nil {
 		return err
 	}
-	records, err := store.List(cmd.Context())
+	records, err := saved.List(cmd.Context())
 	switch {
 	case err != nil:
 		return err
@@ -141,11 +144,11 @@ func (a *app) listDefinitions(cmd *cobra.Command, _ []string, asJSON bool) error
 }
 
 func (a *app) showDefinition(cmd *cobra.Command, args []string, asJSON bool) error {
-	store, err := a.definitions()
+	saved, err := a.definitions()
 	if err != nil {
 		return err
 	}
-	record, err := store.Get(cmd.Context(), strings.ToLower(args[0]))
+	record, err := saved.Get(cmd.Context(), strings.ToLower(args[0]))
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s: %w", args[0], err)

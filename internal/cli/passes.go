@@ -54,10 +54,7 @@ func settle(ctx context.Context, timeout time.Duration, pass func() *model.Repor
 		next := *pass()
 		next.Changes = append(slices.Clone(total.Changes), next.Changes...)
 		next.Started, next.Seconds = total.Started, next.Started.Sub(total.Started).Seconds()+next.Seconds
-		next.Adoption.Rows += total.Adoption.Rows
-		next.Adoption.Names += total.Adoption.Names
-		next.Adoption.Statuses += total.Adoption.Statuses
-		next.Adoption.PrimaryIPs += total.Adoption.PrimaryIPs
+		next.Adoption.Add(total.Adoption)
 		total = &next
 	}
 	return total

@@ -62,3 +62,5 @@ type resident struct {
 func (r resident) Pass(ctx context.Context, cluster string, req daemon.Request) *model.Report {
 	return r.Engine.Pass(ctx, cluster, engine.Request{DryRun: req.DryRun, Accept: req.Accept, Woken: req.Woken, Stop: req.Stop, Only: r.only})
 }
+
+func (r resident) Definitions() daemon.Definitions { return definitionStore(r.Engine) }

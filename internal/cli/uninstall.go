@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"pvebox/internal/cli/render"
-	"pvebox/internal/netbox"
+	"pvebox/internal/engine"
 	"pvebox/internal/uninstall"
 )
 
@@ -39,8 +39,7 @@ func (a *app) uninstall(ctx context.Context, output outputFlags, yes bool) error
 	if err != nil {
 		return err
 	}
-	nb := cfg.NetBox
-	client := netbox.New(netbox.Options{URL: nb.URL, Token: nb.Token, RootCAs: nb.RootCAs, Insecure: nb.Insecure, Timeout: nb.Timeout})
+	client := a.engine(cfg, engine.Options{}).NetBox()
 	items, err := uninstall.Survey(ctx, client)
 	if err != nil {
 		return err
@@ -52,7 +51,7 @@ func (a *app) uninstall(ctx context.Context, output outputFlags, yes bool) error
 		return cmp.Or(render.JSON(a.stdout, items), err)
 	}
 
-	count := a.listOwn(nb.URL, items)
+	count := a.listOwn(client.URL(), items)
 	switch {
 	case count == 0:
 		fmt.Fprintln(a.stdout, "Nothing to remove.")

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"pvebox/internal/cli/render"
-	"pvebox/internal/config"
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
 	"pvebox/internal/schemas"
@@ -78,7 +77,7 @@ func (a *app) validate(ctx context.Context, offline, asJSON bool) error {
 		Unchecked []string `json:"unchecked,omitempty"`
 	}{Faults: []validate.Fault{}}
 	if !offline {
-		faults, unchecked := a.findFaults(ctx, cfg)
+		faults, unchecked := validate.All(ctx, a.engine(cfg, engine.Options{}), cfg.Clusters)
 		result.Faults, result.Unchecked = append(result.Faults, faults...), unchecked
 	}
 	a.stderr.clear()
@@ -99,19 +98,4 @@ func (a *app) validate(ctx context.Context, offline, asJSON bool) error {
 		return exitFailed
 	}
 	return err
-}
-
-func (a *app) findFaults(ctx context.Context, cfg *config.Config) (faults []validate.Fault, unchecked []string) {
-	eng := a.engine(cfg, engine.Options{})
-	stored, err := eng.ValidateStored(ctx)
-	if faults = stored; err != nil {
-		return faults, []string{"the intent in NetBox: " + err.Error()}
-	}
-	for _, c := range cfg.Clusters {
-		planned, err := eng.ValidatePlanned(ctx, c.Label, stored)
-		if faults = append(faults, planned...); err != nil {
-			unchecked = append(unchecked, "the managed rows of "+c.Label+": "+err.Error())
-		}
-	}
-	return faults, unchecked
 }

@@ -15,6 +15,7 @@ import (
 	"pvebox/internal/lab/scene"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/validate"
 )
 
 // startClusters has the clusters c0, c1 and so on, on one engine that remembers.
@@ -90,7 +91,7 @@ func TestFirstPassesSideBySideWriteEachSharedRowOnce(t *testing.T) {
 func TestPassesAndCommandsBesideEachOtherPushAnEditOnce(t *testing.T) {
 	s := startClusters(t, 2)
 	s.Manage("vm0", "vm1")
-	e := s.Engine()
+	e := s.Engine().Engine
 	for _, memory := range []string{"3072", "4096"} {
 		s.NetBox.Patch(s.VM("vm0"), `{"memory": %s}`, memory)
 		s.NetBox.Patch(s.VM("vm1"), `{"memory": %s}`, memory)
@@ -101,12 +102,12 @@ func TestPassesAndCommandsBesideEachOtherPushAnEditOnce(t *testing.T) {
 				all.Go(func() { expectError(t, e.Pass(t.Context(), label, req), "") })
 			}
 			all.Go(func() {
-				if exported := e.Export(t.Context(), label, adopt.Choice{}); exported.Error != "" {
+				if exported := adopt.Export(t.Context(), e, label, adopt.Choice{}); exported.Error != "" {
 					t.Error(exported.Error)
 				}
 			})
 			all.Go(func() {
-				if faults, err := e.ValidatePlanned(t.Context(), label, nil); err != nil || len(faults) > 0 {
+				if faults, err := validate.Planned(t.Context(), e, label, nil); err != nil || len(faults) > 0 {
 					t.Error(faults, err)
 				}
 			})

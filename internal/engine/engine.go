@@ -3,11 +3,11 @@
 //
 // It orders the steps and does their I/O, and knows no field: what to write
 // comes from the handlers under package resource. Start at [Engine.Pass].
+// Commands that need only some of the steps use [Engine.WithCluster].
 package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -69,9 +69,6 @@ func (r Request) takesProxmoxsSide() bool {
 
 // Resolve ends an object's conflicts in favour of one side.
 type Resolve = resource.Resolve
-
-// ErrNoObject means that a cluster has nothing by a name.
-var ErrNoObject = errors.New("no such object")
 
 // Engine runs passes over the configured clusters. It is safe for concurrent use.
 type Engine struct {
@@ -152,8 +149,8 @@ func (e *Engine) Pass(ctx context.Context, label string, req Request) *model.Rep
 	err := e.with(ctx, label, req, func(p *pass) error {
 		p.report = report
 		report.DryRun = p.DryRun
-		defer p.conclude()
-		return p.remembering(ctx)
+		defer p.finishReport()
+		return p.runWithMemory(ctx)
 	})
 	if err != nil {
 		report.Error, report.Unsettled = model.Line(err.Error(), 1000), false
@@ -179,10 +176,8 @@ func (e *Engine) with(ctx context.Context, label string, req Request, run func(*
 	return fmt.Errorf("no cluster is configured as %q", label)
 }
 
+// NetBox is the client that belongs to no cluster.
+func (e *Engine) NetBox() *netbox.Client { return e.netbox }
+
 // OwnRequest reports whether a NetBox request id belongs to a recent write of this engine.
 func (e *Engine) OwnRequest(requestID string) bool { return e.netbox.OwnRequest(requestID) }
-
-// InstallWebhook makes NetBox call a URL after each edit, and says what it did.
-func (e *Engine) InstallWebhook(ctx context.Context, hook netbox.Hook) ([]string, error) {
-	return e.netbox.InstallWebhook(ctx, hook)
-}

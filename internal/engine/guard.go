@@ -1,11 +1,11 @@
 package engine
 
 import (
-	"maps"
 	"slices"
 	"time"
 
 	"pvebox/internal/model"
+	"pvebox/internal/observe"
 	"pvebox/internal/plan"
 	"pvebox/internal/resource"
 )
@@ -20,8 +20,14 @@ type acceptance struct {
 	ends  time.Time
 }
 
-// verdicts is what the guards have decided in one pass.
-type verdicts struct {
+// guard is what the guards have decided in one pass.
+type guard struct {
+	estate *observe.Estate
+	// consents are the site's, and outlast the pass.
+	consents map[model.Key]acceptance
+	hashes   []string
+	dryRun   bool
+
 	// passed changes were within the limits, and count against those of later rounds.
 	passed, held []plan.RiskyChange
 	reasons      []string
@@ -30,131 +36,128 @@ type verdicts struct {
 	accepted map[model.Key]bool
 }
 
+func newGuard(estate *observe.Estate, consents map[model.Key]acceptance, req Request) *guard {
+	return &guard{
+		estate: estate, consents: consents, hashes: req.Accept, dryRun: req.DryRun,
+		admitted: map[riskUnit]plan.Risk{}, accepted: map[model.Key]bool{},
+	}
+}
+
 type riskUnit struct {
 	subject  model.Key
 	resource string
 }
 
-func (v *verdicts) pass(changes []plan.RiskyChange) {
-	v.passed = append(v.passed, changes...)
-	v.admit(changes)
+func (g *guard) pass(changes []plan.RiskyChange) {
+	g.passed = append(g.passed, changes...)
+	g.admit(changes)
 }
 
-func (v *verdicts) admit(changes []plan.RiskyChange) {
+func (g *guard) admit(changes []plan.RiskyChange) {
 	for _, c := range changes {
-		v.admitted[riskUnit{c.Subject, c.Resource}] |= c.Risk
+		g.admitted[riskUnit{c.Subject, c.Resource}] |= c.Risk
 	}
 }
 
-// guard decides the latest plan's risky changes. It reports whether planning must
-// run again: to leave out what is held, or to put that on the cluster's row.
-func (p *pass) guard() (again bool) {
-	v, stored := &p.verdicts, p.plan.StoredGuardMemory()
-	undecided := p.undecided()
+// review decides a plan's risky changes, and returns those that it newly holds.
+func (g *guard) review(latest *resource.Pass, selected func(*resource.Object) bool) []plan.RiskyChange {
+	undecided := g.undecided(latest)
 	held, reasons := plan.Guard(plan.Review{
-		New: undecided, Earlier: slices.Concat(v.passed, v.held), Held: stored.Held, Destroyed: p.plan.RecentDestroys(),
-		Scope: p.plan.Scope, Limits: p.site.Settings.Guards,
+		New: undecided, Earlier: slices.Concat(g.passed, g.held), Held: latest.StoredGuardMemory().Held, Destroyed: latest.RecentDestroys(),
+		Scope: latest.Scope, Limits: g.estate.Settings.Guards,
 	})
 	subjects := map[model.Key]bool{}
 	for _, c := range held {
 		subjects[c.Subject] = true
 	}
-	v.pass(slices.DeleteFunc(undecided, func(c plan.RiskyChange) bool { return subjects[c.Subject] }))
-	if len(held) > 0 && slices.Contains(p.Accept, plan.HashChanges(held)) {
-		held = p.accept(held)
+	g.pass(slices.DeleteFunc(undecided, func(c plan.RiskyChange) bool { return subjects[c.Subject] }))
+	if len(held) > 0 && slices.Contains(g.hashes, plan.HashChanges(held)) {
+		held = g.accept(latest, selected, held)
 	}
 	if len(held) > 0 {
-		p.hold(held, reasons)
+		g.held, g.reasons = append(g.held, held...), append(g.reasons, reasons...)
+		slices.SortStableFunc(g.held, func(a, b plan.RiskyChange) int { return a.Key.Compare(b.Key) })
 	}
-	remembered := p.remembered(stored.Held)
-	again = len(held) > 0 || !maps.EqualFunc(remembered, p.plan.HeldChanges(), slices.Equal)
-	p.orders.Held = remembered
-	return again
+	return held
 }
 
 // undecided lists the changes that are neither admitted, accepted nor held. An
 // acceptance is spent once its object has no such change left.
-func (p *pass) undecided() []plan.RiskyChange {
+func (g *guard) undecided(latest *resource.Pass) []plan.RiskyChange {
 	var changes []plan.RiskyChange
-	for _, o := range p.plan.Objects {
-		if len(o.Risky) == 0 && len(p.site.accepted) == 0 || o.Guarded() {
+	for _, o := range latest.Objects {
+		if len(o.Risky) == 0 && len(g.consents) == 0 || o.Guarded() {
 			continue
 		}
 		subject := o.Subject()
-		consent, left := p.site.accepted[subject], []string(nil)
+		consent, left := g.consents[subject], []string(nil)
 		for _, c := range o.Risky {
 			terms := c.Terms()
 			switch {
-			case p.estate.Now.Before(consent.ends) && !slices.ContainsFunc(terms, func(t string) bool { return !slices.Contains(consent.terms, t) }):
-				left, p.verdicts.accepted[subject] = append(left, terms...), true
-			case c.Risk&^p.verdicts.admitted[riskUnit{c.Subject, c.Resource}] != 0:
+			case g.estate.Now.Before(consent.ends) && !slices.ContainsFunc(terms, func(t string) bool { return !slices.Contains(consent.terms, t) }):
+				left, g.accepted[subject] = append(left, terms...), true
+			case c.Risk&^g.admitted[riskUnit{c.Subject, c.Resource}] != 0:
 				changes = append(changes, c)
 			}
 		}
 		if o.Assessed() && left == nil {
-			delete(p.site.accepted, subject)
+			delete(g.consents, subject)
 		} else if o.Assessed() {
-			p.site.accepted[subject] = acceptance{left, consent.ends}
+			g.consents[subject] = acceptance{left, consent.ends}
 		}
 	}
 	return changes
 }
 
 // accept lets held changes through, and returns those that this pass does not apply: they stay held.
-func (p *pass) accept(held []plan.RiskyChange) []plan.RiskyChange {
-	for _, o := range p.plan.Objects {
-		if len(o.Risky) == 0 || !p.selected(o) {
+func (g *guard) accept(latest *resource.Pass, selected func(*resource.Object) bool, held []plan.RiskyChange) []plan.RiskyChange {
+	for _, o := range latest.Objects {
+		if len(o.Risky) == 0 || !selected(o) {
 			continue
 		}
-		subject, consent := o.Subject(), acceptance{ends: p.estate.Now.Add(acceptanceLife)}
+		subject, consent := o.Subject(), acceptance{ends: g.estate.Now.Add(acceptanceLife)}
 		if !slices.ContainsFunc(held, func(c plan.RiskyChange) bool { return c.Subject == subject }) {
 			continue
 		}
 		for _, c := range o.Risky {
 			consent.terms = append(consent.terms, c.Terms()...)
 		}
-		p.verdicts.admit(o.Risky)
-		if p.verdicts.accepted[subject] = true; !p.DryRun {
-			p.site.accepted[subject] = consent
+		g.admit(o.Risky)
+		if g.accepted[subject] = true; !g.dryRun {
+			g.consents[subject] = consent
 		}
 	}
-	return slices.DeleteFunc(held, func(c plan.RiskyChange) bool { return p.verdicts.accepted[c.Subject] })
+	return slices.DeleteFunc(held, func(c plan.RiskyChange) bool { return g.accepted[c.Subject] })
 }
 
-// hold keeps changes out of the next plans, and tells of all that the pass holds.
-func (p *pass) hold(changes []plan.RiskyChange, reasons []string) {
-	v := &p.verdicts
-	for _, c := range changes {
-		p.orders.Guarded[c.Key] = true
+// report tells of all that the pass holds.
+func (g *guard) report() *model.GuardHold {
+	var changes []model.Change
+	for _, c := range g.held {
+		changes = append(changes, c.Change)
 	}
-	v.held, v.reasons = append(v.held, changes...), append(v.reasons, reasons...)
-	slices.SortStableFunc(v.held, func(a, b plan.RiskyChange) int { return a.Key.Compare(b.Key) })
-	p.report.Guard = &model.GuardHold{Hash: plan.HashChanges(v.held), Reasons: v.reasons}
-	for _, c := range v.held {
-		p.report.Guard.Changes = append(p.report.Guard.Changes, c.Change)
-	}
-	p.report.Guard.Changes = model.Shortened(p.report.Guard.Changes)
+	return &model.GuardHold{Hash: plan.HashChanges(g.held), Reasons: g.reasons, Changes: model.Shortened(changes)}
 }
 
-// remembered is what is held once this pass is over. An earlier hold ends when it is
+// stillHeld is what is held once this pass is over. An earlier hold ends when it is
 // accepted, or its object is seen to need the change no more; never for want of a look.
-func (p *pass) remembered(earlier model.HeldChanges) model.HeldChanges {
-	held := model.HeldChanges{}
+func (g *guard) stillHeld(latest *resource.Pass) model.HeldChanges {
+	held, earlier := model.HeldChanges{}, latest.StoredGuardMemory().Held
 	if len(earlier) > 0 {
-		for _, vm := range p.estate.Inventory.VMs {
+		for _, vm := range g.estate.Inventory.VMs {
 			if subject := resource.RowKey(vm.ID); earlier[subject] != nil {
 				held[subject] = earlier[subject]
 			}
 		}
-		for _, o := range p.plan.Objects {
-			if subject := o.Subject(); o.Assessed() || p.verdicts.accepted[subject] {
+		for _, o := range latest.Objects {
+			if subject := o.Subject(); o.Assessed() || g.accepted[subject] {
 				delete(held, subject)
 			} else if earlier[subject] != nil {
 				held[subject] = earlier[subject]
 			}
 		}
 	}
-	for _, c := range p.verdicts.held {
+	for _, c := range g.held {
 		held[c.Subject] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(held[c.Subject], c.Names()))))
 	}
 	return held

@@ -32,37 +32,37 @@ type memory struct {
 	proxmox   *proxmox.Snapshot
 }
 
-// recollection is what a pass that builds on memory has read for itself.
-type recollection struct {
+// refreshed is what a pass that builds on memory has read for itself.
+type refreshed struct {
 	vms map[int]bool
 	// rest is true once it has read the catalog, the nodes and the lookups.
 	rest bool
 }
 
-// remembering runs a pass with the site's memory.
-func (p *pass) remembering(ctx context.Context) error {
-	s, now := p.site, p.engine.options.Now()
+// runWithMemory runs a pass with the site's memory.
+func (p *pass) runWithMemory(ctx context.Context) error {
+	s, r, now := p.site, p.reader, p.engine.options.Now()
 	if !p.engine.options.Resident || s.Settings.FullPassInterval <= 0 {
 		return p.run(ctx)
 	}
-	if p.memory, s.memory = s.memory, nil; p.memory == nil || now.Before(p.memory.read) || now.Sub(p.memory.read) >= s.Settings.FullPassInterval {
-		p.memory = &memory{}
+	if r.memory, s.memory = s.memory, nil; r.memory == nil || now.Before(r.memory.read) || now.Sub(r.memory.read) >= s.Settings.FullPassInterval {
+		r.memory = &memory{}
 	}
-	if err := p.hurry(ctx); err != nil {
+	if err := p.fastPath(ctx); err != nil {
 		return err
 	}
 	if err := p.run(ctx); err != nil {
 		return err
 	}
-	if p.keep() {
-		s.memory = p.memory
+	if r.saveMemory() {
+		s.memory = r.memory
 	}
 	return nil
 }
 
-// keep puts into memory what the pass has read, and reports whether that is of use.
-func (p *pass) keep() bool {
-	m, e := p.memory, p.estate
+// saveMemory puts into memory what the pass has read, and reports whether that is of use.
+func (r *reader) saveMemory() bool {
+	m, e := r.memory, r.estate
 	if e.Cluster == nil || m.watch == nil || m.watch.Cluster() != e.Cluster.ID {
 		return false
 	}
@@ -74,82 +74,82 @@ func (p *pass) keep() bool {
 			g.Config, g.Unread = fresh.Config, fresh.Unread
 		}
 	}
-	m.catalog, m.inventory, m.facts, m.proxmox, m.generation = e.Catalog, e.Inventory, e.Rows.Keep(), e.Proxmox, p.generation
+	m.catalog, m.inventory, m.facts, m.proxmox, m.generation = e.Catalog, e.Inventory, e.Rows.Keep(), e.Proxmox, r.generation
 	return true
 }
 
 // startNetBox is a pass's first read of NetBox: what has changed, or else the catalog.
-func (p *pass) startNetBox(ctx context.Context) (err error) {
-	if p.memory == nil {
-		return p.readCatalog(ctx)
+func (r *reader) startNetBox(ctx context.Context) (err error) {
+	if r.memory == nil {
+		return r.readCatalog(ctx)
 	}
-	if p.memory.inventory != nil && p.recall(ctx, p.memory.watch) {
+	if r.memory.inventory != nil && r.refreshMemory(ctx, r.memory.watch) {
 		return nil
 	}
-	p.memory.read = p.engine.options.Now()
-	if p.memory.watch, err = p.site.netbox.StartWatch(ctx); err != nil {
+	r.memory.read = r.engine.options.Now()
+	if r.memory.watch, err = r.site.netbox.StartWatch(ctx); err != nil {
 		// A pass can do without; if NetBox is at fault, the catalog's error says how.
-		p.log.Debug("cannot watch NetBox for changes", "error", err)
-		p.memory.watch = nil
+		r.log.Debug("cannot watch NetBox for changes", "error", err)
+		r.memory.watch = nil
 	}
-	return p.readCatalog(ctx)
+	return r.readCatalog(ctx)
 }
 
-// recall brings the memory up to date for the pass, or else empties it.
-func (p *pass) recall(ctx context.Context, watch *netbox.Watch) bool {
-	m := p.memory
-	since, err := p.site.netbox.Refresh(ctx, watch, m.catalog, m.inventory)
+// refreshMemory brings the memory up to date for the pass, or else empties it.
+func (r *reader) refreshMemory(ctx context.Context, watch *netbox.Watch) bool {
+	m := r.memory
+	since, err := r.site.netbox.Refresh(ctx, watch, m.catalog, m.inventory)
 	if err != nil || since.Lost {
-		p.log.Debug("reading all of NetBox again", "error", err)
+		r.log.Debug("reading all of NetBox again", "error", err)
 		*m = memory{}
 		return false
 	}
-	p.estate.Catalog, p.estate.Inventory, p.generation = m.catalog, m.inventory, m.generation
-	p.estate.Rows.Inherit(m.facts, since)
-	p.recalled = &recollection{vms: map[int]bool{}}
+	r.estate.Catalog, r.estate.Inventory, r.generation = m.catalog, m.inventory, m.generation
+	r.estate.Rows.Inherit(m.facts, since)
+	r.refreshed = &refreshed{vms: map[int]bool{}}
 	for _, id := range since.VMs {
-		p.recalled.vms[id] = true
+		r.refreshed.vms[id] = true
 	}
 	return true
 }
 
-// startInventory finds the cluster's row, and reads what is in it unless that was recalled.
-func (p *pass) startInventory(ctx context.Context) error {
-	if err := p.findCluster(); err != nil {
+// startInventory finds the cluster's row, and reads what is in it unless that is remembered.
+func (r *reader) startInventory(ctx context.Context) error {
+	if err := r.findCluster(); err != nil {
 		return err
 	}
-	if p.recalledCluster() {
+	if r.remembersCluster() {
 		return nil
 	}
-	if m, e := p.memory, p.estate; m != nil && m.watch != nil && e.Cluster != nil {
-		if err := p.site.netbox.Cover(ctx, m.watch, e.Catalog, e.Cluster.ID); err != nil {
-			p.log.Debug("cannot watch NetBox for changes", "error", err)
+	if m, e := r.memory, r.estate; m != nil && m.watch != nil && e.Cluster != nil {
+		if err := r.site.netbox.Cover(ctx, m.watch, e.Catalog, e.Cluster.ID); err != nil {
+			r.log.Debug("cannot watch NetBox for changes", "error", err)
 			m.watch = nil
 		}
 	}
-	return p.readInventory(ctx)
+	return r.readInventory(ctx)
 }
 
-func (p *pass) recalledCluster() bool {
-	return p.recalled != nil && p.estate.Cluster != nil && p.estate.Cluster.ID == p.memory.watch.Cluster()
+func (r *reader) remembersCluster() bool {
+	return r.refreshed != nil && r.estate.Cluster != nil && r.estate.Cluster.ID == r.memory.watch.Cluster()
 }
 
 // tokenExpiry reads when NetBox's token ends, in a pass that reads everything.
-func (p *pass) tokenExpiry(ctx context.Context, recalled bool) time.Time {
-	if recalled {
-		return p.memory.expiry
+func (r *reader) tokenExpiry(ctx context.Context, fromMemory bool) time.Time {
+	if fromMemory {
+		return r.memory.expiry
 	}
-	at := p.site.netbox.TokenExpiry(ctx)
-	if p.memory != nil {
-		p.memory.expiry = at
+	at := r.site.netbox.TokenExpiry(ctx)
+	if r.memory != nil {
+		r.memory.expiry = at
 	}
 	return at
 }
 
 // confirm reads again the remembered rows for which a plan would write anything,
 // and reports whether there were any.
-func (p *pass) confirm(ctx context.Context, next *resource.Pass) (bool, error) {
-	known := p.recalled
+func (r *reader) confirm(ctx context.Context, next *resource.Pass, selected func(*resource.Object) bool) (bool, error) {
+	known := r.refreshed
 	if known == nil {
 		return false, nil
 	}
@@ -157,7 +157,7 @@ func (p *pass) confirm(ctx context.Context, next *resource.Pass) (bool, error) {
 	writes := next.Err != nil
 	var ids []int
 	for _, o := range next.Objects {
-		if len(o.Ops) == 0 && o.Push == nil || !p.selected(o) {
+		if len(o.Ops) == 0 && o.Push == nil || !selected(o) {
 			continue
 		}
 		if writes = true; o.Row != nil && o.Row.Op.Model == netbox.VMs && !o.Row.IsNew() && !known.vms[o.Row.Ref().ID] {
@@ -169,30 +169,30 @@ func (p *pass) confirm(ctx context.Context, next *resource.Pass) (bool, error) {
 	}
 	if !known.rest {
 		known.rest = true
-		if err := p.rereadRest(ctx); err != nil || p.recalled == nil {
+		if err := r.rereadRest(ctx); err != nil || r.refreshed == nil {
 			return true, err
 		}
 	}
-	e := p.estate
-	// An emigrant's row is another cluster's, and was read in this pass.
+	e := r.estate
+	// The row of a guest that has moved here is another cluster's, and was read in this pass.
 	ids = slices.DeleteFunc(ids, func(id int) bool {
 		_, ours := slices.BinarySearchFunc(e.Inventory.VMs, id, func(vm *netbox.VM, id int) int { return vm.ID - id })
 		return !ours
 	})
-	return true, p.site.netbox.RereadVMs(ctx, e.Catalog, e.Inventory, e.Cluster.ID, ids)
+	return true, r.site.netbox.RereadVMs(ctx, e.Catalog, e.Inventory, e.Cluster.ID, ids)
 }
 
 // rereadRest reads all that a plan depends on besides the virtual machines.
-func (p *pass) rereadRest(ctx context.Context) (err error) {
-	if err := p.readCatalog(ctx); err != nil {
+func (r *reader) rereadRest(ctx context.Context) (err error) {
+	if err := r.readCatalog(ctx); err != nil {
 		return err
 	}
-	if err := p.findCluster(); err != nil {
+	if err := r.findCluster(); err != nil {
 		return err
 	}
-	if !p.recalledCluster() {
-		return p.readInventory(ctx)
+	if !r.remembersCluster() {
+		return r.readInventory(ctx)
 	}
-	p.estate.Inventory.Devices, err = p.site.netbox.ReadDevices(ctx, p.estate.Cluster.ID)
+	r.estate.Inventory.Devices, err = r.site.netbox.ReadDevices(ctx, r.estate.Cluster.ID)
 	return err
 }

@@ -29,7 +29,7 @@ func (p *pass) mirror(ctx context.Context) error {
 		if err != nil || !p.learn(ops) {
 			return err
 		}
-		if err := p.catchUp(ctx, ops); err != nil {
+		if err := p.reader.catchUp(ctx, ops); err != nil {
 			return err
 		}
 		if err := p.replan(ctx); err != nil {
@@ -56,7 +56,7 @@ func (p *pass) createShared(ctx context.Context) ([]*netbox.Op, error) {
 	defer endTurn()
 	ops = p.mirrorOps()
 	err = p.apply(ctx, slices.DeleteFunc(slices.Clone(ops), func(op *netbox.Op) bool { return !isShared(op) }))
-	p.generation = p.engine.shared.generation.Add(1)
+	p.reader.generation = p.engine.shared.generation.Add(1)
 	if err != nil {
 		p.record(ops)
 	}
@@ -87,33 +87,4 @@ func (p *pass) learn(ops []*netbox.Op) bool {
 		}
 	}
 	return slices.ContainsFunc(ops, failed)
-}
-
-// catchUp reads what a round of writes may have outdated. If all were refused, the
-// cluster's own rows are as they were read, unless one was refused for being there already.
-func (p *pass) catchUp(ctx context.Context, ops []*netbox.Op) error {
-	var vms []int
-	hosts := false
-	for _, op := range ops {
-		refusedNew := op.Result == netbox.Refused && op.Verb == netbox.Create
-		switch {
-		case op.Result == netbox.Stale || op.Result == netbox.Done || refusedNew && op.Model == netbox.VMs:
-			return p.reread(ctx)
-		case !refusedNew || op.Parent == nil || p.estate.Cluster == nil:
-		case op.Model == netbox.VMPorts || op.Model == netbox.Disks || op.Model == netbox.CloudInits:
-			vms = append(vms, op.Parent.ID)
-		case op.Model == netbox.DevicePorts:
-			hosts = true
-		}
-	}
-	e := p.estate
-	err := p.readCatalog(ctx)
-	if err == nil && hosts {
-		e.Inventory.Devices, err = p.site.netbox.ReadDevices(ctx, e.Cluster.ID)
-	}
-	if err == nil && vms != nil {
-		slices.Sort(vms)
-		err = p.site.netbox.RereadVMs(ctx, e.Catalog, e.Inventory, e.Cluster.ID, slices.Compact(vms))
-	}
-	return err
 }

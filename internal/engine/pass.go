@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,7 +14,6 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
-	"pvebox/internal/plan"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/cluster"
 	"pvebox/internal/resource/guest"
@@ -29,24 +29,17 @@ type pass struct {
 	log    *slog.Logger
 	report *model.Report
 
+	reader *reader
+	guard  *guard
 	estate *observe.Estate
 	orders resource.Orders
 	// plan is the latest.
 	plan *resource.Pass
-	// generation is the engine's when NetBox's shared rows were read.
-	generation int64
-	verdicts   verdicts
 	// chosen rows are those of Only.
 	chosen map[observe.RowID]bool
-	// renamedRow is the id of the cluster's row, if that was found under another name.
-	renamedRow int
 	// rulesRead is true once NetBox's event rules have been found harmless.
 	rulesRead bool
 	unread    []model.Unread
-
-	// memory is nil outside the daemon, and recalled in a pass that has read all of NetBox.
-	memory   *memory
-	recalled *recollection
 }
 
 func newPass(e *Engine, s *site, req Request) *pass {
@@ -55,14 +48,22 @@ func newPass(e *Engine, s *site, req Request) *pass {
 	if !key.IsSet() {
 		key = s.Proxmox.Password
 	}
+	r := newReader(e, s, e.options.Logger.With("cluster", s.Label))
 	return &pass{
-		Request: req, engine: e, site: s, log: e.options.Logger.With("cluster", s.Label), report: &model.Report{},
-		verdicts: verdicts{admitted: map[riskUnit]plan.Risk{}, accepted: map[model.Key]bool{}}, chosen: map[observe.RowID]bool{},
+		Request: req, engine: e, site: s, log: r.log, report: &model.Report{},
+		reader: r, guard: newGuard(r.estate, s.accepted, req), estate: r.estate, chosen: map[observe.RowID]bool{},
 		orders: resource.Orders{
 			OnDrift: req.OnDrift, Resolve: req.Resolve, Accept: req.Accept, Key: key, NoStops: req.takesProxmoxsSide(),
 			Guarded: map[model.Key]bool{}, Refused: map[string]string{}, Outcomes: map[observe.RowID][]resource.Outcome{},
 		},
 	}
+}
+
+func (p *pass) observe(ctx context.Context) error {
+	p.progress("reading", 0, 0)
+	err := p.reader.observe(ctx, p.Request)
+	p.report.TokenExpiry = p.reader.expiries
+	return err
 }
 
 func (p *pass) run(ctx context.Context) error {
@@ -103,11 +104,11 @@ func build(estate *observe.Estate, orders resource.Orders) *resource.Pass {
 	return p
 }
 
-// settle plans again and again, until planning has all the facts that it asks for.
-func (p *pass) settle(ctx context.Context) error {
+// makePlan plans again and again, until planning has all the facts that it asks for.
+func (p *pass) makePlan(ctx context.Context) error {
 	const limit = 64 // Far above the longest chain of questions.
-	p.shelve()
-	p.estate.Foresee()
+	p.dropPlan()
+	p.estate.Prefetch()
 	if _, err := p.estate.Fetch(ctx); err != nil {
 		return err
 	}
@@ -116,10 +117,10 @@ func (p *pass) settle(ctx context.Context) error {
 		next := build(p.estate, p.orders)
 		asked, err := p.estate.Fetch(ctx)
 		if err == nil && !asked {
-			asked, err = p.confirm(ctx, next)
+			asked, err = p.reader.confirm(ctx, next, p.selected)
 		}
 		if err == nil && !asked && !caughtUp && p.estate.Overtaken() {
-			asked, caughtUp, err = true, true, p.reread(ctx)
+			asked, caughtUp, err = true, true, p.reader.reread(ctx)
 		}
 		if err != nil {
 			return err
@@ -138,10 +139,24 @@ func (p *pass) settle(ctx context.Context) error {
 func (p *pass) replan(ctx context.Context) error {
 	p.progress("planning", 0, 0)
 	for {
-		if err := p.settle(ctx); err != nil || !p.guard() {
+		if err := p.makePlan(ctx); err != nil || !p.applyGuards() {
 			return err
 		}
 	}
+}
+
+// applyGuards reports whether planning must run again: to leave out what is held,
+// or to put that on the cluster's row.
+func (p *pass) applyGuards() (again bool) {
+	held := p.guard.review(p.plan, p.selected)
+	for _, c := range held {
+		p.orders.Guarded[c.Key] = true
+	}
+	if len(held) > 0 {
+		p.report.Guard = p.guard.report()
+	}
+	p.orders.Held = p.guard.stillHeld(p.plan)
+	return len(held) > 0 || !maps.EqualFunc(p.orders.Held, p.plan.HeldChanges(), slices.Equal)
 }
 
 // selected reports whether an object's part of the plan is applied.

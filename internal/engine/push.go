@@ -74,7 +74,7 @@ func (p *pass) round(ctx context.Context, objects []*resource.Object) error {
 		return err
 	}
 	if p.learn(records) {
-		return p.reread(ctx)
+		return p.reader.reread(ctx)
 	}
 	return nil
 }

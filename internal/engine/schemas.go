@@ -8,7 +8,7 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
-	"pvebox/internal/schemas"
+	"pvebox/internal/schemasync"
 )
 
 // installSchemas lets NetBox check intent as it is typed. The schemas change only
@@ -33,9 +33,9 @@ func (p *pass) installSchemas(ctx context.Context) error {
 	}
 	for _, plan := range []func() (*netbox.Op, error){
 		func() (*netbox.Op, error) {
-			return schemas.PlanProfile(ctx, p.site.netbox, p.estate.Catalog.Version, keys)
+			return schemasync.PlanProfile(ctx, p.site.netbox, p.estate.Catalog.Version, keys)
 		},
-		func() (*netbox.Op, error) { return schemas.PlanField(ctx, p.site.netbox, p.estate.Catalog) },
+		func() (*netbox.Op, error) { return schemasync.PlanField(ctx, p.site.netbox, p.estate.Catalog) },
 	} {
 		op, err := plan()
 		if err == nil && op != nil {

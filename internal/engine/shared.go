@@ -46,7 +46,7 @@ func (p *pass) takeTurn(ctx context.Context) (end func(), err error) {
 // cluster may wait for another's Proxmox.
 func (p *pass) takeTurnWithCurrentPlan(ctx context.Context) (end func(), err error) {
 	for {
-		if end, err = p.takeTurn(ctx); err != nil || p.generation == p.engine.shared.generation.Load() {
+		if end, err = p.takeTurn(ctx); err != nil || p.reader.generation == p.engine.shared.generation.Load() {
 			return end, err
 		}
 		kept, err := p.replanInTurn(ctx, end)
@@ -68,7 +68,7 @@ func (p *pass) replanInTurn(ctx context.Context, end func()) (kept bool, err err
 			end()
 		}
 	}()
-	if err = p.readCatalog(ctx); err == nil {
+	if err = p.reader.readCatalog(ctx); err == nil {
 		err = p.replan(ctx)
 	}
 	return err == nil && !askedProxmox, err

@@ -145,6 +145,14 @@ type Adoption struct {
 	PrimaryIPs int `json:"primary_ips"`
 }
 
+// Add counts more in.
+func (a *Adoption) Add(more Adoption) {
+	a.Rows += more.Rows
+	a.Names += more.Names
+	a.Statuses += more.Statuses
+	a.PrimaryIPs += more.PrimaryIPs
+}
+
 // Count is how many objects of a kind have a status.
 type Count struct {
 	Kind   Kind   `json:"kind"`

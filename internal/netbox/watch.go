@@ -32,10 +32,10 @@ type Watch struct {
 // Cluster is the id of the row that the watch covers, or 0.
 func (w *Watch) Cluster() int { return w.cluster }
 
-// Hasty returns a watch that asks the change log alone, if it can: each window
+// LogOnly returns a watch that asks the change log alone, if it can: each window
 // costs NetBox as much as writing a row. This watch is not moved on by it, so a
-// later refresh finds all that the hasty one found or missed.
-func (w *Watch) Hasty() *Watch {
+// later refresh finds all that the other found or missed.
+func (w *Watch) LogOnly() *Watch {
 	if w.log == nil {
 		return w
 	}

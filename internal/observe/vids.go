@@ -23,8 +23,8 @@ func (e *Estate) VIDs() []int {
 	return slices.Sorted(maps.Keys(vids))
 }
 
-// Foresee asks for what every plan will ask for, which saves a round of planning.
-func (e *Estate) Foresee() {
+// Prefetch asks for what every plan will ask for, which saves a round of planning.
+func (e *Estate) Prefetch() {
 	if !e.Settings.Skips("vlans") {
 		for _, vid := range e.VIDs() {
 			e.Rows.VLANs.Find(vid)

@@ -4,16 +4,14 @@ package validate
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"maps"
-	"net/url"
+	"errors"
 	"slices"
 	"strings"
 
+	"pvebox/internal/config"
 	"pvebox/internal/definition"
+	"pvebox/internal/engine"
 	"pvebox/internal/model"
-	"pvebox/internal/netbox"
 	"pvebox/internal/resource/intent"
 )
 
@@ -27,131 +25,48 @@ type Fault struct {
 	Reason string `json:"reason"`
 }
 
-// checker reads intent where it is stored. A pass sees only rendered contexts, and
-// those of managed rows, so it would report one typo for each guest that it reaches.
-type checker struct {
-	netbox   *netbox.Client
-	settings []model.Settings
-	faults   []Fault
-	// place is the URL of the row being checked, whose faults begin at placeStart.
-	place      string
-	placeStart int
-}
-
-// Stored checks the config contexts, the definitions, and what is on the rows of
-// the clusters that pvebox mirrors. It needs nothing of Proxmox.
-func Stored(ctx context.Context, client *netbox.Client, clusters []model.Settings) ([]Fault, error) {
-	c := &checker{netbox: client, settings: clusters}
-	catalog, err := client.ReadCatalog(ctx)
-	if err != nil {
-		return nil, err
+// All checks what is stored, and then each cluster's plan. It also says what could not be read.
+func All(ctx context.Context, e *engine.Engine, clusters []config.Cluster) (faults []Fault, unchecked []string) {
+	known, err := stored(ctx, e.NetBox(), clusters)
+	if faults = known; err != nil {
+		return faults, []string{"the intent in NetBox: " + err.Error()}
 	}
-	contexts, err := client.ReadConfigContexts(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, row := range contexts {
-		at := c.placeOf(netbox.ConfigContexts, row.Ref)
-		c.context(at, row.Data, model.KindQEMU, model.KindLXC, model.KindNode)
-		if name, ok := strings.CutPrefix(row.Name, definition.TagPrefix); ok && definition.IsName(name) {
-			c.definition(at, name, row)
+	for _, c := range clusters {
+		planned, err := Planned(ctx, e, c.Label, known)
+		if faults = append(faults, planned...); err != nil {
+			unchecked = append(unchecked, "the managed rows of "+c.Label+": "+err.Error())
 		}
 	}
-	var mirrored []int
-	for _, row := range catalog.Clusters {
-		if row.State != nil {
-			mirrored = append(mirrored, row.ID)
-		}
-		_, problems := intent.ParseCluster(json.RawMessage(row.Custom[netbox.FieldResources]), netbox.FieldResources)
-		for _, problem := range problems {
-			c.fail(c.placeOf(netbox.Clusters, row.Ref), problem.Path, problem.Reason)
-		}
-	}
-	for _, m := range []*netbox.Model{netbox.Devices, netbox.VMs} {
-		if err := c.localContexts(ctx, m, mirrored); err != nil {
-			return c.faults, err
-		}
-	}
-	return c.faults, nil
+	return faults, unchecked
 }
 
-func (c *checker) placeOf(m *netbox.Model, row netbox.Ref) Fault {
-	return Fault{Place: m.Name + " " + row.Name, URL: m.Page(c.netbox.URL(), row.ID)}
-}
-
-func (c *checker) fail(at Fault, path, reason string) {
-	at.Path, at.Reason = path, reason
-	if at.URL != c.place {
-		c.place, c.placeStart = at.URL, len(c.faults)
-	}
-	here := c.faults[c.placeStart:]
-	// Each kind of object finds a misspelt key. The first that has a guess at it is kept.
-	switch i := slices.IndexFunc(here, func(f Fault) bool { return f.Path == path }); {
-	case len(here) > model.MaxFaults:
-	case i < 0 && len(here) == model.MaxFaults:
-		at.Path, at.Reason = "", model.MoreFaults
-		c.faults = append(c.faults, at)
-	case i < 0:
-		c.faults = append(c.faults, at)
-	case strings.Contains(reason, "did you mean") && !strings.Contains(here[i].Reason, "did you mean"):
-		here[i] = at
-	}
-}
-
-// context checks one context for each kind of object that it may reach.
-func (c *checker) context(at Fault, data netbox.Context, kinds ...model.Kind) {
-	for _, settings := range c.settings {
-		key := settings.ContextKey
-		for _, other := range slices.Sorted(maps.Keys(data)) {
-			if other != key && strings.EqualFold(strings.TrimSpace(other), key) {
-				c.fail(at, other, fmt.Sprintf("pvebox does not read this key; did you mean %q?", key))
+// Planned finds what only a plan shows, such as a name that Proxmox would
+// refuse or a template that it lacks. It leaves out what the known faults explain.
+func Planned(ctx context.Context, e *engine.Engine, label string, known []Fault) (faults []Fault, err error) {
+	err = e.WithCluster(ctx, label, true, func(c engine.Cluster) error {
+		plan, err := c.Plan(ctx)
+		if err != nil {
+			return err
+		}
+		for _, o := range plan.Objects {
+			for _, hold := range o.Holds {
+				if o.Managed && hold.Status == model.Blocked && !isKnown(o.Causes[hold], known) {
+					faults = append(faults, Fault{Place: string(o.Key) + " " + o.Name + " in " + label, URL: o.URL, Path: hold.Field, Reason: hold.Reason})
+				}
 			}
 		}
-		for _, kind := range kinds {
-			for _, problem := range problemsIn(data[key], key, kind) {
-				c.fail(at, problem.Path, problem.Reason)
-			}
-		}
-	}
+		return nil
+	})
+	return faults, err
 }
 
-func problemsIn(raw json.RawMessage, key string, kind model.Kind) []intent.Problem {
-	if kind == model.KindNode {
-		_, problems := intent.ParseNode(raw, key)
-		return problems
+// isKnown reports whether the cause of a hold was already found where it is stored.
+func isKnown(cause error, known []Fault) bool {
+	if problem, ok := errors.AsType[intent.Problem](cause); ok {
+		// Each kind of object words a misspelt key in its own way, so a key below the top is enough.
+		nested := strings.Contains(problem.Path, ".")
+		return slices.ContainsFunc(known, func(f Fault) bool { return f.Reason == problem.Reason || nested && f.Path == problem.Path })
 	}
-	_, problems := intent.Parse(raw, key, kind)
-	return problems
-}
-
-func (c *checker) definition(at Fault, name string, row *netbox.ConfigContext) {
-	_, d, fault := definition.Open(row.Data[definition.ContextKey], name)
-	switch {
-	case fault != nil && fault.Code == definition.NotFound:
-		c.fail(at, "", definition.Edited(name).Message)
-	case fault != nil:
-		c.fail(at, "", fault.Message)
-	case !slices.ContainsFunc(c.settings, func(s model.Settings) bool { return s.Images[d.Image] != "" }):
-		c.fail(at, "spec.image", fmt.Sprintf("no cluster maps it to a template; add to pvebox's config: definitions: {images: {%s: TEMPLATE}}", d.Image))
-	}
-	if !slices.Contains(row.Tags, row.Name) {
-		c.fail(at, "tags", "it has lost the tag "+row.Name+"; create that tag, and assign the context to it")
-	}
-}
-
-func (c *checker) localContexts(ctx context.Context, m *netbox.Model, clusters []int) error {
-	rows, err := netbox.ListBy[struct {
-		netbox.Row
-		Local netbox.Context `json:"local_context_data"`
-	}](ctx, c.netbox, m, url.Values{"local_context_data": {"true"}}, "cluster_id", netbox.IDs(clusters...))
-	for _, row := range rows {
-		kinds := []model.Kind{model.KindQEMU, model.KindLXC}
-		if kind := model.Kind(strings.TrimSuffix(row.Custom[netbox.FieldKind], "-template")); m == netbox.Devices {
-			kinds = []model.Kind{model.KindNode}
-		} else if slices.Contains(kinds, kind) {
-			kinds = []model.Kind{kind}
-		}
-		c.context(c.placeOf(m, row.Ref), row.Local, kinds...)
-	}
-	return err
+	fault, ok := errors.AsType[*definition.Fault](cause)
+	return ok && slices.ContainsFunc(known, func(f Fault) bool { return f.Reason == fault.Message })
 }

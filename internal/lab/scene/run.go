@@ -15,22 +15,33 @@ import (
 	"time"
 
 	"pvebox/internal/config"
+	"pvebox/internal/definition/store"
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
 )
 
+// Engine is pvebox in this process, on the story's clock.
+type Engine struct {
+	*engine.Engine
+	now func() time.Time
+}
+
+// Definitions is the store of definitions in the story's NetBox.
+func (e Engine) Definitions() store.Store { return store.Store{NetBox: e.NetBox(), Now: e.now} }
+
 // Engine returns pvebox as it is configured now. It lasts until the config
 // changes, and in a story that is not Resident only for one pass.
-func (s *Scene) Engine() *engine.Engine {
+func (s *Scene) Engine() Engine {
 	s.T.Helper()
+	now := func() time.Time { return time.Now().Add(s.skew) }
 	if s.engine == nil || !s.options.Resident {
 		cfg, err := config.Load(config.Source{Path: s.ConfigFile(), Getenv: func(string) string { return "" }})
 		s.Must(err)
 		s.engine = engine.New(cfg, engine.Options{
-			Now: func() time.Time { return time.Now().Add(s.skew) }, Resident: s.options.Resident, Patience: 100 * time.Millisecond,
+			Now: now, Resident: s.options.Resident, Patience: 100 * time.Millisecond,
 		})
 	}
-	return s.engine
+	return Engine{s.engine, now}
 }
 
 // Pass runs one pass over each cluster at once, and returns the reports.

@@ -15,61 +15,63 @@ import (
 	"pvebox/internal/proxmox"
 )
 
-// hurry pushes people's edits ahead of a woken pass, whose reading of every guest
+// fastPath pushes people's edits ahead of a woken pass, whose reading of every guest
 // takes time that grows with the cluster.
 //
 // It is a pass of its own that reads only the listing, the edited rows and their
 // guests, and takes the other guests' configs from memory. It plans and guards the
 // whole cluster, pushes for the edited rows, and leaves all else to the real pass.
-func (p *pass) hurry(ctx context.Context) error {
-	if !p.Woken || p.DryRun || len(p.Only) > 0 || len(p.Accept) > 0 || p.Resolve != nil || p.memory.inventory == nil {
+func (p *pass) fastPath(ctx context.Context) error {
+	m := p.reader.memory
+	if !p.Woken || p.DryRun || len(p.Only) > 0 || len(p.Accept) > 0 || p.Resolve != nil || m.inventory == nil {
 		return nil
 	}
-	lane := newPass(p.engine, p.site, p.Request)
-	lane.memory, lane.estate = p.memory, lane.newEstate()
-	// Whatever keeps the lane from starting, the pass meets and reports.
-	if !lane.glance(ctx) {
+	fast := newPass(p.engine, p.site, p.Request)
+	fast.reader.memory = m
+	// Whatever keeps the fast path from starting, the pass meets and reports.
+	if fast.Only = fast.reader.observeEdited(ctx); fast.Only == nil {
 		return nil
 	}
 	// The pass must know what became of each request, and what NetBox refused.
-	lane.orders.Outcomes, lane.orders.Refused = p.orders.Outcomes, p.orders.Refused
+	fast.orders.Outcomes, fast.orders.Refused = p.orders.Outcomes, p.orders.Refused
 	var ahead errgroup.Group
-	ahead.Go(func() error { return lane.readRules(ctx) })
-	if cmp.Or(lane.replan(ctx), ahead.Wait()) != nil || len(lane.pushing()) == 0 || lane.preflight(ctx, lane.planned()) != nil {
+	ahead.Go(func() error { return fast.readRules(ctx) })
+	if cmp.Or(fast.replan(ctx), ahead.Wait()) != nil || len(fast.pushing()) == 0 || fast.preflight(ctx, fast.planned()) != nil {
 		return nil //nolint:nilerr // As above.
 	}
-	for _, o := range lane.pushing() {
-		p.verdicts.pass(o.Risky)
+	for _, o := range fast.pushing() {
+		p.guard.pass(o.Risky)
 	}
-	err := lane.push(ctx)
-	p.report.Changes = append(p.report.Changes, lane.report.Changes...)
-	if !lane.keep() {
-		*p.memory = memory{}
+	err := fast.push(ctx)
+	p.report.Changes = append(p.report.Changes, fast.report.Changes...)
+	if !fast.reader.saveMemory() {
+		*m = memory{}
 	}
 	return err
 }
 
-// glance observes for the lane, and reports whether any row is fit for it.
-func (p *pass) glance(ctx context.Context) bool {
-	e := p.estate
+// observeEdited reads for the fast path, and returns the keys of the rows that are fit for it.
+func (r *reader) observeEdited(ctx context.Context) (keys []model.Key) {
+	e := r.estate
+	e.Now = r.now()
 	var surveyErr error
 	var survey sync.WaitGroup
-	survey.Go(func() { e.Proxmox, surveyErr = p.site.proxmox.Survey(ctx) })
-	recalled := p.recall(ctx, p.memory.watch.Hasty())
-	if survey.Wait(); !recalled {
-		return false
+	survey.Go(func() { e.Proxmox, surveyErr = r.site.proxmox.Survey(ctx) })
+	current := r.refreshMemory(ctx, r.memory.watch.LogOnly())
+	if survey.Wait(); !current {
+		return nil
 	}
 	// The refresh may have moved the watch on, and then it alone knows which facts are outdated.
-	p.memory.facts = e.Rows.Keep()
-	if surveyErr != nil || !e.Proxmox.Quorate || p.findCluster() != nil || !p.recalledCluster() {
-		return false
+	r.memory.facts = e.Rows.Keep()
+	if surveyErr != nil || !e.Proxmox.Quorate || r.findCluster() != nil || !r.remembersCluster() {
+		return nil
 	}
-	borrow(e.Proxmox, p.memory.proxmox)
+	copyConfigs(e.Proxmox, r.memory.proxmox)
 
 	var guests []*proxmox.Guest
 	for _, vm := range e.Inventory.VMs {
-		if g := settledGuest(vm, e.Proxmox); g != nil && p.recalled.vms[vm.ID] {
-			p.Only, guests = append(p.Only, model.Key(vm.State.Key)), append(guests, g)
+		if g := establishedGuest(vm, e.Proxmox); g != nil && r.refreshed.vms[vm.ID] {
+			keys, guests = append(keys, model.Key(vm.State.Key)), append(guests, g)
 		}
 	}
 	// Planning asks for the guests that it would push to, and their tasks. For a few, asking first saves it a round.
@@ -79,13 +81,13 @@ func (p *pass) glance(ctx context.Context) bool {
 			e.Live.Tasks.Find(proxmox.Ref{Node: g.Node, VMID: g.VMID})
 		}
 	}
-	p.recalled.rest = true
-	return guests != nil
+	r.refreshed.rest = true
+	return keys
 }
 
-// settledGuest returns a managed row's guest, unless the row is at either end of
+// establishedGuest returns a managed row's guest, unless the row is at either end of
 // its life: building and destroying depend on more than one guest.
-func settledGuest(vm *netbox.VM, s *proxmox.Snapshot) *proxmox.Guest {
+func establishedGuest(vm *netbox.VM, s *proxmox.Snapshot) *proxmox.Guest {
 	state := vm.State
 	if !vm.Managed() || state == nil || !state.Managed || state.Build != nil || !state.Gone.IsZero() ||
 		slices.Contains([]netbox.Choice{plan.Planned, plan.Staged, plan.Decommissioning}, vm.Status) {
@@ -98,8 +100,8 @@ func settledGuest(vm *netbox.VM, s *proxmox.Snapshot) *proxmox.Guest {
 	return nil
 }
 
-// borrow fills a survey with the configs and networks of an earlier snapshot.
-func borrow(s, earlier *proxmox.Snapshot) {
+// copyConfigs fills a survey with the configs and networks of an earlier snapshot.
+func copyConfigs(s, earlier *proxmox.Snapshot) {
 	s.VNets, s.SDNUnread = earlier.VNets, earlier.SDNUnread
 	for _, node := range s.Nodes {
 		if was := earlier.Node(node.Name); was != nil && node.Online {
