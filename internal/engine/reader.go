@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -52,17 +53,12 @@ func (r *reader) observe(ctx context.Context, req Request) error {
 	e.Now = r.now()
 
 	// Each side's first read runs to its end, so that the error does not depend on which is faster.
-	var first errgroup.Group
-	var catalogErr error
-	first.Go(func() error {
-		catalogErr = r.startNetBox(ctx)
-		return nil
-	})
-	first.Go(func() (err error) {
-		e.Proxmox, err = s.proxmox.Survey(ctx)
-		return err
-	})
-	if err := cmp.Or(first.Wait(), catalogErr); err != nil {
+	var first sync.WaitGroup
+	var surveyErr error
+	first.Go(func() { e.Proxmox, surveyErr = s.proxmox.Survey(ctx) })
+	catalogErr := r.startNetBox(ctx)
+	first.Wait()
+	if err := cmp.Or(surveyErr, catalogErr); err != nil {
 		return err
 	}
 

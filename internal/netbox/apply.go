@@ -19,6 +19,12 @@ type Run struct {
 	Progress func(ops int)
 }
 
+// writer sends the batches of one run.
+type writer struct {
+	Run
+	client *Client
+}
+
 // Apply carries out ops and sets their results. A row that NetBox refuses spoils
 // only itself and what depends on it. An error means that the outcome of some
 // write is not known, so nothing more was sent.
@@ -32,7 +38,7 @@ func (c *Client) Apply(ctx context.Context, run Run, ops []*Op) (err error) {
 			return err
 		}
 		sites = append(sites, noted...)
-		if err := c.drain(ctx, run, newQueue(phase)); err != nil {
+		if err := (writer{run, c}).drain(ctx, newQueue(phase)); err != nil {
 			return err
 		}
 	}
@@ -41,7 +47,7 @@ func (c *Client) Apply(ctx context.Context, run Run, ops []*Op) (err error) {
 
 // drain sends a queue's batches. After a failure it begins no more, but waits for
 // those under way: to cancel one would make its outcome unknown too.
-func (c *Client) drain(ctx context.Context, run Run, q *queue) (failure error) {
+func (w writer) drain(ctx context.Context, q *queue) (failure error) {
 	type outcome struct {
 		*job
 		err error
@@ -53,7 +59,7 @@ func (c *Client) drain(ctx context.Context, run Run, q *queue) (failure error) {
 			if j == nil {
 				break
 			}
-			go func() { ended <- outcome{j, c.applyBatch(ctx, run, ready(j.ops))} }()
+			go func() { ended <- outcome{j, w.applyBatch(ctx, ready(j.ops))} }()
 		}
 		if len(q.open) == 0 {
 			return failure
@@ -65,8 +71,8 @@ func (c *Client) drain(ctx context.Context, run Run, q *queue) (failure error) {
 }
 
 // requestsOf cuts a batch into what is sent in one request.
-func (c *Client) requestsOf(batch []*Op) [][]*Op {
-	if slices.ContainsFunc(batch, c.isSuspect) {
+func (w writer) requestsOf(batch []*Op) [][]*Op {
+	if slices.ContainsFunc(batch, w.isSuspect) {
 		return slices.Collect(slices.Chunk(batch, 1))
 	}
 	return slices.Collect(slices.Chunk(batch, maxRowsInRequest))
@@ -80,26 +86,26 @@ func ready(ops []*Op) []*Op {
 }
 
 // applyBatch sends a batch, unless the run has stopped.
-func (c *Client) applyBatch(ctx context.Context, run Run, batch []*Op) error {
+func (w writer) applyBatch(ctx context.Context, batch []*Op) error {
 	if len(batch) == 0 {
 		return nil
 	}
 	select {
-	case <-run.Stop:
+	case <-w.Stop:
 		return ErrStopped
 	default:
 	}
-	if run.Progress != nil {
-		defer run.Progress(len(batch))
+	if w.Progress != nil {
+		defer w.Progress(len(batch))
 	}
-	fresh, err := c.recheck(ctx, run.Version, batch)
+	fresh, err := w.recheck(ctx, batch)
 	if err != nil {
 		return err
 	}
-	for _, ops := range c.requestsOf(fresh) {
-		if err := c.narrow(ctx, run.Version, ops); err != nil {
+	for _, ops := range w.requestsOf(fresh) {
+		if err := w.narrow(ctx, ops); err != nil {
 			return err
 		}
 	}
-	return c.yieldToElder(ctx, fresh)
+	return w.yieldToOriginal(ctx, fresh)
 }

@@ -12,12 +12,12 @@ import (
 // be lost with it. A row that is not in the result holds nothing of the kind.
 func (c *Client) Attachments(ctx context.Context, m *Model, ids []int) (map[int]string, error) {
 	found := map[int]string{}
-	checks := []func(context.Context, *Model, []string, map[int]string) error{c.ownValues, c.used}
+	checks := []func(context.Context, *Client, *Model, []string, map[int]string) error{findOwnValues, findUses}
 	if m == VMs || m == Addresses {
-		checks = append(checks, c.journalled, c.served, c.contacted)
+		checks = append(checks, findEntries, findServices, findContacts)
 	}
 	for _, check := range checks {
-		if err := check(ctx, m, IDs(ids...), found); err != nil {
+		if err := check(ctx, c, m, IDs(ids...), found); err != nil {
 			return nil, err
 		}
 	}
@@ -47,7 +47,7 @@ type personal struct {
 	FHRPGroups  int             `json:"count_fhrp_groups"`
 }
 
-func (c *Client) ownValues(ctx context.Context, m *Model, ids []string, found map[int]string) error {
+func findOwnValues(ctx context.Context, c *Client, m *Model, ids []string, found map[int]string) error {
 	filter := url.Values{}
 	// Where a field is mirrored, the row's baseline tells whose the value is.
 	switch m {
@@ -79,7 +79,7 @@ func (c *Client) ownValues(ctx context.Context, m *Model, ids []string, found ma
 	return err
 }
 
-func (c *Client) journalled(ctx context.Context, m *Model, ids []string, found map[int]string) error {
+func findEntries(ctx context.Context, c *Client, m *Model, ids []string, found map[int]string) error {
 	entries, err := ListBy[entry](ctx, c, Journal, url.Values{"assigned_object_type": {m.Type}}, "assigned_object_id", ids)
 	for _, e := range entries {
 		if e.Type == m.Type && !strings.Contains(e.Comments, markerPrefix) {
@@ -89,7 +89,7 @@ func (c *Client) journalled(ctx context.Context, m *Model, ids []string, found m
 	return err
 }
 
-func (c *Client) served(ctx context.Context, m *Model, ids []string, found map[int]string) error {
+func findServices(ctx context.Context, c *Client, m *Model, ids []string, found map[int]string) error {
 	key := "virtual_machine_id"
 	if m == Addresses {
 		key = "ip_address_id"
@@ -116,7 +116,7 @@ func (c *Client) served(ctx context.Context, m *Model, ids []string, found map[i
 	return err
 }
 
-func (c *Client) contacted(ctx context.Context, m *Model, ids []string, found map[int]string) error {
+func findContacts(ctx context.Context, c *Client, m *Model, ids []string, found map[int]string) error {
 	contacts, err := ListBy[struct {
 		Ref
 		Type   string `json:"object_type"`

@@ -14,15 +14,15 @@ import (
 
 // narrow sends a batch. If NetBox refuses it, the bad rows are found and the
 // others go through.
-func (c *Client) narrow(ctx context.Context, v Version, batch []*Op) error {
+func (w writer) narrow(ctx context.Context, batch []*Op) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	err := c.send(ctx, v, batch)
+	err := w.send(ctx, batch)
 	refusal, ok := errors.AsType[*Error](err)
 	switch {
 	case ok && refusal.crashed():
-		return c.afterCrash(ctx, v, batch, refusal)
+		return w.afterCrash(ctx, batch, refusal)
 	case !ok || !refusal.rolledBack():
 		return err
 	}
@@ -31,14 +31,14 @@ func (c *Client) narrow(ctx context.Context, v Version, batch []*Op) error {
 			for i, reason := range culprits {
 				batch[i].Result, batch[i].Reason = Refused, reason
 			}
-			return c.narrow(ctx, v, unsent(batch))
+			return w.narrow(ctx, unsent(batch))
 		}
 	}
-	return c.bisect(ctx, v, batch, refusal)
+	return w.bisect(ctx, batch, refusal)
 }
 
 // bisect finds the rows to blame in a batch of which nothing was saved.
-func (c *Client) bisect(ctx context.Context, v Version, batch []*Op, refusal *Error) error {
+func (w writer) bisect(ctx context.Context, batch []*Op, refusal *Error) error {
 	if len(batch) == 1 {
 		batch[0].Result, batch[0].Reason = Refused, refusal.reason()
 		if refusal.Status == http.StatusPreconditionFailed {
@@ -47,10 +47,10 @@ func (c *Client) bisect(ctx context.Context, v Version, batch []*Op, refusal *Er
 		return nil
 	}
 	half := len(batch) / 2
-	if err := c.narrow(ctx, v, batch[:half]); err != nil {
+	if err := w.narrow(ctx, batch[:half]); err != nil {
 		return err
 	}
-	return c.narrow(ctx, v, batch[half:])
+	return w.narrow(ctx, batch[half:])
 }
 
 func unsent(batch []*Op) []*Op {
@@ -59,12 +59,12 @@ func unsent(batch []*Op) []*Op {
 
 var methods = map[Verb]string{Create: http.MethodPost, Allocate: http.MethodPost, Patch: http.MethodPatch, Delete: http.MethodDelete}
 
-func (c *Client) send(ctx context.Context, v Version, batch []*Op) error {
-	req, err := request(v, batch)
+func (w writer) send(ctx context.Context, batch []*Op) error {
+	req, err := request(w.Version, batch)
 	if err != nil {
 		return err
 	}
-	body, err := c.Do(ctx, req)
+	body, err := w.client.Do(ctx, req)
 	if err != nil {
 		return err
 	}
@@ -127,20 +127,20 @@ func request(v Version, batch []*Op) (Request, error) {
 
 // recheck reads what NetBox cannot check in the write itself, and returns the
 // ops that are still to be sent.
-func (c *Client) recheck(ctx context.Context, v Version, batch []*Op) ([]*Op, error) {
+func (w writer) recheck(ctx context.Context, batch []*Op) ([]*Op, error) {
 	var err error
 	switch op := batch[0]; {
 	case op.Model == Journal && op.Verb == Create:
-		err = c.skipWritten(ctx, batch)
+		err = w.skipWritten(ctx, batch)
 	case op.Verb == Delete:
-		if err = c.markStale(ctx, batch); err == nil {
-			err = c.markHolders(ctx, unsent(batch))
+		if err = w.markStale(ctx, batch); err == nil {
+			err = w.markHolders(ctx, unsent(batch))
 		}
 		if err == nil {
-			err = c.markUsed(ctx, unsent(batch))
+			err = w.markUsed(ctx, unsent(batch))
 		}
-	case op.Verb == Patch && !v.HasIfMatch():
-		err = c.markStale(ctx, batch)
+	case op.Verb == Patch && !w.Version.HasIfMatch():
+		err = w.markStale(ctx, batch)
 	}
 	return unsent(batch), err
 }
@@ -153,8 +153,8 @@ func rowIDs(batch []*Op) []string {
 	return IDs(ids...)
 }
 
-func (c *Client) markStale(ctx context.Context, batch []*Op) error {
-	now, err := ListBy[Ref](ctx, c, batch[0].Model, url.Values{"omit": {"name"}}, "id", rowIDs(batch))
+func (w writer) markStale(ctx context.Context, batch []*Op) error {
+	now, err := ListBy[Ref](ctx, w.client, batch[0].Model, url.Values{"omit": {"name"}}, "id", rowIDs(batch))
 	for _, op := range batch {
 		same := func(r *Ref) bool { return r.ID == op.Row.ID && (r.Stamp == op.Row.Stamp || op.Row.Stamp == "") }
 		if err == nil && !slices.ContainsFunc(now, same) {
@@ -166,13 +166,13 @@ func (c *Client) markStale(ctx context.Context, batch []*Op) error {
 
 // markHolders keeps a row that has gained an address since it was read: the
 // delete would take the address with it.
-func (c *Client) markHolders(ctx context.Context, batch []*Op) error {
+func (w writer) markHolders(ctx context.Context, batch []*Op) error {
 	keys := map[*Model]string{VMs: "virtual_machine_id", VMPorts: "vminterface_id", DevicePorts: "interface_id"}
 	if len(batch) == 0 || keys[batch[0].Model] == "" {
 		return nil
 	}
 	m := batch[0].Model
-	held, err := ListBy[Address](ctx, c, Addresses, url.Values{"omit": {"name"}}, keys[m], rowIDs(batch))
+	held, err := ListBy[Address](ctx, w.client, Addresses, url.Values{"omit": {"name"}}, keys[m], rowIDs(batch))
 	for _, op := range batch {
 		if slices.ContainsFunc(held, func(a *Address) bool {
 			return a.PortType == m.Type && a.PortID == op.Row.ID || m == VMs && a.Port != nil && a.Port.VM.ID == op.Row.ID

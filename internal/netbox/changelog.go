@@ -30,13 +30,13 @@ type record struct {
 // that were seen. The count of the records above base gives such a write away.
 type bookmark struct {
 	base, newest, count int
-	// glimpse is how many of the newest records are read together with their count.
-	glimpse int
+	// pageSize is how many of the newest records are read together with their count.
+	pageSize int
 }
 
 // markLog returns the end of the change log.
-func (c *Client) markLog(ctx context.Context) (*bookmark, error) {
-	b := &bookmark{glimpse: 1}
+func markLog(ctx context.Context, c *Client) (*bookmark, error) {
+	b := &bookmark{pageSize: 1}
 	_, err := b.toEnd(ctx, c)
 	if err == nil && b.newest > logDepth {
 		b.base = b.newest - logDepth
@@ -48,7 +48,7 @@ func (c *Client) markLog(ctx context.Context) (*bookmark, error) {
 // toEnd moves the bookmark to the end of the log, and returns the newest records.
 func (b *bookmark) toEnd(ctx context.Context, c *Client) ([]*record, error) {
 	p, err := readPage[record](ctx, c, Changes, url.Values{
-		"id__gt": IDs(b.base), "ordering": {"-id"}, "limit": IDs(b.glimpse), "fields": {"id,action,changed_object_type,changed_object_id"},
+		"id__gt": IDs(b.base), "ordering": {"-id"}, "limit": IDs(b.pageSize), "fields": {"id,action,changed_object_type,changed_object_id"},
 	})
 	newest := slices.DeleteFunc(p.Results, func(r *record) bool { return r == nil })
 	if b.newest, b.count = b.base, p.Count; len(newest) > 0 {
@@ -68,7 +68,7 @@ func (b *bookmark) advance(ctx context.Context, c *Client) (records []*record, c
 	if added <= 0 || added > maxRecords {
 		return nil, false, nil
 	}
-	// A record that was seen before, or the log's beginning, shows that the glimpse has all new ones.
+	// A record that was seen before, or the log's beginning, shows that the page has all new ones.
 	if len(records) == b.count || slices.ContainsFunc(records, func(r *record) bool { return r.ID <= before.newest }) {
 		records = slices.DeleteFunc(records, func(r *record) bool { return r.ID <= before.newest })
 	} else {

@@ -33,7 +33,7 @@ func (c *Client) ProxboxVMIDs(ctx context.Context) (map[int]int, error) {
 		Ref
 		VM   Link   `json:"virtual_machine"`
 		VMID Scalar `json:"proxmox_vm_id"`
-	}](ctx, c, proxboxStates, url.Values{"omit": {"name"}})
+	}](ctx, c, ProxboxStates, url.Values{"omit": {"name"}})
 	vmids := map[int]int{}
 	for _, row := range rows {
 		vmids[row.VM.ID], _ = strconv.Atoi(string(row.VMID))

@@ -69,7 +69,7 @@ func (c *Client) readClusterVMs(ctx context.Context, cat *Catalog, cluster int) 
 	// The parts are read after their machines: one that is seen staged has all that was entered before.
 	// Disks and addresses have no filter by cluster. Where the cluster is half of
 	// NetBox, reading all of them is cheaper than naming their holders, fifty to a request.
-	return vms, c.fillVMs(ctx, cat, vms, reach{cluster: cluster, whole: len(vms)*2 >= total})
+	return vms, partsReader{client: c, cluster: cluster, whole: len(vms)*2 >= total}.fill(ctx, cat, vms)
 }
 
 // ReadVMs reads some virtual machines with their parts, in whatever cluster they are.
@@ -82,7 +82,7 @@ func (c *Client) ReadVMs(ctx context.Context, cat *Catalog, ids []int) ([]*VM, e
 		if err != nil {
 			return nil, err
 		}
-		return vms, c.fillVMs(ctx, cat, vms, reach{})
+		return vms, partsReader{client: c}.fill(ctx, cat, vms)
 	})
 }
 
@@ -104,11 +104,12 @@ func (c *Client) readHandful(ctx context.Context, cat *Catalog, ids []int) ([]*V
 			vms[i].setContexts(row.Rendered, row.Own)
 		}
 	}
-	return vms, c.fillVMs(ctx, cat, vms, reach{handful: true})
+	return vms, partsReader{client: c, handful: true}.fill(ctx, cat, vms)
 }
 
-// reach says how widely the parts of some virtual machines may be asked for.
-type reach struct {
+// partsReader reads the parts of some virtual machines, asking as widely as they allow.
+type partsReader struct {
+	client *Client
 	// cluster is set if they are all of one cluster's.
 	cluster int
 	whole   bool
@@ -116,7 +117,7 @@ type reach struct {
 	handful bool
 }
 
-func (c *Client) fillVMs(ctx context.Context, cat *Catalog, vms []*VM, r reach) error {
+func (r partsReader) fill(ctx context.Context, cat *Catalog, vms []*VM) error {
 	if len(vms) == 0 {
 		return nil
 	}
@@ -125,12 +126,12 @@ func (c *Client) fillVMs(ctx context.Context, cat *Catalog, vms []*VM, r reach) 
 		byID[vm.ID] = vm
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.fillVMPorts(ctx, cat.Version, vms, byID, r) })
+	group.Go(func() error { return r.fillPorts(ctx, cat.Version, vms, byID) })
 	if !r.handful {
-		group.Go(func() error { return fillContexts(ctx, c, VMs, vms, r.cluster) })
+		group.Go(func() error { return fillContexts(ctx, r.client, VMs, vms, r.cluster) })
 	}
 	group.Go(func() error {
-		disks, err := listParts[Disk](ctx, c, Disks, nil, "virtual_machine_id", idsOf(vms), r.whole)
+		disks, err := listParts[Disk](ctx, r.client, Disks, nil, "virtual_machine_id", idsOf(vms), r.whole)
 		for _, disk := range disks {
 			if vm := byID[disk.VM.ID]; vm != nil {
 				vm.Disks = append(vm.Disks, disk)
@@ -139,7 +140,7 @@ func (c *Client) fillVMs(ctx context.Context, cat *Catalog, vms []*VM, r reach) 
 		return err
 	})
 	if cat.Proxbox {
-		group.Go(func() error { return c.fillCloudInits(ctx, vms, byID) })
+		group.Go(func() error { return r.fillCloudInits(ctx, vms, byID) })
 	}
 	return group.Wait()
 }
@@ -151,7 +152,7 @@ func listParts[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, fil
 	return ListBy[T, P](ctx, c, m, filter, key, ids)
 }
 
-func (c *Client) fillVMPorts(ctx context.Context, v Version, vms []*VM, byID map[int]*VM, r reach) error {
+func (r partsReader) fillPorts(ctx context.Context, v Version, vms []*VM, byID map[int]*VM) error {
 	filter := url.Values{"omit": omitOnVMPort}
 	if r.cluster != 0 {
 		filter["cluster_id"] = IDs(r.cluster)
@@ -160,7 +161,7 @@ func (c *Client) fillVMPorts(ctx context.Context, v Version, vms []*VM, byID map
 	var addresses []*Address
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		ports, err = listParts[Port](groupCtx, c, VMPorts, filter, "virtual_machine_id", idsOf(vms), r.cluster != 0)
+		ports, err = listParts[Port](groupCtx, r.client, VMPorts, filter, "virtual_machine_id", idsOf(vms), r.cluster != 0)
 		return err
 	})
 	// Then the addresses need not wait for the ids of their interfaces.
@@ -168,9 +169,9 @@ func (c *Client) fillVMPorts(ctx context.Context, v Version, vms []*VM, byID map
 	if alongside {
 		group.Go(func() (err error) {
 			if r.whole {
-				addresses, err = List[Address](groupCtx, c, Addresses, onAnyVMPort(v))
+				addresses, err = List[Address](groupCtx, r.client, Addresses, onAnyVMPort(v))
 			} else {
-				addresses, err = c.listAddresses(groupCtx, "virtual_machine_id", idsOf(vms))
+				addresses, err = r.client.listAddresses(groupCtx, "virtual_machine_id", idsOf(vms))
 			}
 			return err
 		})
@@ -184,7 +185,7 @@ func (c *Client) fillVMPorts(ctx context.Context, v Version, vms []*VM, byID map
 	}
 	var err error
 	if !alongside {
-		addresses, err = c.listAddresses(ctx, "vminterface_id", idsOf(ports))
+		addresses, err = r.client.listAddresses(ctx, "vminterface_id", idsOf(ports))
 	}
 	joinAddresses(VMPorts, ports, addresses)
 	return err
@@ -215,12 +216,12 @@ func joinAddresses(m *Model, ports []*Port, addresses []*Address) {
 }
 
 // fillCloudInits joins the plugin's rows, whose filter takes only one machine.
-func (c *Client) fillCloudInits(ctx context.Context, vms []*VM, byID map[int]*VM) error {
+func (r partsReader) fillCloudInits(ctx context.Context, vms []*VM, byID map[int]*VM) error {
 	filter := url.Values{"omit": {"name"}}
 	if len(vms) == 1 {
 		filter["virtual_machine"] = IDs(vms[0].ID)
 	}
-	rows, err := List[CloudInit](ctx, c, CloudInits, filter)
+	rows, err := List[CloudInit](ctx, r.client, CloudInits, filter)
 	for _, row := range rows {
 		if vm := byID[row.VM.ID]; vm != nil {
 			vm.CloudInit = row
@@ -245,15 +246,11 @@ func fillContexts[H interface{ host() *Host }](ctx context.Context, c *Client, m
 	if cluster != 0 {
 		filter["cluster_id"] = IDs(cluster)
 	}
-	contexts, err := listParts[struct {
-		Ref
-		Context Context `json:"config_context"`
-		Local   Context `json:"local_context_data"`
-	}](ctx, c, m, filter, "id", IDs(ids...), cluster != 0)
+	contexts, err := listParts[HostContexts](ctx, c, m, filter, "id", IDs(ids...), cluster != 0)
 	for _, row := range contexts {
 		// A row edited between the two reads keeps no context, and waits for the next pass.
 		if h := managed[row.ID]; h != nil && h.Stamp == row.Stamp {
-			h.setContexts(row.Context, row.Local)
+			h.setContexts(row.Rendered, row.Local)
 		}
 	}
 	return err

@@ -43,7 +43,7 @@ type entry struct {
 
 // skipWritten finds the entries of a pass that was stopped before it could
 // record them on their rows. Those are among the newest, so one page is enough.
-func (c *Client) skipWritten(ctx context.Context, batch []*Op) error {
+func (w writer) skipWritten(ctx context.Context, batch []*Op) error {
 	ids := make([]int, len(batch))
 	for i, op := range batch {
 		ids[i] = op.Parent.ID
@@ -53,7 +53,7 @@ func (c *Client) skipWritten(ctx context.Context, batch []*Op) error {
 	var written []*entry
 	for _, chunk := range chunkValues(query, "assigned_object_id", IDs(slices.Compact(ids)...)) {
 		query["assigned_object_id"] = chunk
-		p, err := readPage[entry](ctx, c, Journal, query)
+		p, err := readPage[entry](ctx, w.client, Journal, query)
 		if err != nil {
 			return err
 		}

@@ -45,7 +45,8 @@ var (
 	VRFs           = &Model{"VRF", "ipam.vrf", "ipam/vrfs/"}
 	Webhooks       = &Model{"webhook", "extras.webhook", "extras/webhooks/"}
 
-	proxboxStates = &Model{"Proxbox state", "netbox_proxbox.proxboxvirtualmachinesyncstate", "plugins/proxbox/sync-state/virtual-machines/"}
+	// ProxboxStates is where netbox-proxbox keeps the VMIDs of its rows.
+	ProxboxStates = &Model{"Proxbox state", "netbox_proxbox.proxboxvirtualmachinesyncstate", "plugins/proxbox/sync-state/virtual-machines/"}
 	tokens        = &Model{"token", "users.token", "users/tokens/"}
 )
 

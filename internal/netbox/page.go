@@ -116,8 +116,8 @@ func (p pager[T, P]) page(ctx context.Context, s stretch) (page[T], error) {
 			return page[T]{}, fmt.Errorf("NetBox does not list %s in order of id; check for a cache or proxy that drops the query", p.model.Path)
 		}
 		s.above = P(row).ref().ID
-		if r, ok := any(row).(interface{ settle() }); ok {
-			r.settle()
+		if r, ok := any(row).(interface{ parseState() }); ok {
+			r.parseState()
 		}
 	}
 	return found, nil

@@ -1,11 +1,11 @@
 package netbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 )
 
 // Preflight finds a missing permission to add or change before anything is written.
@@ -23,20 +23,12 @@ func (c *Client) Preflight(ctx context.Context, ops []*Op) error {
 		wanted[op.Model] = append(wanted[op.Model], action)
 	}
 	failures := make([]error, len(models))
-	var group errgroup.Group
+	var group sync.WaitGroup
 	for i, m := range models {
-		group.Go(func() error {
-			failures[i] = c.permits(ctx, m, wanted[m])
-			return nil
-		})
+		group.Go(func() { failures[i] = c.permits(ctx, m, wanted[m]) })
 	}
-	_ = group.Wait() // The failures are kept in order instead.
-	for _, err := range failures {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	group.Wait()
+	return cmp.Or(failures...)
 }
 
 func (c *Client) permits(ctx context.Context, m *Model, wanted []string) error {

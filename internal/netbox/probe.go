@@ -6,9 +6,6 @@ import (
 	"net/http"
 )
 
-// ProxboxStates is where netbox-proxbox keeps the VMIDs of its rows.
-var ProxboxStates = proxboxStates
-
 // Lacks returns those of some actions that the token may not take on a model. It
 // changes nothing.
 func (c *Client) Lacks(ctx context.Context, m *Model, actions []string) ([]string, error) {

@@ -29,16 +29,16 @@ type Refreshed struct {
 // Refresh brings a catalog and an inventory up to date, in place, and moves the
 // watch on. After an error all three are of no further use.
 func (c *Client) Refresh(ctx context.Context, w *Watch, cat *Catalog, inv *Inventory) (Refreshed, error) {
-	n, err := c.gather(ctx, w)
+	n, err := w.advance(ctx, c)
 	if err != nil || n.Lost {
 		return Refreshed{Lost: true}, err
 	}
 	if n.contexts {
-		if err := c.compareContexts(ctx, inv, w.cluster, n.touched); err != nil {
+		if err := n.touched.addChangedContexts(ctx, c, inv, w.cluster); err != nil {
 			return Refreshed{Lost: true}, err
 		}
 	}
-	if n.sortOut(inv); n.Lost {
+	if n.findAffected(inv); n.Lost {
 		return n.Refreshed, nil
 	}
 
@@ -61,8 +61,8 @@ func (c *Client) Refresh(ctx context.Context, w *Watch, cat *Catalog, inv *Inven
 	return n.Refreshed, nil
 }
 
-// sortOut finds the rows of an inventory that the news is about.
-func (n *news) sortOut(inv *Inventory) {
+// findAffected finds the rows of an inventory that have changed.
+func (n *changeSet) findAffected(inv *Inventory) {
 	n.VMs = n.vms
 	for _, vm := range inv.VMs {
 		if n.touched.touchesVM(vm) {
@@ -79,8 +79,8 @@ func (n *news) sortOut(inv *Inventory) {
 	}
 }
 
-// compareContexts adds to a set the managed machines whose context is not what it was.
-func (c *Client) compareContexts(ctx context.Context, inv *Inventory, cluster int, touched rowSet) error {
+// addChangedContexts adds to a set the managed machines whose context is not what it was.
+func (s rowSet) addChangedContexts(ctx context.Context, c *Client, inv *Inventory, cluster int) error {
 	var before, now []*VM
 	for _, vm := range inv.VMs {
 		if vm.Managed() {
@@ -90,7 +90,7 @@ func (c *Client) compareContexts(ctx context.Context, inv *Inventory, cluster in
 	err := fillContexts(ctx, c, VMs, now, cluster)
 	for i, vm := range now {
 		if vm.Context == nil || !maps.EqualFunc(vm.Context, before[i].Context, func(a, b json.RawMessage) bool { return bytes.Equal(a, b) }) {
-			touched.add(VMs.Type, vm.ID)
+			s.add(VMs.Type, vm.ID)
 		}
 	}
 	return err

@@ -38,8 +38,8 @@ type Row struct {
 	StateErr error        `json:"-"`
 }
 
-// settle moves the state out of the custom fields.
-func (r *Row) settle() {
+// parseState moves the state out of the custom fields.
+func (r *Row) parseState() {
 	r.State, r.StateErr = model.ParseState([]byte(r.Custom[FieldState]), r.ID)
 	delete(r.Custom, FieldState)
 	if len(r.Custom) == 0 {

@@ -18,7 +18,7 @@ const windowSize = 20
 // Watch notes how NetBox stood just before one cluster's rows were read, so that
 // [Client.Refresh] can tell what has changed since.
 //
-// It has two witnesses. Each table's count and newest stamps show even writes
+// It has two sources. Each table's count and newest stamps show even writes
 // that leave no record, such as a shell's. The change log names the rows that
 // were deleted, and covers all other tables in one request.
 type Watch struct {
@@ -40,7 +40,7 @@ func (w *Watch) LogOnly() *Watch {
 		return w
 	}
 	log := *w.log
-	log.glimpse = fewRecords
+	log.pageSize = fewRecords
 	return &Watch{cluster: w.cluster, log: &log}
 }
 
@@ -49,7 +49,7 @@ func (c *Client) StartWatch(ctx context.Context) (*Watch, error) {
 	w := &Watch{}
 	models := []*Model{Clusters, ConfigContexts}
 	var err error
-	if w.log, err = c.markLog(ctx); StatusOf(err) == http.StatusForbidden {
+	if w.log, err = markLog(ctx, c); StatusOf(err) == http.StatusForbidden {
 		w.log, models = nil, slices.Concat(models, inCatalog, nested)
 	} else if err != nil {
 		return nil, err
@@ -57,7 +57,7 @@ func (c *Client) StartWatch(ctx context.Context) (*Watch, error) {
 	for _, m := range models {
 		w.shared = append(w.shared, &window{model: m})
 	}
-	w.shared, err = c.open(ctx, w.shared)
+	w.shared, err = openWindows(ctx, c, w.shared)
 	return w, err
 }
 
@@ -68,7 +68,7 @@ func (c *Client) Cover(ctx context.Context, w *Watch, cat *Catalog, cluster int)
 	if cat.Proxbox {
 		own = append(own, &window{model: CloudInits})
 	}
-	own, err := c.open(ctx, own)
+	own, err := openWindows(ctx, c, own)
 	if err != nil {
 		return err
 	}
@@ -81,13 +81,13 @@ func (c *Client) Cover(ctx context.Context, w *Watch, cat *Catalog, cluster int)
 	if chunks := chunkValues(ports.newestQuery(), "device_id", idsOf(nodes)); len(chunks) == 1 {
 		ports.scope = url.Values{"device_id": chunks[0]}
 	}
-	last, err := c.open(ctx, []*window{ports})
+	last, err := openWindows(ctx, c, []*window{ports})
 	w.cluster, w.own = cluster, append(own, last...)
 	return err
 }
 
-// open takes each window's first look, and drops those that the token may not have.
-func (c *Client) open(ctx context.Context, windows []*window) ([]*window, error) {
+// openWindows takes each window's first look, and drops those that the token may not have.
+func openWindows(ctx context.Context, c *Client, windows []*window) ([]*window, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	for i, w := range windows {
 		group.Go(func() error {

@@ -20,8 +20,8 @@ var uses = map[*Model][]use{
 	VLANs:    {{VMPorts, "vlan_id", "interfaces"}, {DevicePorts, "vlan_id", "interfaces"}, {Prefixes, "vlan_id", "a prefix"}},
 }
 
-// used asks for one row at a time: only twins come here, and they are rare.
-func (c *Client) used(ctx context.Context, m *Model, ids []string, found map[int]string) error {
+// findUses notes what refers to each of some rows. It asks for one at a time: only duplicates come here, and they are rare.
+func findUses(ctx context.Context, c *Client, m *Model, ids []string, found map[int]string) error {
 	for _, text := range ids {
 		id, _ := strconv.Atoi(text)
 		for _, u := range uses[m] {
@@ -39,12 +39,12 @@ func (c *Client) used(ctx context.Context, m *Model, ids []string, found map[int
 }
 
 // markUsed keeps a row that has come into use since it was read.
-func (c *Client) markUsed(ctx context.Context, batch []*Op) error {
+func (w writer) markUsed(ctx context.Context, batch []*Op) error {
 	if len(batch) == 0 {
 		return nil
 	}
 	found := map[int]string{}
-	err := c.used(ctx, batch[0].Model, rowIDs(batch), found)
+	err := findUses(ctx, w.client, batch[0].Model, rowIDs(batch), found)
 	for _, op := range batch {
 		if found[op.Row.ID] != "" {
 			op.Result = Stale
@@ -53,14 +53,14 @@ func (c *Client) markUsed(ctx context.Context, batch []*Op) error {
 	return err
 }
 
-// yieldToElder finds out whether another process has made a new cluster's row
+// yieldToOriginal finds out whether another process has made a new cluster's row
 // first. Then the race is lost, and nothing goes into the second row.
-func (c *Client) yieldToElder(ctx context.Context, batch []*Op) error {
+func (w writer) yieldToOriginal(ctx context.Context, batch []*Op) error {
 	for _, op := range batch {
 		if op.Model != Clusters || op.Verb != Create || op.Result != Done || op.Body.State == nil {
 			continue
 		}
-		rows, err := List[Row](ctx, c, Clusters, url.Values{"name": {op.Row.Name}})
+		rows, err := List[Row](ctx, w.client, Clusters, url.Values{"name": {op.Row.Name}})
 		if err != nil {
 			return err
 		}

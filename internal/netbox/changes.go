@@ -2,6 +2,7 @@ package netbox
 
 import (
 	"context"
+	"maps"
 	"net/url"
 	"slices"
 
@@ -40,8 +41,8 @@ func (s rowSet) add(typeName string, ids ...int) {
 
 func (s rowSet) has(m *Model, id int) bool { return s[m.Type][id] }
 
-// news is what the witnesses of a watch have seen.
-type news struct {
+// changeSet is what has happened since a watch last looked.
+type changeSet struct {
 	Refreshed
 	// touched rows were written or deleted, or hold a part that was.
 	touched rowSet
@@ -50,8 +51,8 @@ type news struct {
 	catalog, contexts, devices bool
 }
 
-// gather asks all witnesses at once.
-func (c *Client) gather(ctx context.Context, w *Watch) (*news, error) {
+// advance asks all of its sources at once.
+func (w *Watch) advance(ctx context.Context, c *Client) (*changeSet, error) {
 	windows := slices.Concat(w.shared, w.own)
 	movements := make([]movement, len(windows))
 	var records []*record
@@ -75,24 +76,24 @@ func (c *Client) gather(ctx context.Context, w *Watch) (*news, error) {
 
 	// Without the log, nothing is known of the tables that have no window.
 	blind := w.log == nil
-	n := &news{Refreshed: Refreshed{Lost: !complete, Guests: blind, Others: blind}, contexts: blind, touched: rowSet{}}
+	n := &changeSet{Refreshed: Refreshed{Lost: !complete, Guests: blind, Others: blind}, contexts: blind, touched: rowSet{}}
 	deleted := map[string]int{}
 	for _, r := range records {
-		if n.hear(r); r.Action == "delete" {
+		if n.addRecord(r); r.Action == "delete" {
 			deleted[r.Type]++
 		}
 	}
 	for _, m := range movements {
-		n.see(m, deleted[m.model.Type])
+		n.addMovement(m, deleted[m.model.Type])
 	}
 	if n.Lost {
 		return n, nil
 	}
-	return n, c.addHolders(ctx, n.touched)
+	return n, n.touched.addHolders(ctx, c)
 }
 
-// hear takes in a record of the change log.
-func (n *news) hear(r *record) {
+// addRecord takes in a record of the change log.
+func (n *changeSet) addRecord(r *record) {
 	n.touched.add(r.Type, r.Object)
 	if isAmong(partModels, r.Type) || r.Type == VMs.Type || r.Type == Journal.Type {
 		n.Guests = true
@@ -112,8 +113,8 @@ func (n *news) hear(r *record) {
 	}
 }
 
-// see takes in a table's movement, given how many of its rows the log has as deleted.
-func (n *news) see(m movement, deleted int) {
+// addMovement takes in a table's movement, given how many of its rows the log has as deleted.
+func (n *changeSet) addMovement(m movement, deleted int) {
 	if !m.moved() {
 		return
 	}
@@ -135,7 +136,7 @@ func (n *news) see(m movement, deleted int) {
 
 // addHolders adds to a set the rows that its parts are on now. Those that they
 // were on before are found in the inventory.
-func (c *Client) addHolders(ctx context.Context, touched rowSet) error {
+func (s rowSet) addHolders(ctx context.Context, c *Client) error {
 	type part struct {
 		Ref
 		VM       Link   `json:"virtual_machine"`
@@ -145,10 +146,7 @@ func (c *Client) addHolders(ctx context.Context, touched rowSet) error {
 	found := make([][]*part, len(partModels))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, m := range partModels {
-		var ids []int
-		for id := range touched[m.Type] {
-			ids = append(ids, id)
-		}
+		ids := slices.Collect(maps.Keys(s[m.Type]))
 		group.Go(func() (err error) {
 			found[i], err = ListBy[part](ctx, c, m, url.Values{"omit": {"name"}}, "id", IDs(ids...))
 			return err
@@ -157,9 +155,9 @@ func (c *Client) addHolders(ctx context.Context, touched rowSet) error {
 	err := group.Wait()
 	for _, p := range slices.Concat(found...) {
 		if p.VM.ID != 0 {
-			touched.add(VMs.Type, p.VM.ID)
+			s.add(VMs.Type, p.VM.ID)
 		} else {
-			touched.add(p.PortType, p.PortID)
+			s.add(p.PortType, p.PortID)
 		}
 	}
 	return err
