@@ -12,7 +12,7 @@ import (
 // Index has the entries of a list by their names.
 type Index map[string]Config
 
-func (c *Client) index(ctx context.Context, path, key string, params Params) (Index, error) {
+func readIndex(ctx context.Context, c *Client, path, key string, params Params) (Index, error) {
 	entries, err := c.GetList(ctx, path, params)
 	index := Index{}
 	for _, e := range entries {
@@ -23,12 +23,12 @@ func (c *Client) index(ctx context.Context, path, key string, params Params) (In
 
 // StorageConfigs reads the storage that the credential may see.
 func (c *Client) StorageConfigs(ctx context.Context) (Index, error) {
-	return c.index(ctx, "/storage", "storage", nil)
+	return readIndex(ctx, c, "/storage", "storage", nil)
 }
 
 // Pools reads the pools that the credential may see.
 func (c *Client) Pools(ctx context.Context) (Index, error) {
-	return c.index(ctx, "/pools", "poolid", nil)
+	return readIndex(ctx, c, "/pools", "poolid", nil)
 }
 
 // PoolMembers lists a pool's guests and storage, such as "qemu/101", sorted.
@@ -42,7 +42,7 @@ func (c *Client) PoolMembers(ctx context.Context, pool string) ([]string, error)
 
 // Accounts reads the users that the credential may see, and their tokens as "user@realm!name".
 func (c *Client) Accounts(ctx context.Context) (Index, error) {
-	users, err := c.index(ctx, "/access/users", "userid", Params{"full": "1"})
+	users, err := readIndex(ctx, c, "/access/users", "userid", Params{"full": "1"})
 	accounts := Index{}
 	for id, user := range users {
 		var tokens []Config

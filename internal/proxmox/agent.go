@@ -33,7 +33,7 @@ func reportsAddresses(g *Guest) bool {
 
 // readLive asks a running guest for its interfaces. On any failure they stay
 // unknown, and LiveUnread is set if a person can mend the cause.
-func (c *Client) readLive(ctx context.Context, g *Guest) error {
+func (g *Guest) readLive(ctx context.Context, c *Client) error {
 	r := request{method: http.MethodGet, path: g.Ref().path("agent", "network-get-interfaces"),
 		limits: transport.Limits{Timeout: min(agentTimeout, c.options.Timeout), MaxReply: maxAgentReply, Once: true}}
 	if g.Kind == model.KindLXC {

@@ -34,8 +34,13 @@ func (who credentials) sign(req *http.Request) {
 	}
 }
 
-// session is the ticket that all requests share. It is good on every node.
-type session struct {
+// account is who the client is to Proxmox. With a password it has a ticket, which
+// all requests share, and which is good on every node.
+type account struct {
+	options *Options
+	// send is for the login.
+	send func(context.Context, request, credentials) (json.RawMessage, error)
+
 	// turn guards the rest. It is held through a login, so waiting for it has to
 	// end with the context.
 	turn    *semaphore.Weighted
@@ -45,37 +50,36 @@ type session struct {
 
 // credentials returns what to sign a request with. It logs in if there is no
 // ticket, or only an old one or the one that was just rejected.
-func (c *Client) credentials(ctx context.Context, rejected string) (credentials, error) {
-	if c.options.Token.IsSet() {
-		token := c.token()
+func (a *account) credentials(ctx context.Context, rejected string) (credentials, error) {
+	if a.options.Token.IsSet() {
+		token := a.token()
 		if !tokenPattern.MatchString(token) {
 			return credentials{}, errors.New("the Proxmox token is not of the form user@realm!id=secret; give its ID and its secret, joined by =")
 		}
 		return credentials{token: token}, nil
 	}
-	s := &c.session
-	if err := s.turn.Acquire(ctx, 1); err != nil {
+	if err := a.turn.Acquire(ctx, 1); err != nil {
 		return credentials{}, err
 	}
-	defer s.turn.Release(1)
-	if s.current == nil || s.current().ticket == rejected || !c.options.Now().Before(s.renewAt) {
-		s.current = nil
-		who, err := c.login(ctx)
+	defer a.turn.Release(1)
+	if a.current == nil || a.current().ticket == rejected || !a.options.Now().Before(a.renewAt) {
+		a.current = nil
+		who, err := a.login(ctx)
 		if err != nil {
 			return credentials{}, err
 		}
-		s.current, s.renewAt = func() credentials { return who }, c.options.Now().Add(ticketLife)
+		a.current, a.renewAt = func() credentials { return who }, a.options.Now().Add(ticketLife)
 	}
-	return s.current(), nil
+	return a.current(), nil
 }
 
-func (c *Client) login(ctx context.Context) (credentials, error) {
-	if c.options.Username == "" {
+func (a *account) login(ctx context.Context) (credentials, error) {
+	if a.options.Username == "" {
 		return credentials{}, errors.New("there is no credential for Proxmox; set PVEBOX_PROXMOX_TOKEN, or a username and password")
 	}
 	r := request{method: http.MethodPost, path: ticketPath,
-		params: Params{"username": c.options.Username, "password": c.options.Password.Reveal()}}
-	data, err := c.sendAdmitted(ctx, r, credentials{})
+		params: Params{"username": a.options.Username, "password": a.options.Password.Reveal()}}
+	data, err := a.send(ctx, r, credentials{})
 	if err != nil {
 		return credentials{}, err
 	}
@@ -84,14 +88,14 @@ func (c *Client) login(ctx context.Context) (credentials, error) {
 		return credentials{}, r.badReply("it has no ticket")
 	}
 	if reply.Bool("NeedTFA") {
-		return credentials{}, fmt.Errorf("the Proxmox user %s needs a second factor to log in; use an API token", c.options.Username)
+		return credentials{}, fmt.Errorf("the Proxmox user %s needs a second factor to log in; use an API token", a.options.Username)
 	}
 	return credentials{ticket: reply["ticket"], csrf: reply["CSRFPreventionToken"]}, nil
 }
 
 // token reads the token anew, since its file may have been replaced.
-func (c *Client) token() string {
-	return strings.TrimPrefix(strings.TrimSpace(c.options.Token.Reveal()), "PVEAPIToken=")
+func (a *account) token() string {
+	return strings.TrimPrefix(strings.TrimSpace(a.options.Token.Reveal()), "PVEAPIToken=")
 }
 
 var tokenPattern = regexp.MustCompile(`^([^\s=]+@[^\s=@!]+![\w.-]+)=(\S+)$`)
@@ -106,10 +110,10 @@ func splitToken(token string) (id, secret string) {
 }
 
 // identity is who Proxmox takes the client for: "user@realm" or "user@realm!id".
-func (c *Client) identity() string {
-	if !c.options.Token.IsSet() {
-		return c.options.Username
+func (a *account) identity() string {
+	if !a.options.Token.IsSet() {
+		return a.options.Username
 	}
-	id, _ := splitToken(c.token())
+	id, _ := splitToken(a.token())
 	return id
 }

@@ -17,7 +17,6 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -26,14 +25,8 @@ import (
 	"pvebox/internal/transport"
 )
 
-const (
-	// pveproxy and pvedaemon have three blocking workers each, which people
-	// using the web interface need too.
-	maxInFlight  = 4
-	maxProtected = 2
-	// idleTimeout is well below the 5 s after which pveproxy hangs up.
-	idleTimeout = 3 * time.Second
-)
+// idleTimeout is well below the 5 s after which pveproxy hangs up.
+const idleTimeout = 3 * time.Second
 
 // Options says how to reach a cluster.
 type Options struct {
@@ -59,22 +52,15 @@ type Options struct {
 // Client talks to one cluster. It is safe for concurrent use, and meant to
 // outlive a pass: it remembers its ticket, the URL that works, hung nodes and silent agents.
 type Client struct {
-	options Options
-	http    *http.Client
-	// entry is the index of the URL to try first.
-	entry atomic.Int64
+	options   Options
+	account   account
+	endpoints endpoints
+	limiter   limiter
+	agents    agentMemory
+	expiry    expiryCache
 
-	inFlight *semaphore.Weighted
-	session  session
-	agents   agentMemory
-	// severalNodes is true once a survey has found more than one.
-	severalNodes atomic.Bool
-
-	mu        sync.Mutex
-	protected map[string]*semaphore.Weighted // by node
-	gates     map[string]*nodeGate           // by node
-	repooled  map[int]bool                   // VMIDs whose pool this client has set
-	expiry    knownExpiry
+	mu       sync.Mutex
+	repooled map[int]bool // VMIDs whose pool this client has set
 }
 
 // New returns a client. It sends nothing yet.
@@ -83,23 +69,15 @@ func New(o Options) *Client {
 		o.Now = time.Now
 	}
 	o.Timeout = cmp.Or(o.Timeout, transport.DefaultTimeout)
-	return &Client{
-		options: o,
-		http: transport.NewClient(transport.Options{
-			Side: model.Proxmox, RootCAs: o.RootCAs, Fingerprints: o.Fingerprints, Insecure: o.Insecure,
-			Timeout: o.Timeout, IdleTimeout: idleTimeout, Observe: o.Observe,
-		}),
-		inFlight:  semaphore.NewWeighted(maxInFlight),
-		session:   session{turn: semaphore.NewWeighted(1)},
-		agents:    agentMemory{guests: map[int]agentRecord{}},
-		protected: map[string]*semaphore.Weighted{},
-		gates:     map[string]*nodeGate{},
-		repooled:  map[int]bool{},
-	}
+	c := &Client{options: o, agents: agentMemory{guests: map[int]agentRecord{}}, repooled: map[int]bool{}}
+	c.account = account{options: &c.options, send: c.sendAdmitted, turn: semaphore.NewWeighted(1)}
+	c.limiter = limiter{inFlight: semaphore.NewWeighted(maxInFlight), ask: c.do, gates: map[string]*nodeGate{}}
+	c.endpoints = endpoints{options: &c.options, account: &c.account, http: transport.NewClient(transport.Options{
+		Side: model.Proxmox, RootCAs: o.RootCAs, Fingerprints: o.Fingerprints, Insecure: o.Insecure,
+		Timeout: o.Timeout, IdleTimeout: idleTimeout, Observe: o.Observe,
+	})}
+	return c
 }
-
-// Close drops idle connections. The client stays usable.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Params are a request's parameters. Booleans are "1" and "0".
 type Params map[string]string
@@ -167,45 +145,4 @@ func fetch[T any](ctx context.Context, c *Client, r request) (T, error) {
 		return none, r.badReply("it has no data")
 	}
 	return *value, nil
-}
-
-// protectedRead matches the GETs that pveproxy hands to pvedaemon, as it does
-// every write.
-var protectedRead = regexp.MustCompile(`^/(` + strings.Join([]string{
-	`access/users`,
-	`cluster/(status|backup-info/not-backed-up|backup/[^/]+/included_volumes|mapping/(pci|usb)/[^/]+)`,
-	`(cluster|nodes/[^/]+/(qemu|lxc)/\d+)/firewall/ipset/[^/]+/.+`,
-	`nodes/[^/]+/(qemu|lxc|storage(/.*)?|tasks/[^/]+/\w+|hardware/(pci|usb)|replication(/[^/]+/(log|status))?)`,
-	`nodes/[^/]+/(qemu|lxc)/\d+/(status/current|agent/.*|interfaces|snapshot|feature|migrate)`,
-}, "|") + `)$`)
-
-func (r request) protected() bool {
-	return r.method != http.MethodGet || protectedRead.MatchString(r.path)
-}
-
-// admit waits until the request may go, and returns what to call after it.
-func (c *Client) admit(ctx context.Context, r request) (release func(), err error) {
-	if !r.protected() {
-		return func() { c.inFlight.Release(1) }, c.inFlight.Acquire(ctx, 1)
-	}
-	// The node's turn comes first, so that a queue for one busy node takes no
-	// slot from the others.
-	daemon := c.daemonOf(r.node())
-	if err := daemon.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	if err := c.inFlight.Acquire(ctx, 1); err != nil {
-		daemon.Release(1)
-		return nil, err
-	}
-	return func() { c.inFlight.Release(1); daemon.Release(1) }, nil
-}
-
-func (c *Client) daemonOf(node string) *semaphore.Weighted {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.protected[node] == nil {
-		c.protected[node] = semaphore.NewWeighted(maxProtected)
-	}
-	return c.protected[node]
 }

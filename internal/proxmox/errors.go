@@ -125,8 +125,8 @@ var (
 
 // refused builds the error for a reply that is no success. It does not wrap the
 // library's, which holds the reply as it came.
-func (c *Client) refused(r request, who credentials, reply *pve.APIError) error {
-	hide := c.hider(r, who)
+func (a *account) refused(r request, who credentials, reply *pve.APIError) error {
+	hide := a.hider(r, who)
 	e := &Error{Status: reply.StatusCode, Method: r.method, Path: r.path}
 	e.Message = oneLine(hide.Replace(cmp.Or(reply.Message, http.StatusText(e.Status), "no reason given")), maxMessage)
 	for name, cause := range reply.Errors {
@@ -135,29 +135,29 @@ func (c *Client) refused(r request, who credentials, reply *pve.APIError) error 
 		}
 		e.Fields[oneLine(hide.Replace(name), maxMessage)] = oneLine(hide.Replace(cause), maxMessage)
 	}
-	e.advice = c.advise(e)
+	e.advice = a.advise(e)
 	if e.Status != http.StatusForbidden {
 		return e
 	}
-	denied := &DeniedError{Identity: c.identity(), Err: e}
+	denied := &DeniedError{Identity: a.identity(), Err: e}
 	if m := deniedPattern.FindStringSubmatch(e.Message); m != nil {
 		denied.Path, denied.Privilege = m[1], m[2]
 	}
 	return denied
 }
 
-func (c *Client) advise(e *Error) string {
+func (a *account) advise(e *Error) string {
 	switch {
-	case e.Status == http.StatusUnauthorized && c.options.Token.IsSet():
-		user, _, _ := strings.Cut(c.identity(), "!")
+	case e.Status == http.StatusUnauthorized && a.options.Token.IsSet():
+		user, _, _ := strings.Cut(a.identity(), "!")
 		return fmt.Sprintf("the token %s is unknown, has expired or has another secret: check it with: pveum user token list %s",
-			c.identity(), model.ShellQuote(user))
+			a.identity(), model.ShellQuote(user))
 	case e.Status == http.StatusUnauthorized:
-		return fmt.Sprintf("check the password of %s, and that the name ends in its realm, such as @pam", c.identity())
+		return fmt.Sprintf("check the password of %s, and that the name ends in its realm, such as @pam", a.identity())
 	case rootOnlyPattern.MatchString(e.Message):
 		return "this needs a login as root@pam with its password, and no token will do"
 	case e.Status == http.StatusForbidden:
-		return fmt.Sprintf("see what %s may do under Datacenter > Permissions", c.identity())
+		return fmt.Sprintf("see what %s may do under Datacenter > Permissions", a.identity())
 	case e.Status == http.StatusNotFound: // Proxmox itself has no 404
 		return adviceURL
 	case e.Status == statusNodeUnreachable:
@@ -167,12 +167,12 @@ func (c *Client) advise(e *Error) string {
 }
 
 // hider replaces each secret that pvebox has or a request carried, should a reply repeat one.
-func (c *Client) hider(r request, who credentials) *strings.Replacer {
+func (a *account) hider(r request, who credentials) *strings.Replacer {
 	// Hiding less than this would garble the message, and the gaps would spell it.
 	const shortest = 4
 	_, tokenSecret := splitToken(who.token)
 	secrets := []string{tokenSecret, who.ticket, who.csrf}
-	for _, secret := range append([]model.Secret{c.options.Password}, c.options.Hidden...) {
+	for _, secret := range append([]model.Secret{a.options.Password}, a.options.Hidden...) {
 		secrets = append(secrets, secret.Reveal())
 	}
 	for name, value := range r.params {

@@ -4,31 +4,31 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
 // expiryLife is how long an expiry is believed. It seldom changes.
 const expiryLife = 10 * time.Minute
 
+// expiryCache has when the credential ends.
+type expiryCache struct{ known atomic.Pointer[knownExpiry] }
+
 type knownExpiry struct {
 	identity    string
 	at, recheck time.Time
 }
 
-// tokenExpiry is only for a warning, so a failure to read it fails nothing.
-func (c *Client) tokenExpiry(ctx context.Context, identity string) time.Time {
-	c.mu.Lock()
-	known := c.expiry
-	c.mu.Unlock()
-	if known.identity != identity {
-		known = knownExpiry{identity: identity}
+// get is only for a warning, so a failure to read it fails nothing.
+func (e *expiryCache) get(ctx context.Context, c *Client, identity string) time.Time {
+	known := e.known.Load()
+	if known == nil || known.identity != identity {
+		known = &knownExpiry{}
 	}
 	if now := c.options.Now(); !now.Before(known.recheck) {
-		if at, err := c.readExpiry(ctx, identity); err == nil || statusOf(err) == http.StatusForbidden {
-			known.at, known.recheck = at, now.Add(expiryLife)
-			c.mu.Lock()
-			c.expiry = known
-			c.mu.Unlock()
+		if at, err := readExpiry(ctx, c, identity); err == nil || statusOf(err) == http.StatusForbidden {
+			known = &knownExpiry{identity, at, now.Add(expiryLife)}
+			e.known.Store(known)
 		}
 	}
 	return known.at
@@ -36,7 +36,7 @@ func (c *Client) tokenExpiry(ctx context.Context, identity string) time.Time {
 
 // readExpiry returns when the credential stops working: when its user expires, or
 // its token if that is sooner.
-func (c *Client) readExpiry(ctx context.Context, identity string) (time.Time, error) {
+func readExpiry(ctx context.Context, c *Client, identity string) (time.Time, error) {
 	userID, tokenID := identity, ""
 	if cut := strings.LastIndex(identity, "!"); c.options.Token.IsSet() && cut >= 0 {
 		userID, tokenID = identity[:cut], identity[cut+1:]

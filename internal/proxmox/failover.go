@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"pvebox/internal/transport"
@@ -19,18 +20,27 @@ const (
 	entryCheckTimeout = 10 * time.Second
 )
 
-// failOver tries each URL in turn, from the one that last worked. A write
+// endpoints are the cluster's URLs, and which of them last worked.
+type endpoints struct {
+	options *Options
+	http    *http.Client
+	account *account
+	// entry is the index of the URL to try first.
+	entry atomic.Int64
+}
+
+// send tries each URL in turn, from the one that last worked. A write
 // moves on only if it surely never left.
-func (c *Client) failOver(ctx context.Context, r request, who credentials) (json.RawMessage, error) {
-	urls := c.options.URLs
+func (e *endpoints) send(ctx context.Context, r request, who credentials) (json.RawMessage, error) {
+	urls := e.options.URLs
 	if len(urls) == 0 {
 		return nil, errors.New("there is no URL for Proxmox; set PVEBOX_PROXMOX_URL")
 	}
 	var earlier []string
-	for at := c.entry.Load(); ; at = c.after(at) {
-		data, err := c.exchange(ctx, urls[at], r, who)
-		if len(urls) > 1 && c.entryFailed(ctx, urls[at], r, who, err) {
-			c.entry.CompareAndSwap(at, c.after(at))
+	for at := e.entry.Load(); ; at = e.after(at) {
+		data, err := e.exchange(ctx, urls[at], r, who)
+		if len(urls) > 1 && e.entryFailed(ctx, urls[at], r, who, err) {
+			e.entry.CompareAndSwap(at, e.after(at))
 			if len(earlier)+1 < len(urls) && (r.repeatable() || transport.Unsent(err)) {
 				earlier = append(earlier, err.Error())
 				continue
@@ -44,16 +54,16 @@ func (c *Client) failOver(ctx context.Context, r request, who credentials) (json
 	}
 }
 
-func (c *Client) after(entry int64) int64 { return (entry + 1) % int64(len(c.options.URLs)) }
+func (e *endpoints) after(entry int64) int64 { return (entry + 1) % int64(len(e.options.URLs)) }
 
 // entryFailed reports whether an error is the fault of the node at a URL, so that
 // another may do better. In doubt it asks that node something of its own. After a
 // write it does not: the next read finds out.
-func (c *Client) entryFailed(ctx context.Context, url string, r request, who credentials, err error) bool {
+func (e *endpoints) entryFailed(ctx context.Context, url string, r request, who credentials, err error) bool {
 	verdict := blameFor(r, err)
 	if verdict == blameUnclear && r.repeatable() && ctx.Err() == nil {
-		check := request{method: http.MethodGet, path: entryCheckPath, limits: transport.Limits{Timeout: min(entryCheckTimeout, c.options.Timeout)}}
-		_, err = c.exchange(ctx, url, check, who)
+		check := request{method: http.MethodGet, path: entryCheckPath, limits: transport.Limits{Timeout: min(entryCheckTimeout, e.options.Timeout)}}
+		_, err = e.exchange(ctx, url, check, who)
 		verdict = blameFor(check, err)
 	}
 	return verdict == blameEntry && ctx.Err() == nil

@@ -42,7 +42,7 @@ func (c *Client) Fill(ctx context.Context, s *Snapshot, want Want) error {
 	defer abort(nil)
 	f := &filler{client: c, snapshot: s, want: want, abort: abort, health: map[string]nodeHealth{}, recheck: map[string]func(){}}
 	for _, node := range s.Nodes {
-		f.recheck[node.Name] = sync.OnceFunc(func() { c.recheck(ctx, node.Name) })
+		f.recheck[node.Name] = sync.OnceFunc(func() { c.limiter.recheck(ctx, node.Name) })
 	}
 	guests := slices.DeleteFunc(slices.Clone(s.Guests), func(g *Guest) bool { return want.Guest != nil && !want.Guest(g) })
 
@@ -187,7 +187,7 @@ func (f *filler) network(ctx context.Context, node *Node) {
 func (f *filler) sdn(ctx context.Context) {
 	const zones = "/sdn/zones"
 	s := f.snapshot
-	vnets, err := f.client.vnets(ctx)
+	vnets, err := readVNets(ctx, f.client)
 	f.abortIfFatal(err)
 	if err == nil && !s.Privileges.hasBelow(zones, "SDN.Audit", "SDN.Allocate") {
 		err = s.lacks("SDN.Audit", zones)
@@ -197,12 +197,12 @@ func (f *filler) sdn(ctx context.Context) {
 
 func (f *filler) config(ctx context.Context, g *Guest) {
 	g.Config, g.Live, g.LiveUnread = nil, nil, ""
-	err := f.on(g.Node, func() error { return f.client.readConfig(ctx, g) })
+	err := f.on(g.Node, func() error { return g.readConfig(ctx, f.client) })
 	g.Unread = reason(err)
 	if err == nil && g.Status == PowerUnknown {
 		// The listing knows nothing of a new guest for some seconds. If this fails
 		// too, the status just stays unknown.
-		err = f.on(g.Node, func() error { _, err := f.client.readStatus(ctx, g); return err })
+		err = f.on(g.Node, func() error { _, err := g.readStatus(ctx, f.client); return err })
 	}
 	if Moved(err) {
 		g.Config, g.Status, g.Unread = nil, PowerUnknown, "it left node "+g.Node+" during the pass"
@@ -255,7 +255,7 @@ func (f *filler) addresses(ctx context.Context, g *Guest) {
 // ask reads a guest's addresses, and notes when to do so again.
 func (f *filler) ask(ctx context.Context, g *Guest) {
 	c := f.client
-	err := c.readLive(ctx, g)
+	err := g.readLive(ctx, c)
 	f.abortIfFatal(err)
 	switch {
 	case err == nil && f.want.AgentInterval > 0:

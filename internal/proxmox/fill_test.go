@@ -83,7 +83,7 @@ func TestFillFailsWhenNothingCanBeRead(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		c.Close()
+		c.endpoints.http.CloseIdleConnections()
 		spoil(f)
 		wantText(t, c.Fill(t.Context(), s, Want{}), want)
 	}

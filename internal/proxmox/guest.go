@@ -17,18 +17,18 @@ func (c *Client) Refresh(ctx context.Context, g *Guest, addresses bool) (*Guest,
 	// Only the listing knows a guest's pool. It is large, so it is read only
 	// where the caller's copy may predate a change.
 	if c.wasRepooled(g.VMID) {
-		if _, err := c.locate(ctx, fresh); err != nil {
+		if _, err := fresh.locate(ctx, c); err != nil {
 			return nil, err
 		}
 	}
-	err := c.readDetail(ctx, fresh)
+	err := fresh.readDetail(ctx, c)
 	if Moved(err) {
-		found, listErr := c.locate(ctx, fresh)
+		found, listErr := fresh.locate(ctx, c)
 		if listErr != nil {
 			return nil, listErr // not Moved, which callers may take for gone
 		}
 		if found {
-			err = c.readDetail(ctx, fresh)
+			err = fresh.readDetail(ctx, c)
 		}
 	}
 	if err != nil {
@@ -36,13 +36,13 @@ func (c *Client) Refresh(ctx context.Context, g *Guest, addresses bool) (*Guest,
 	}
 	c.agents.forget(g.VMID)
 	if addresses && reportsAddresses(fresh) {
-		_ = c.readLive(ctx, fresh) // on a failure Live stays unknown
+		_ = fresh.readLive(ctx, c) // on a failure Live stays unknown
 	}
 	return fresh, nil
 }
 
 // locate takes a guest's node and pool from a new listing.
-func (c *Client) locate(ctx context.Context, g *Guest) (found bool, err error) {
+func (g *Guest) locate(ctx context.Context, c *Client) (found bool, err error) {
 	listing, err := c.List(ctx)
 	now := findGuest(listing, g.VMID)
 	if now == nil || now.Kind != g.Kind {
@@ -52,18 +52,18 @@ func (c *Client) locate(ctx context.Context, g *Guest) (found bool, err error) {
 	return true, nil
 }
 
-func (c *Client) readDetail(ctx context.Context, g *Guest) error {
+func (g *Guest) readDetail(ctx context.Context, c *Client) error {
 	// The config goes first and alone: its digest is then no newer than the rest,
 	// so a write based on a torn reading is refused as stale.
-	if err := c.readConfig(ctx, g); err != nil {
+	if err := g.readConfig(ctx, c); err != nil {
 		return err
 	}
 	g.Name = cmp.Or(g.Config["name"], g.Config["hostname"])
 	var detail Detail
 	ref := g.Ref()
 	var group errgroup.Group
-	group.Go(func() (err error) { detail.PID, err = c.readStatus(ctx, g); return err })
-	group.Go(func() (err error) { detail.Pending, err = c.pending(ctx, ref); return err })
+	group.Go(func() (err error) { detail.PID, err = g.readStatus(ctx, c); return err })
+	group.Go(func() (err error) { detail.Pending, err = readPending(ctx, c, ref); return err })
 	if err := group.Wait(); err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (c *Client) readDetail(ctx context.Context, g *Guest) error {
 }
 
 // readConfig sets a guest's config, and what the listing knows only with a lag.
-func (c *Client) readConfig(ctx context.Context, g *Guest) error {
+func (g *Guest) readConfig(ctx context.Context, c *Client) error {
 	path := g.Ref().path("config")
 	config, err := c.Get(ctx, path, nil)
 	if err != nil {
@@ -89,7 +89,7 @@ func (c *Client) readConfig(ctx context.Context, g *Guest) error {
 }
 
 // readStatus sets a guest's power state from its node, with no lag.
-func (c *Client) readStatus(ctx context.Context, g *Guest) (pid int, err error) {
+func (g *Guest) readStatus(ctx context.Context, c *Client) (pid int, err error) {
 	status, err := c.Get(ctx, g.Ref().path("status", "current"), nil)
 	if err != nil {
 		return 0, err
@@ -109,7 +109,7 @@ func (c *Client) readStatus(ctx context.Context, g *Guest) (pid int, err error) 
 	return int(status.Int("pid")), nil
 }
 
-func (c *Client) pending(ctx context.Context, ref Ref) ([]Pending, error) {
+func readPending(ctx context.Context, c *Client, ref Ref) ([]Pending, error) {
 	entries, err := c.GetList(ctx, ref.path("pending"), nil)
 	var pending []Pending
 	for _, e := range entries {

@@ -26,11 +26,11 @@ func (c *Client) Network(ctx context.Context, node string) (interfaces []NodeInt
 	return interfaces, staged, nil
 }
 
-// vnets reads the running SDN config, which is what guests are attached to.
-func (c *Client) vnets(ctx context.Context) ([]VNet, error) {
+// readVNets reads the running SDN config, which is what guests are attached to.
+func readVNets(ctx context.Context, c *Client) ([]VNet, error) {
 	running := Params{"running": "1"}
 	entries, err := c.GetList(ctx, "/cluster/sdn/vnets", running)
-	if statusOf(err) == http.StatusNotImplemented {
+	if NoRoute(err) {
 		return nil, nil // SDN is a package of its own, which an upgraded host may lack
 	}
 	if err != nil || len(entries) == 0 {
@@ -57,7 +57,7 @@ func (c *Client) vnets(ctx context.Context) ([]VNet, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxInFlight)
 	for i := range vnets {
-		group.Go(func() (err error) { vnets[i].Subnets, err = c.subnets(ctx, vnets[i].Name); return err })
+		group.Go(func() (err error) { vnets[i].Subnets, err = readSubnets(ctx, c, vnets[i].Name); return err })
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func (c *Client) vnets(ctx context.Context) ([]VNet, error) {
 	return vnets, nil
 }
 
-func (c *Client) subnets(ctx context.Context, vnet string) ([]Subnet, error) {
+func readSubnets(ctx context.Context, c *Client, vnet string) ([]Subnet, error) {
 	entries, err := c.GetList(ctx, Path("cluster", "sdn", "vnets", vnet, "subnets"), Params{"running": "1"})
 	if err != nil {
 		return nil, err

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"pvebox/internal/transport"
 )
 
@@ -70,6 +72,8 @@ func answered(err error) bool {
 // nodeGate bounds the requests to one node, and remembers across passes that it hangs.
 type nodeGate struct {
 	name string
+	// daemon bounds those that its pvedaemon answers.
+	daemon *semaphore.Weighted
 
 	mu             sync.Mutex
 	open, timeouts int
@@ -82,13 +86,13 @@ type nodeGate struct {
 	changed chan struct{}
 }
 
-func (c *Client) gateOf(node string) *nodeGate {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.gates[node] == nil {
-		c.gates[node] = &nodeGate{name: node, changed: make(chan struct{})}
+func (l *limiter) gateOf(node string) *nodeGate {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.gates[node] == nil {
+		l.gates[node] = &nodeGate{name: node, daemon: semaphore.NewWeighted(maxProtected), changed: make(chan struct{})}
 	}
-	return c.gates[node]
+	return l.gates[node]
 }
 
 // enter waits for one of the node's places. It fails at once if the node is hung.
@@ -139,12 +143,12 @@ func (g *nodeGate) hung() bool {
 }
 
 // throughGate runs send in one of the places of the request's node, and keeps the node's score.
-func (c *Client) throughGate(ctx context.Context, r request, send func() error) error {
+func (l *limiter) throughGate(ctx context.Context, r request, send func() error) error {
 	if r.node() == "" {
 		return send()
 	}
-	gate, places := c.gateOf(r.node()), maxInFlight
-	if c.severalNodes.Load() {
+	gate, places := l.gateOf(r.node()), maxInFlight
+	if l.severalNodes.Load() {
 		places = maxPerNode
 	}
 	if err := gate.enter(ctx, places); err != nil {
@@ -160,7 +164,7 @@ func (c *Client) throughGate(ctx context.Context, r request, send func() error) 
 	case r.limits.Once: // A guest can hang its own agent.
 	case !r.protected():
 		gate.update(func() { gate.timeouts, gate.lastTimeout, gate.question = gate.timeouts+1, err, &r })
-	case !c.probe(ctx, gate):
+	case !l.probe(ctx, gate):
 		// It may have been a storage or a guest that hung, so the node was asked by itself.
 		gate.update(func() { gate.timeouts, gate.lastTimeout = gate.timeouts+1, err })
 	}
@@ -168,16 +172,16 @@ func (c *Client) throughGate(ctx context.Context, r request, send func() error) 
 }
 
 // recheck gives a hung node the chance to show that it answers again.
-func (c *Client) recheck(ctx context.Context, node string) {
-	if gate := c.gateOf(node); gate.hung() {
-		c.probe(ctx, gate)
+func (l *limiter) recheck(ctx context.Context, node string) {
+	if gate := l.gateOf(node); gate.hung() {
+		l.probe(ctx, gate)
 	}
 }
 
 // probe asks a node a question that takes no slot, and reports whether it answered
 // within recheckWait. One question at a time stays out for longer, so that a slow
 // node comes back too.
-func (c *Client) probe(ctx context.Context, gate *nodeGate) bool {
+func (l *limiter) probe(ctx context.Context, gate *nodeGate) bool {
 	question, stays := request{method: http.MethodGet, path: Path("nodes", gate.name, "network")}, false
 	gate.update(func() {
 		if earlier := gate.question; earlier != nil {
@@ -194,7 +198,7 @@ func (c *Client) probe(ctx context.Context, gate *nodeGate) bool {
 	}
 	result := make(chan bool, 1)
 	go func() {
-		_, err := c.do(asking, question)
+		_, err := l.ask(asking, question)
 		if answered(err) {
 			gate.noteAnswer()
 		}

@@ -40,7 +40,7 @@ func TestANodeThatAnswersLateComesBack(t *testing.T) {
 
 	// The question of that pass is still out, and no other is asked.
 	release()
-	for deadline := time.Now().Add(time.Minute); c.gateOf("pve1").hung(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); c.limiter.gateOf("pve1").hung(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the late answer was not heard")
 		}

@@ -50,7 +50,7 @@ func (p Privileges) hasBelow(aclPath string, privileges ...string) bool {
 	return false
 }
 
-func (c *Client) privileges(ctx context.Context) (Privileges, error) {
+func readPrivileges(ctx context.Context, c *Client) (Privileges, error) {
 	reply, err := get[map[string]Config](ctx, c, "/access/permissions", nil)
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ func (c *Client) do(ctx context.Context, r request) (json.RawMessage, error) {
 	if err := checkPath(r.path); err != nil {
 		return nil, err
 	}
-	who, err := c.credentials(ctx, "")
+	who, err := c.account.credentials(ctx, "")
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (c *Client) do(ctx context.Context, r request) (json.RawMessage, error) {
 	// A 401 comes before anything is done, so even a write can go again, unless
 	// its body was a stream.
 	if statusOf(err) == http.StatusUnauthorized && who.ticket != "" {
-		fresh, loginErr := c.credentials(ctx, who.ticket)
+		fresh, loginErr := c.account.credentials(ctx, who.ticket)
 		if loginErr != nil {
 			return nil, loginErr
 		}
@@ -69,15 +69,15 @@ func (c *Client) do(ctx context.Context, r request) (json.RawMessage, error) {
 // sendAdmitted waits until the limits let a request go, and sends it.
 func (c *Client) sendAdmitted(ctx context.Context, r request, who credentials) (data json.RawMessage, err error) {
 	if r.probe {
-		return c.failOver(ctx, r, who)
+		return c.endpoints.send(ctx, r, who)
 	}
-	err = c.throughGate(ctx, r, func() error {
-		release, err := c.admit(ctx, r)
+	err = c.limiter.throughGate(ctx, r, func() error {
+		release, err := c.limiter.admit(ctx, r)
 		if err != nil {
 			return err
 		}
 		defer release()
-		data, err = c.failOver(ctx, r, who)
+		data, err = c.endpoints.send(ctx, r, who)
 		return err
 	})
 	return data, err
@@ -85,9 +85,9 @@ func (c *Client) sendAdmitted(ctx context.Context, r request, who credentials) (
 
 // exchange sends a request to one URL. The library's client is made anew each
 // time, so it holds no session and has no retry, failover or logger of its own.
-func (c *Client) exchange(ctx context.Context, base string, r request, who credentials) (json.RawMessage, error) {
+func (e *endpoints) exchange(ctx context.Context, base string, r request, who credentials) (json.RawMessage, error) {
 	ctx = transport.WithLimits(ctx, r.limits)
-	client := *c.http
+	client := *e.http
 	if r.changes != nil {
 		client.Transport = changesTap{client.Transport, r.changes}
 	}
@@ -102,7 +102,7 @@ func (c *Client) exchange(ctx context.Context, base string, r request, who crede
 	data := json.RawMessage("null")
 	err := r.sendWith(ctx, api, &data)
 	if refusal, ok := pve.AsAPIError(err); ok {
-		return nil, c.refused(r, who, refusal)
+		return nil, e.account.refused(r, who, refusal)
 	}
 	_, notJSON := errors.AsType[*json.SyntaxError](err)
 	_, notObject := errors.AsType[*json.UnmarshalTypeError](err)

@@ -51,7 +51,7 @@ func TestEverySampleDecodes(t *testing.T) {
 			s := readJSON[sample](t, path)
 			g := &Guest{VMID: 100, Kind: s.Type, Node: "pve1"}
 			f.on(g.Ref().path("config"), data(string(s.Config)))
-			if err := c.readConfig(t.Context(), g); err != nil {
+			if err := g.readConfig(t.Context(), c); err != nil {
 				t.Fatal(err)
 			}
 			file, err := os.ReadFile(strings.TrimSuffix(path, ".api.json") + ".conf")

@@ -11,10 +11,10 @@ type Standing struct {
 
 // Standing needs a login, but no privilege.
 func (c *Client) Standing(ctx context.Context) (Standing, error) {
-	privileges, err := c.privileges(ctx)
+	privileges, err := readPrivileges(ctx, c)
 	if err != nil {
 		return Standing{}, err
 	}
-	version, err := c.version(ctx)
-	return Standing{Identity: c.identity(), Version: version, Privileges: privileges}, err
+	version, err := readVersion(ctx, c)
+	return Standing{Identity: c.account.identity(), Version: version, Privileges: privileges}, err
 }

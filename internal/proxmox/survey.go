@@ -24,24 +24,24 @@ func (c *Client) Survey(ctx context.Context) (*Snapshot, error) {
 		return s, err
 	}
 	// A node that is cut off still answers. Another URL may lead to the majority.
-	alone := c.entry.Load()
-	for at := c.after(alone); at != alone; at = c.after(at) {
-		c.entry.Store(at)
+	alone := c.endpoints.entry.Load()
+	for at := c.endpoints.after(alone); at != alone; at = c.endpoints.after(at) {
+		c.endpoints.entry.Store(at)
 		if other, err := c.survey(ctx); err == nil && other.Quorate {
 			return other, nil
 		}
 	}
-	c.entry.Store(alone)
+	c.endpoints.entry.Store(alone)
 	return s, ctx.Err()
 }
 
 func (c *Client) survey(ctx context.Context) (*Snapshot, error) {
 	// This request goes alone, so that a wrong URL or credential costs only one.
-	privileges, err := c.privileges(ctx)
+	privileges, err := readPrivileges(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{Identity: c.identity(), Privileges: privileges, SDNUnread: NotAsked}
+	s := &Snapshot{Identity: c.account.identity(), Privileges: privileges, SDNUnread: NotAsked}
 	if !privileges.Has("/", "Sys.Audit") {
 		return nil, s.lacks("Sys.Audit", "/")
 	}
@@ -57,9 +57,9 @@ func (c *Client) survey(ctx context.Context) (*Snapshot, error) {
 	group.Go(func() (err error) { s.Guests, err = c.List(ctx); return err })
 	group.Go(func() (err error) { members, err = c.GetList(ctx, "/cluster/status", nil); return err })
 	group.Go(func() (err error) { nodes, err = c.GetList(ctx, "/nodes", nil); return err })
-	group.Go(func() (err error) { s.Version, err = c.version(ctx); return err })
-	group.Go(func() (err error) { s.TagsKeepCase, err = c.tagsKeepCase(ctx); return err })
-	group.Go(func() error { s.TokenExpiry = c.tokenExpiry(ctx, s.Identity); return nil })
+	group.Go(func() (err error) { s.Version, err = readVersion(ctx, c); return err })
+	group.Go(func() (err error) { s.TagsKeepCase, err = tagsKeepCase(ctx, c); return err })
+	group.Go(func() error { s.TokenExpiry = c.expiry.get(ctx, c, s.Identity); return nil })
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func (c *Client) survey(ctx context.Context) (*Snapshot, error) {
 			g.Status = PowerUnknown // the listing repeats a dead node's last word for minutes
 		}
 	}
-	c.severalNodes.Store(len(s.Nodes) > 1)
+	c.limiter.severalNodes.Store(len(s.Nodes) > 1)
 	c.agents.keepOnly(s.Guests)
 	return s, nil
 }
@@ -167,7 +167,7 @@ func (c *Client) NextID(ctx context.Context) (int, error) {
 	return id, nil
 }
 
-func (c *Client) version(ctx context.Context) (Version, error) {
+func readVersion(ctx context.Context, c *Client) (Version, error) {
 	reply, err := c.Get(ctx, "/version", nil)
 	if err != nil {
 		return Version{}, err
@@ -179,7 +179,7 @@ func (c *Client) version(ctx context.Context) (Version, error) {
 	return v, nil
 }
 
-func (c *Client) tagsKeepCase(ctx context.Context) (bool, error) {
+func tagsKeepCase(ctx context.Context, c *Client) (bool, error) {
 	options, err := c.Get(ctx, "/cluster/options", nil)
 	// The style is set as a property string, and comes back parsed.
 	return options.object("tag-style").Bool("case-sensitive") ||

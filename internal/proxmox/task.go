@@ -85,11 +85,11 @@ func ended(exit string) TaskState {
 }
 
 // ended hides secrets in a failure: a task may quote the command that it ran.
-func (c *Client) ended(exit string) TaskState {
+func (a *account) ended(exit string) TaskState {
 	if state := ended(exit); state.OK {
 		return state
 	}
-	return ended(c.hider(request{}, credentials{}).Replace(exit))
+	return ended(a.hider(request{}, credentials{}).Replace(exit))
 }
 
 // TaskEntry is a task in a node's list.
@@ -133,7 +133,7 @@ func (c *Client) Task(ctx context.Context, task UPID) (TaskState, error) {
 	case status["status"] != "stopped":
 		return TaskState{}, err
 	}
-	state := c.ended(status["exitstatus"])
+	state := c.account.ended(status["exitstatus"])
 	if state.OK && task.Type() == "resize" {
 		return c.resized(ctx, task, state)
 	}
@@ -149,7 +149,7 @@ func (c *Client) resized(ctx context.Context, task UPID, state TaskState) (TaskS
 	}
 	for _, line := range lines {
 		if strings.Contains(line["t"], "Failed to update the container's filesystem") {
-			return c.ended(line["t"]), nil
+			return c.account.ended(line["t"]), nil
 		}
 	}
 	return state, nil
@@ -197,7 +197,7 @@ func (c *Client) Tasks(ctx context.Context, node string, vmid int, activeOnly bo
 	for _, e := range entries {
 		task := TaskEntry{UPID: UPID(e["upid"]), Type: e["type"], Started: unixTime(e.Int("starttime"))}
 		if status := e["status"]; e["endtime"] != "" || status != "" && !strings.EqualFold(status, "running") {
-			task.TaskState = c.ended(status)
+			task.TaskState = c.account.ended(status)
 		}
 		if !activeOnly || !task.Done {
 			tasks = append(tasks, task)
