@@ -92,7 +92,9 @@ func checkNextPass(ctx context.Context, c engine.Cluster, items []*Item) error {
 	}
 	byKey := map[model.Key]*Item{}
 	for _, item := range items {
-		byKey[item.Key] = item
+		if item.Op != nil {
+			byKey[item.Key] = item
+		}
 	}
 	for _, o := range next.Objects {
 		if item := byKey[o.Key]; item != nil && item.Op != nil {

@@ -1,21 +1,16 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"pvebox/internal/adopt"
 	"pvebox/internal/cli/render"
-	"pvebox/internal/config"
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
 )
@@ -30,21 +25,12 @@ type choiceFlags struct {
 	clusters []string
 }
 
-func (a *app) addChoiceFlags(cmd *cobra.Command, f *choiceFlags) {
+func (f *choiceFlags) add(cmd *cobra.Command, a *app) {
 	a.addClusterFlag(cmd, &f.clusters)
 	cmd.Flags().StringSliceVar(&f.Pools, "pool", nil, "the guests in this `pool`")
 	cmd.Flags().StringSliceVar(&f.Tags, "tag", nil, "the guests with this Proxmox `tag`")
 	cmd.Flags().StringSliceVar(&f.Nodes, "node", nil, "the guests on this `node`")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
-}
-
-func (a *app) chosenClusters(f *choiceFlags) (*engine.Engine, []config.Cluster, error) {
-	cfg, err := a.load()
-	if err != nil {
-		return nil, nil, err
-	}
-	clusters, err := pickClusters(cfg, f.clusters)
-	return a.engine(cfg, engine.Options{}), clusters, err
 }
 
 // checkChoice keeps a misspelt name from passing as nothing to do.
@@ -58,7 +44,7 @@ func checkChoice(choice adopt.Choice, picked []adopt.Subject) error {
 	return nil
 }
 
-func (a *app) exportCommand() *cobra.Command {
+func exportCommand(a *app) *cobra.Command {
 	var f choiceFlags
 	format := "yaml"
 	cmd := &cobra.Command{
@@ -72,7 +58,7 @@ func (a *app) exportCommand() *cobra.Command {
 			return a.export(cmd.Context(), &f, format == "json")
 		},
 	}
-	a.addChoiceFlags(cmd, &f)
+	f.add(cmd, a)
 	addChoice(cmd, &format, "output", "o", "the form of the result", "yaml", "json")
 	return cmd
 }
@@ -83,10 +69,11 @@ type byCluster[T any] struct {
 }
 
 func (a *app) export(ctx context.Context, f *choiceFlags, asJSON bool) error {
-	eng, clusters, err := a.chosenClusters(f)
+	cfg, clusters, err := a.loadClusters(f.clusters)
 	if err != nil {
 		return err
 	}
+	eng := a.engine(cfg, engine.Options{})
 	all := byCluster[*adopt.Exported]{eachCluster(clusters, func(label string) *adopt.Exported { return adopt.Export(ctx, eng, label, f.Choice) })}
 	a.stderr.clear()
 	var picked []adopt.Subject
@@ -117,19 +104,19 @@ type tagging struct {
 	run              func(ctx context.Context, e *engine.Engine, label string, choice adopt.Choice, write bool) *adopt.Result
 }
 
-func (a *app) adoptCommand() *cobra.Command {
-	return a.taggingCommand(&tagging{verb: "adopt", run: adopt.Adopt}, "Put running objects under management, as they are",
+func adoptCommand(a *app) *cobra.Command {
+	return taggingCommand(a, &tagging{verb: "adopt", run: adopt.Adopt}, "Put running objects under management, as they are",
 		`Write each object's present state to NetBox as its intent, and tag it
 pvebox-managed. Nothing is written to Proxmox, and an object that the next pass
 would change there is refused.`)
 }
 
-func (a *app) releaseCommand() *cobra.Command {
-	return a.taggingCommand(&tagging{verb: "release", run: adopt.Release}, "Stop managing objects; they are still mirrored",
+func releaseCommand(a *app) *cobra.Command {
+	return taggingCommand(a, &tagging{verb: "release", run: adopt.Release}, "Stop managing objects; they are still mirrored",
 		"Remove the tag pvebox-managed. The objects and their config contexts stay as\nthey are, and the rows follow Proxmox again.")
 }
 
-func (a *app) taggingCommand(t *tagging, short, long string) *cobra.Command {
+func taggingCommand(a *app, t *tagging, short, long string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: t.verb + " [NAME...]", Short: short, Long: long + " It shows what it will do, and asks.\n\n" + choosing,
 		Example: fmt.Sprintf("  pvebox %s web-01 db-01\n  pvebox %[1]s --pool prod --yes", t.verb),
@@ -137,11 +124,11 @@ func (a *app) taggingCommand(t *tagging, short, long string) *cobra.Command {
 			if t.Names = args; t.IsAll() != t.all {
 				return usagef("choose objects by name, --pool, --tag or --node; or else give --all alone")
 			}
-			return a.retag(cmd.Context(), t)
+			return t.retag(cmd.Context(), a)
 		},
 	}
-	a.addChoiceFlags(cmd, &t.choiceFlags)
-	t.add(cmd)
+	t.choiceFlags.add(cmd, a)
+	t.outputFlags.add(cmd)
 	cmd.Flags().BoolVar(&t.all, "all", false, "every guest and node, and the cluster itself")
 	cmd.Flags().BoolVarP(&t.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&t.dryRun, "dry-run", false, "only show what it would do")
@@ -149,11 +136,12 @@ func (a *app) taggingCommand(t *tagging, short, long string) *cobra.Command {
 	return cmd
 }
 
-func (a *app) retag(ctx context.Context, t *tagging) error {
-	eng, clusters, err := a.chosenClusters(&t.choiceFlags)
+func (t *tagging) retag(ctx context.Context, a *app) error {
+	cfg, clusters, err := a.loadClusters(t.clusters)
 	if err != nil {
 		return err
 	}
+	eng := a.engine(cfg, engine.Options{})
 	shown := eachCluster(clusters, func(label string) *adopt.Result { return t.run(ctx, eng, label, t.Choice, false) })
 	var picked []adopt.Subject
 	due := 0
@@ -171,20 +159,20 @@ func (a *app) retag(ctx context.Context, t *tagging) error {
 		return err
 	}
 	if t.dryRun || due == 0 {
-		return a.showTagging(t, shown, !t.dryRun)
+		return t.show(a, shown, !t.dryRun)
 	}
 	if !t.json() || !t.yes {
-		if err := a.showTagging(t, shown, false); err != nil {
+		if err := t.show(a, shown, false); err != nil {
 			return err
 		}
 	}
-	if err := a.agreed(t); err != nil {
+	if err := t.agreed(a); err != nil {
 		return err
 	}
 	for _, r := range shown {
 		t.carryOut(ctx, eng, r)
 	}
-	return a.showTagging(t, shown, true)
+	return t.show(a, shown, true)
 }
 
 // carryOut writes exactly the objects that were shown as due, and updates the result.
@@ -209,23 +197,21 @@ func (t *tagging) carryOut(ctx context.Context, eng *engine.Engine, r *adopt.Res
 }
 
 // agreed asks the person at the terminal, unless --yes has answered.
-func (a *app) agreed(t *tagging) error {
+func (t *tagging) agreed(a *app) error {
 	if t.yes {
 		return nil
 	}
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
+	if _, ok := terminal(os.Stdin); !ok {
 		return usagef("nothing was written; add --yes to %s these objects", t.verb)
 	}
-	fmt.Fprint(a.stderr, "Go ahead? [y/N] ")
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is a no.
-	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+	if !a.confirm("Go ahead?") {
 		return errors.New("nothing was written")
 	}
 	return nil
 }
 
-// showTagging prints the results. If they are final, a refusal fails the command.
-func (a *app) showTagging(t *tagging, results []*adopt.Result, final bool) (err error) {
+// show prints the results. If they are final, a refusal fails the command.
+func (t *tagging) show(a *app, results []*adopt.Result, final bool) (err error) {
 	a.stderr.clear()
 	if t.json() {
 		err = render.JSON(a.stdout, byCluster[*adopt.Result]{results})

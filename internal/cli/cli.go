@@ -1,7 +1,7 @@
 // Package cli is pvebox's command line: one file for each command.
 //
-// A command is a method of app that returns a cobra.Command, listed in
-// [app.root]. It gets its config from app.load and its engine from app.engine,
+// A command is a function that takes the app and returns a cobra.Command, listed
+// in [app.root]. It gets its config from app.load and its engine from app.engine,
 // prints results to app.stdout, and returns an error; [Main] picks the exit code.
 package cli
 
@@ -126,21 +126,21 @@ Exit codes: 0 done, holds included; 1 something failed; 2 wrong usage or config.
 	flags.StringVar(&a.logFormat, "log-format", os.Getenv("PVEBOX_LOG_FORMAT"), "text or json; default: text on a terminal")
 
 	root.AddCommand(
-		a.syncCommand(),
-		a.planCommand(),
-		a.explainCommand(),
-		a.resolveCommand(),
-		a.exportCommand(),
-		a.adoptCommand(),
-		a.releaseCommand(),
-		a.definitionCommand(),
-		a.validateCommand(),
-		a.schemaCommand(),
-		a.webhookCommand(),
-		a.doctorCommand(),
-		a.uninstallCommand(),
-		a.healthcheckCommand(),
-		a.versionCommand(),
+		syncCommand(a),
+		planCommand(a),
+		explainCommand(a),
+		resolveCommand(a),
+		exportCommand(a),
+		adoptCommand(a),
+		releaseCommand(a),
+		definitionCommand(a),
+		validateCommand(a),
+		schemaCommand(a),
+		webhookCommand(a),
+		doctorCommand(a),
+		uninstallCommand(a),
+		healthcheckCommand(a),
+		versionCommand(a),
 	)
 	return root
 }

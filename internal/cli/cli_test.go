@@ -135,7 +135,7 @@ func TestSettleRepeatsUntilSettledOrTimeout(t *testing.T) {
 	}{{"settles", 2, 3, false}, {"times out", 99, 6, false}, {"a dry run never settles", 99, 1, true}} {
 		synctest.Test(t, func(t *testing.T) {
 			n := 0
-			got := settle(t.Context(), 10*time.Second, func() *model.Report {
+			got := followUp(t.Context(), 10*time.Second, func() *model.Report {
 				n++
 				return &model.Report{Started: time.Now(), Unsettled: n <= c.unsettled, DryRun: c.dryRun, Changes: []model.Change{{}}}
 			})

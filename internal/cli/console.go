@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -108,4 +110,14 @@ func safeAttr(_ []string, attr slog.Attr) slog.Attr {
 		}
 	}
 	return attr
+}
+
+// confirm asks a person. Without a terminal the answer is no.
+func (a *app) confirm(question string) bool {
+	if _, ok := terminal(os.Stdin); !ok {
+		return false
+	}
+	fmt.Fprint(a.stderr, question+" [y/N] ")
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is no.
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }

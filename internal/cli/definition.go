@@ -22,8 +22,8 @@ func definitionStore(e *engine.Engine) store.Store {
 	return store.Store{NetBox: e.NetBox(), Now: time.Now}
 }
 
-func (a *app) definitionCommand() *cobra.Command {
-	var format string
+func definitionCommand(a *app) *cobra.Command {
+	var output outputFlags
 	cmd := &cobra.Command{
 		Use: "definition", Short: "Check, save and read the definitions that VMs are built from", Args: cobra.NoArgs,
 		Long: `A definition is a named recipe for a VM. Saving one changes no VM: a staged,
@@ -41,10 +41,9 @@ managed VM with the tag ` + definition.TagPrefix + `NAME is built from it.`,
 	} {
 		child := &cobra.Command{
 			Use: sub.use, Short: sub.short, Args: cobra.ExactArgs(strings.Count(sub.use, " ")),
-			RunE: func(cmd *cobra.Command, args []string) error { return sub.run(cmd, args, format == "json") },
+			RunE: func(cmd *cobra.Command, args []string) error { return sub.run(cmd, args, output.json()) },
 		}
-		format = "text"
-		addChoice(child, &format, "output", "o", "the form of the result", "text", "json")
+		output.addFormat(child)
 		cmd.AddCommand(child)
 	}
 	return cmd

@@ -22,7 +22,7 @@ type doctorFlags struct {
 	release         string
 }
 
-func (a *app) doctorCommand() *cobra.Command {
+func doctorCommand(a *app) *cobra.Command {
 	var f doctorFlags
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -37,25 +37,20 @@ With --pveum, only print the commands that make a Proxmox token. That needs no c
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if f.release != "" || f.allow != nil {
-				return a.printSetup(&f)
+				return f.printSetup(a)
 			}
-			return a.doctor(cmd.Context(), &f)
+			return f.run(cmd.Context(), a)
 		},
 	}
-	f.format = "text"
-	addChoice(cmd, &f.format, "output", "o", "the form of the result", "text", "json")
+	f.addFormat(cmd)
 	a.addClusterFlag(cmd, &f.clusters)
 	addChoice(cmd, &f.release, "pveum", "", "print the commands that make a token on this release of Proxmox", "8", "9")
 	cmd.Flags().StringSliceVar(&f.allow, "allow", nil, "with --pveum: the `words` of push.allow; default: none, for a read-only token")
 	return cmd
 }
 
-func (a *app) doctor(ctx context.Context, f *doctorFlags) error {
-	cfg, err := a.load()
-	if err != nil {
-		return err
-	}
-	clusters, err := pickClusters(cfg, f.clusters)
+func (f *doctorFlags) run(ctx context.Context, a *app) error {
+	cfg, clusters, err := a.loadClusters(f.clusters)
 	if err != nil {
 		return err
 	}
@@ -74,7 +69,7 @@ func (a *app) doctor(ctx context.Context, f *doctorFlags) error {
 	return err
 }
 
-func (a *app) printSetup(f *doctorFlags) error {
+func (f *doctorFlags) printSetup(a *app) error {
 	major, err := strconv.Atoi(f.release)
 	if err != nil {
 		return usagef("--allow goes with --pveum 8 or --pveum 9; the checks take push.allow from the config")

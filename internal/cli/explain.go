@@ -12,7 +12,7 @@ import (
 	"pvebox/internal/model"
 )
 
-func (a *app) explainCommand() *cobra.Command {
+func explainCommand(a *app) *cobra.Command {
 	var output outputFlags
 	var clusters []string
 	cmd := &cobra.Command{
@@ -60,11 +60,7 @@ type finding struct {
 // find looks for an object in each cluster. It may return both findings and an
 // error, when only some of the clusters could be asked.
 func (a *app) find(ctx context.Context, names []string, name string) (eng *engine.Engine, found []finding, err error) {
-	cfg, err := a.load()
-	if err != nil {
-		return nil, nil, err
-	}
-	clusters, err := pickClusters(cfg, names)
+	cfg, clusters, err := a.loadClusters(names)
 	if err != nil {
 		return nil, nil, err
 	}

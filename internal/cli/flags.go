@@ -98,9 +98,14 @@ type outputFlags struct {
 	verbose bool
 }
 
-func (o *outputFlags) add(cmd *cobra.Command) {
+// addFormat adds --output alone.
+func (o *outputFlags) addFormat(cmd *cobra.Command) {
 	o.format = "text"
 	addChoice(cmd, &o.format, "output", "o", "the form of the result", "text", "json")
+}
+
+func (o *outputFlags) add(cmd *cobra.Command) {
+	o.addFormat(cmd)
 	cmd.Flags().BoolVarP(&o.verbose, "verbose", "v", false, "show every change and each value whole")
 }
 
@@ -119,8 +124,8 @@ type passFlags struct {
 	onDrift  model.Policy
 }
 
-func (a *app) addPassFlags(cmd *cobra.Command, f *passFlags) {
-	f.add(cmd)
+func (f *passFlags) add(cmd *cobra.Command, a *app) {
+	f.outputFlags.add(cmd)
 	a.addClusterFlag(cmd, &f.clusters)
 	cmd.Flags().Var(&f.only, "only", "change only these objects, such as qemu/101; the guards still see the whole plan")
 	cmd.Flags().StringSliceVar(&f.accept, "accept", nil, "let through the held changes that have this `hash`")

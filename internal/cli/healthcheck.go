@@ -14,7 +14,7 @@ import (
 	"pvebox/internal/config"
 )
 
-func (a *app) healthcheckCommand() *cobra.Command {
+func healthcheckCommand(a *app) *cobra.Command {
 	var ready bool
 	cmd := &cobra.Command{
 		Use:   "healthcheck",

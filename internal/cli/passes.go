@@ -15,7 +15,7 @@ import (
 	"pvebox/internal/model"
 )
 
-// The pause between two passes of a cluster that has not settled.
+// The pause between two passes of a cluster that has work under way.
 const firstPause, longestPause = 250 * time.Millisecond, 4 * time.Second
 
 func (f *passFlags) request() engine.Request {
@@ -37,9 +37,9 @@ func eachCluster[T any](clusters []config.Cluster, f func(label string) T) []T {
 	return results
 }
 
-// settle repeats a pass while work is under way, and starts none after the
+// followUp repeats a pass while work is under way, and starts none after the
 // timeout. Its report has the changes of all of them and the state of the last.
-func settle(ctx context.Context, timeout time.Duration, pass func() *model.Report) *model.Report {
+func followUp(ctx context.Context, timeout time.Duration, pass func() *model.Report) *model.Report {
 	deadline := time.Now().Add(timeout)
 	total := pass()
 	for pause := firstPause; total.Unsettled && !total.DryRun && total.Error == ""; pause = min(2*pause, longestPause) {

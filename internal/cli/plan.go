@@ -16,7 +16,7 @@ type planFlags struct {
 	exitCode bool
 }
 
-func (a *app) planCommand() *cobra.Command {
+func planCommand(a *app) *cobra.Command {
 	var f planFlags
 	cmd := &cobra.Command{
 		Use:   "plan",
@@ -24,19 +24,15 @@ func (a *app) planCommand() *cobra.Command {
 		Example: `  pvebox plan
   pvebox plan --cluster prod --output json`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), &f) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), a) },
 	}
-	a.addPassFlags(cmd, &f.passFlags)
+	f.add(cmd, a)
 	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with 3 if there are changes, those that a guard holds included")
 	return cmd
 }
 
-func (a *app) plan(ctx context.Context, f *planFlags) error {
-	cfg, err := a.load()
-	if err != nil {
-		return err
-	}
-	clusters, err := pickClusters(cfg, f.clusters)
+func (f *planFlags) run(ctx context.Context, a *app) error {
+	cfg, clusters, err := a.loadClusters(f.clusters)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ type resolveFlags struct {
 	timeout  durationFlag
 }
 
-func (a *app) resolveCommand() *cobra.Command {
+func resolveCommand(a *app) *cobra.Command {
 	f := resolveFlags{timeout: durationFlag(10 * time.Minute)}
 	cmd := &cobra.Command{
 		Use:   "resolve NAME --use netbox|proxmox",
@@ -29,7 +29,7 @@ func (a *app) resolveCommand() *cobra.Command {
 		Example: `  pvebox resolve mail-01 --use netbox
   pvebox resolve qemu/122 --use proxmox --field memory`,
 		Args: oneName, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, args []string) error { return a.resolve(cmd.Context(), args[0], &f) },
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), a, args[0]) },
 	}
 	f.add(cmd)
 	a.addClusterFlag(cmd, &f.clusters)
@@ -40,7 +40,7 @@ func (a *app) resolveCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) resolve(ctx context.Context, name string, f *resolveFlags) error {
+func (f *resolveFlags) run(ctx context.Context, a *app, name string) error {
 	ctx, cancel := a.interruptible(ctx)
 	defer cancel()
 	eng, found, err := a.find(ctx, f.clusters, name)
@@ -58,7 +58,7 @@ func (a *app) resolve(ctx context.Context, name string, f *resolveFlags) error {
 	if err := checkField(object.Explanation, f.field); err != nil {
 		return err
 	}
-	report := settlePass(ctx, eng, object.label, engine.Request{
+	report := passUntilDone(ctx, eng, object.label, engine.Request{
 		Only:    []model.Key{object.Key},
 		Resolve: &engine.Resolve{Name: string(object.Key), Field: f.field, Use: f.use},
 	}, time.Duration(f.timeout))

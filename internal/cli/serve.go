@@ -17,7 +17,7 @@ import (
 )
 
 // serve is "pvebox sync" without --once.
-func (a *app) serve(ctx context.Context, f *passFlags) error {
+func (f *syncFlags) serve(ctx context.Context, a *app) error {
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 	defer signal.Stop(reload)
@@ -28,14 +28,13 @@ func (a *app) serve(ctx context.Context, f *passFlags) error {
 	// The daemon sees the picked clusters, and the engine the whole config.
 	var whole *config.Config
 	load := func() (*config.Config, error) {
-		cfg, err := a.load()
+		cfg, clusters, err := a.loadClusters(f.clusters)
 		if err != nil {
 			return nil, err
 		}
 		picked := *cfg
-		picked.Clusters, err = pickClusters(cfg, f.clusters)
-		whole = cfg
-		return &picked, err
+		whole, picked.Clusters = cfg, clusters
+		return &picked, nil
 	}
 	cfg, err := load()
 	if err != nil {

@@ -26,6 +26,16 @@ func (a *app) source() config.Source {
 // load reads the config.
 func (a *app) load() (*config.Config, error) { return a.loadFrom(a.source()) }
 
+// loadClusters also picks the clusters that --cluster names.
+func (a *app) loadClusters(names []string) (*config.Config, []config.Cluster, error) {
+	cfg, err := a.load()
+	if err != nil {
+		return nil, nil, err
+	}
+	clusters, err := pickClusters(cfg, names)
+	return cfg, clusters, err
+}
+
 // loadNetBox reads the config for a command that can do without Proxmox.
 func (a *app) loadNetBox() (*config.Config, error) {
 	source := a.source()

@@ -20,7 +20,7 @@ type syncFlags struct {
 	metricsFile string
 }
 
-func (a *app) syncCommand() *cobra.Command {
+func syncCommand(a *app) *cobra.Command {
 	f := syncFlags{timeout: durationFlag(10 * time.Minute)}
 	cmd := &cobra.Command{
 		Use:   "sync",
@@ -37,29 +37,25 @@ With --once, run one pass over each cluster, follow up any long task, and exit.`
 			ctx, cancel := a.interruptible(cmd.Context())
 			defer cancel()
 			if f.once {
-				return a.syncOnce(ctx, &f)
+				return f.runOnce(ctx, a)
 			}
 			for _, name := range []string{"accept", "on-drift", "timeout", "metrics-file", "output", "verbose"} {
 				if cmd.Flags().Changed(name) {
 					return usagef("--%s is for a single pass; add --once", name)
 				}
 			}
-			return a.serve(ctx, &f.passFlags)
+			return f.serve(ctx, a)
 		},
 	}
 	cmd.Flags().BoolVar(&f.once, "once", false, "run one pass and exit")
-	a.addPassFlags(cmd, &f.passFlags)
+	f.add(cmd, a)
 	cmd.Flags().Var(&f.timeout, "timeout", "stop following up long tasks after this time")
 	cmd.Flags().StringVar(&f.metricsFile, "metrics-file", "", "write the metrics to this `file`, for node_exporter")
 	return cmd
 }
 
-func (a *app) syncOnce(ctx context.Context, f *syncFlags) error {
-	cfg, err := a.load()
-	if err != nil {
-		return err
-	}
-	clusters, err := pickClusters(cfg, f.clusters)
+func (f *syncFlags) runOnce(ctx context.Context, a *app) error {
+	cfg, clusters, err := a.loadClusters(f.clusters)
 	if err != nil {
 		return err
 	}
@@ -67,7 +63,7 @@ func (a *app) syncOnce(ctx context.Context, f *syncFlags) error {
 	series.SetClusters(clusters)
 	eng, req := a.engine(cfg, engine.Options{Observe: series.Call}), f.request()
 	reports := eachCluster(clusters, func(label string) *model.Report {
-		report := settlePass(ctx, eng, label, req, time.Duration(f.timeout))
+		report := passUntilDone(ctx, eng, label, req, time.Duration(f.timeout))
 		series.Pass(label, report)
 		return report
 	})
@@ -85,13 +81,13 @@ func (a *app) syncOnce(ctx context.Context, f *syncFlags) error {
 	return err
 }
 
-// settlePass runs a cluster's pass until it has settled. When ctx ends, the pass
+// passUntilDone runs a cluster's pass until no work is under way. When ctx ends, the pass
 // stops at a safe point.
-func settlePass(ctx context.Context, eng *engine.Engine, label string, req engine.Request, timeout time.Duration) *model.Report {
+func passUntilDone(ctx context.Context, eng *engine.Engine, label string, req engine.Request, timeout time.Duration) *model.Report {
 	passCtx, cancel := withGrace(ctx)
 	defer cancel()
 	req.Stop = ctx.Done()
-	return settle(ctx, timeout, func() *model.Report {
+	return followUp(ctx, timeout, func() *model.Report {
 		report := eng.Pass(passCtx, label, req)
 		req = req.FollowUp(report)
 		return report

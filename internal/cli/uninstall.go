@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"slices"
-	"strings"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -16,9 +13,9 @@ import (
 	"pvebox/internal/uninstall"
 )
 
-func (a *app) uninstallCommand() *cobra.Command {
+func uninstallCommand(a *app) *cobra.Command {
 	var yes bool
-	output := outputFlags{format: "text"}
+	var output outputFlags
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Remove pvebox's fields, tags, webhook and definitions from NetBox",
@@ -29,7 +26,7 @@ This covers every cluster in that NetBox, also those of other pvebox processes.`
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.uninstall(cmd.Context(), output, yes) },
 	}
-	addChoice(cmd, &output.format, "output", "o", "the form of the result", "text", "json")
+	output.addFormat(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "remove without asking")
 	return cmd
 }
@@ -51,7 +48,7 @@ func (a *app) uninstall(ctx context.Context, output outputFlags, yes bool) error
 		return cmp.Or(render.JSON(a.stdout, items), err)
 	}
 
-	count := a.listOwn(client.URL(), items)
+	count := listOwn(a.stdout, client.URL(), items)
 	switch {
 	case count == 0:
 		fmt.Fprintln(a.stdout, "Nothing to remove.")
@@ -67,31 +64,21 @@ func (a *app) uninstall(ctx context.Context, output outputFlags, yes bool) error
 }
 
 // listOwn shows the items, and counts those that would go.
-func (a *app) listOwn(url string, items []uninstall.Item) (count int) {
+func listOwn(w io.Writer, url string, items []uninstall.Item) (count int) {
 	if len(items) > 0 {
-		fmt.Fprintf(a.stdout, "pvebox's own in %s\n", render.Safe(url))
-		defer fmt.Fprintln(a.stdout)
+		fmt.Fprintf(w, "pvebox's own in %s\n", render.Safe(url))
+		defer fmt.Fprintln(w)
 	}
 	for _, item := range items {
 		if item.Kept != "" {
-			fmt.Fprintln(a.stdout, render.Safe(fmt.Sprintf("  ! %s %s is kept: %s", item.Kind, item.Name, item.Kept)))
+			fmt.Fprintln(w, render.Safe(fmt.Sprintf("  ! %s %s is kept: %s", item.Kind, item.Name, item.Kept)))
 		} else {
 			count++
-			fmt.Fprintln(a.stdout, render.Safe(fmt.Sprintf("  - %s %s", item.Kind, item.Name)))
+			fmt.Fprintln(w, render.Safe(fmt.Sprintf("  - %s %s", item.Kind, item.Name)))
 		}
 	}
 	if count > 0 {
-		fmt.Fprintln(a.stdout, "\nThe inventory stays. What these custom fields hold is lost, also what people typed into them.")
+		fmt.Fprintln(w, "\nThe inventory stays. What these custom fields hold is lost, also what people typed into them.")
 	}
 	return count
-}
-
-// confirm asks a person. Without a terminal the answer is no.
-func (a *app) confirm(question string) bool {
-	if _, ok := terminal(os.Stdin); !ok {
-		return false
-	}
-	fmt.Fprint(a.stderr, question+" [y/N] ")
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // No answer is no.
-	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }

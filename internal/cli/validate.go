@@ -15,7 +15,7 @@ import (
 	"pvebox/internal/validate"
 )
 
-func (a *app) schemaCommand() *cobra.Command {
+func schemaCommand(a *app) *cobra.Command {
 	var names []string
 	long := "Print a JSON Schema, for an editor or a check in CI. It needs no config.\n\n"
 	for _, d := range schemas.Documents {
@@ -47,9 +47,9 @@ func (a *app) schemaCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) validateCommand() *cobra.Command {
+func validateCommand(a *app) *cobra.Command {
 	var offline bool
-	format := "text"
+	var output outputFlags
 	cmd := &cobra.Command{
 		Use:   "validate",
 		Short: "Check the config and all intent in NetBox",
@@ -58,11 +58,11 @@ cluster resources and managed rows. It lists the faults, up to 20 for each place
 and writes nothing. It exits with 2 for a fault in the config, and 1 for one in NetBox.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.validate(cmd.Context(), offline, format == "json")
+			return a.validate(cmd.Context(), offline, output.json())
 		},
 	}
 	cmd.Flags().BoolVar(&offline, "offline", false, "check the config alone, and send no request")
-	addChoice(cmd, &format, "output", "o", "the form of the result", "text", "json")
+	output.addFormat(cmd)
 	return cmd
 }
 

@@ -16,7 +16,7 @@ import (
 
 var daemonName = regexp.MustCompile(`^[\w.-]{0,63}$`)
 
-func (a *app) webhookCommand() *cobra.Command {
+func webhookCommand(a *app) *cobra.Command {
 	var address, name string
 	install := &cobra.Command{
 		Use:   "install --url URL",

@@ -71,17 +71,17 @@ func (l *loader) overlayAccess(prefix, key string, a *accessFile) {
 
 func (l *loader) firstSet(names []string) string {
 	for _, name := range names {
-		for _, twin := range []string{name, name + "_FILE"} {
-			if unquote(l.getenv(twin)) != "" {
-				return twin
+		for _, variable := range []string{name, name + "_FILE"} {
+			if unquote(l.getenv(variable)) != "" {
+				return variable
 			}
 		}
 	}
 	return ""
 }
 
-// twins returns a variable and its _FILE twin, of which at most one is set.
-func (l *loader) twins(name, key string) (value, path string) {
+// valueOrFile returns a variable and its _FILE form, of which at most one is set.
+func (l *loader) valueOrFile(name, key string) (value, path string) {
 	value, path = unquote(l.getenv(name)), unquote(l.getenv(name+"_FILE"))
 	switch {
 	case value != "":
@@ -97,9 +97,9 @@ func (l *loader) twins(name, key string) (value, path string) {
 	return "", ""
 }
 
-// lookup returns a variable's value, or the text of the file that its twin names.
+// lookup returns a variable's value, or the text of the file that NAME_FILE names.
 func (l *loader) lookup(name, key string) string {
-	value, path := l.twins(name, key)
+	value, path := l.valueOrFile(name, key)
 	if path == "" {
 		return value
 	}
@@ -113,7 +113,7 @@ func (l *loader) lookup(name, key string) string {
 }
 
 func (l *loader) secretFromEnv(name, key string, value, path, variable *string) {
-	if v, p := l.twins(name, key); v != "" || p != "" {
+	if v, p := l.valueOrFile(name, key); v != "" || p != "" {
 		*value, *path, *variable = v, p, ""
 		l.variables[key+"_file"] = l.variables[key]
 	}

@@ -57,7 +57,7 @@ func (w *worker) run(before []*worker) {
 		w.record(&model.Report{Started: time.Now(), Error: err.Error()})
 		return
 	}
-	retry, settle := growing(5*time.Second, 5*time.Minute), growing(time.Second, 15*time.Second)
+	retry, followUp := growing(5*time.Second, 5*time.Minute), growing(time.Second, 15*time.Second)
 	var due time.Time
 	for w.stopping.Err() == nil {
 		wasDue := !time.Now().Before(due)
@@ -72,10 +72,10 @@ func (w *worker) run(before []*worker) {
 			wait = min(wait, retry.NextBackOff())
 		case report.Unsettled && !report.DryRun:
 			retry.Reset()
-			wait = min(wait, settle.NextBackOff())
+			wait = min(wait, followUp.NextBackOff())
 		default:
 			retry.Reset()
-			settle.Reset()
+			followUp.Reset()
 		}
 		w.board.rest(time.Now().Add(wait))
 		select {
