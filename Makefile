@@ -12,7 +12,7 @@ RACE := -race -gcflags='github.com/netbox-community/go-netbox/v4=-race=false -N 
 # The stories of the daemon's passes, and of clusters, nodes and requests side by side.
 RACE_STORIES := Daemon|Woken|AheadOfThePass|Witness|Remembered|CommitsLate|TwoClusters|ClustersKeep|AClusterThatHangs|HungNode|EntryNode
 
-.PHONY: help build lab-tool demo test test-race test-race-netbox test-netbox test-long fuzz lint generate bench dist lab lab-down
+.PHONY: help build lab-tool demo test test-race test-race-netbox test-netbox test-long fuzz lint generate screenshot bench dist lab lab-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-17s %s\n", $$1, $$2}' Makefile
@@ -62,6 +62,9 @@ lint: ## Run the linters
 
 generate: ## Write the generated pages of docs/ anew
 	go test ./internal/resource/reference -update
+
+screenshot: build lab-tool ## Take the README's picture of the status page anew; needs chromium
+	bin/pvebox-lab screenshot docs/status-page.png
 
 bench: build lab-tool ## Measure pvebox against NetBox's own speed and other tools
 	bin/pvebox-lab bench $(BENCH_FLAGS)

@@ -1,5 +1,5 @@
-// Command pvebox-lab runs the simulators, the demo and the benchmark. It is never
-// part of the product.
+// Command pvebox-lab runs the simulators, the demo and the benchmark, and takes the
+// picture of the status page. It is never part of the product.
 package main
 
 import (

@@ -43,7 +43,6 @@ func startBrowser(t *testing.T) *browser {
 // result has the fields of every reply that these tests read.
 type result struct {
 	TargetID, SessionID string
-	Data                []byte
 	Result              struct{ Value json.RawMessage }
 }
 
@@ -98,10 +97,4 @@ func (b *browser) open(url string, width int, scheme string) {
 	eventually(b.t, "the page has loaded", func() bool {
 		return b.eval(`document.readyState == "complete" && document.title == "pvebox"`) == "true"
 	})
-}
-
-func (b *browser) screenshot(path string) {
-	shot := b.call("Page.captureScreenshot", fmt.Sprintf(`{"captureBeyondViewport": true, "clip": {"x": 0, "y": 0, "width": %s, "height": %s, "scale": 1}}`,
-		b.eval("innerWidth"), b.eval("document.documentElement.scrollHeight")))
-	must(b.t, os.WriteFile(path, shot.Data, 0o644))
 }

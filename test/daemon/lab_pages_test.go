@@ -2,7 +2,6 @@ package daemon_test
 
 import (
 	"fmt"
-	"path/filepath"
 	"testing"
 )
 
@@ -30,7 +29,4 @@ func TestAPersonCanUseTheLabsPages(t *testing.T) {
 	arrives("/login/")
 	b.eval(fmt.Sprintf(`window.left = true; id_username.value = "lab"; id_password.value = %q; id_password.form.submit()`, password))
 	arrives(list)
-	if *screenshots != "" {
-		b.screenshot(filepath.Join(*screenshots, "netbox.png"))
-	}
 }

@@ -1,16 +1,12 @@
 package daemon_test
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"testing"
 
 	"pvebox/internal/lab/pvesim"
 )
-
-var screenshots = flag.String("screenshots", "", "a folder for pictures of the status page, such as docs/status-page.png")
 
 // heldCluster loses both of its guests, which a guard holds, once the daemon has seen them.
 func heldCluster(t *testing.T, name string) (c cluster, lose func()) {
@@ -68,34 +64,4 @@ func TestPageInChromium(t *testing.T) {
 	before := s.status().Clusters[1].LastPass.Started
 	b.eval(`document.querySelectorAll(".title button")[1].click()`)
 	eventually(t, `"Sync now" has brought a pass`, func() bool { return s.status().Clusters[1].LastPass.Started.After(before) })
-}
-
-func TestScreenshots(t *testing.T) {
-	if *screenshots == "" {
-		t.Skip("-screenshots names no folder")
-	}
-	needs(t, "chromium")
-	pve := newCluster(t, "fra1", "db-01", "mail-01", "web-01", "web-02", "web-03", "git", "dns-01", "dns-02")
-	held, lose := heldCluster(t, "ams1")
-	// A first pass outside the daemon keeps its rows out of the recent changes.
-	for _, c := range []cluster{pve, held} {
-		mustRun(t, "", c.variables(), binary, "sync", "--once")
-	}
-	for vmid := 101; vmid <= 104; vmid++ {
-		pve.edit(t, vmid, tagManaged)
-	}
-	mustRun(t, "", pve.variables(), binary, "sync", "--once")
-	pve.edit(t, 101, `{"vcpus": 4}`)
-	pve.edit(t, 102, `{"memory": 8192}`)
-	pve.edit(t, 103, `{"name": "shop-01"}`)
-	must(t, pve.Set(102, pvesim.Options{"memory": "4096"}))
-	must(t, pve.Set(106, pvesim.Options{"memory": "6144"}))
-	lose()
-	s := serve(t, "push: {on_drift: adopt}", pve, held)
-
-	b := startBrowser(t)
-	b.open(s.url, 1100, "light")
-	b.screenshot(filepath.Join(*screenshots, "status-page.png"))
-	b.open(s.url, 390, "dark")
-	b.screenshot(filepath.Join(*screenshots, "status-page-phone.png"))
 }
