@@ -15,12 +15,8 @@ import (
 	"pvebox/internal/daemon"
 	"pvebox/internal/definition"
 	"pvebox/internal/definition/store"
-	"pvebox/internal/engine"
+	"pvebox/internal/netbox"
 )
-
-func definitionStore(e *engine.Engine) store.Store {
-	return store.Store{NetBox: e.NetBox(), Now: time.Now}
-}
 
 func definitionCommand(a *app) *cobra.Command {
 	var output outputFlags
@@ -79,7 +75,7 @@ func (a *app) definitions() (daemon.Definitions, error) {
 	if err != nil {
 		return nil, err
 	}
-	return definitionStore(a.engine(cfg, engine.Options{})), nil
+	return store.Store{NetBox: netbox.New(cfg.NetBox), Now: time.Now}, nil
 }
 
 func (a *app) validateDefinition(cmd *cobra.Command, args []string, asJSON bool) error {

@@ -74,10 +74,7 @@ func (f *doctorFlags) printSetup(a *app) error {
 	if err != nil {
 		return usagef("--allow goes with --pveum 8 or --pveum 9; the checks take push.allow from the config")
 	}
-	var known []string
-	for _, word := range model.Permits {
-		known = append(known, string(word))
-	}
+	known := model.Words(model.Permits)
 	var allow []model.Permit
 	for _, word := range f.allow {
 		if word = strings.ToLower(strings.TrimSpace(word)); !slices.Contains(known, word) {

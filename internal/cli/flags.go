@@ -32,10 +32,7 @@ func (c choice[T]) Set(text string) error {
 }
 
 func addChoice[T ~string](cmd *cobra.Command, value *T, name, short, usage string, choices ...T) {
-	c := choice[T]{value: value}
-	for _, word := range choices {
-		c.choices = append(c.choices, string(word))
-	}
+	c := choice[T]{value, model.Words(choices)}
 	cmd.Flags().VarP(c, name, short, usage)
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.choices, cobra.ShellCompDirectiveNoFileComp)))
 }

@@ -9,13 +9,9 @@ import (
 	"time"
 )
 
-// Both leave room within the 30 s that service managers give.
-const (
-	// stopGrace is how long an interrupted pass may take to reach a safe point.
-	stopGrace = 25 * time.Second
-	// stopLimit is when an interrupted command is left behind, whatever it is doing.
-	stopLimit = 28 * time.Second
-)
+// stopLimit is when an interrupted command is left behind, whatever it is doing. It lies
+// between engine.StopGrace and the 30 s that service managers give.
+const stopLimit = 28 * time.Second
 
 var errStuck = errors.New("a pass did not stop when told to, so pvebox ends without it; the next pass carries on from here")
 
@@ -31,13 +27,6 @@ func (a *app) interruptible(ctx context.Context) (context.Context, context.Cance
 		unwatch()
 		cancel()
 	}
-}
-
-// withGrace returns a context that ends stopGrace after its parent does.
-func withGrace(parent context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	context.AfterFunc(parent, func() { time.AfterFunc(stopGrace, cancel) })
-	return ctx, cancel
 }
 
 // abandonIfStuck runs a command, and returns errStuck if it has not ended stopLimit

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"pvebox/internal/engine"
 )
 
 func TestAnInterruptedCommandIsLeftBehindOnlyIfItIsStuck(t *testing.T) {
@@ -16,7 +18,7 @@ func TestAnInterruptedCommandIsLeftBehindOnlyIfItIsStuck(t *testing.T) {
 		want  error
 	}{
 		{"never interrupted", 50 * time.Minute, nil},
-		{"ends once its requests are cut", time.Hour + stopGrace + time.Second, nil},
+		{"ends once its requests are cut", time.Hour + engine.StopGrace + time.Second, nil},
 		{"would be killed by a service manager", time.Hour + 30*time.Second, errStuck},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -8,9 +8,11 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"pvebox/internal/config"
 	"pvebox/internal/daemon"
+	"pvebox/internal/definition/store"
 	"pvebox/internal/engine"
 	"pvebox/internal/metrics"
 	"pvebox/internal/model"
@@ -46,8 +48,8 @@ func (f *syncFlags) serve(ctx context.Context, a *app) error {
 	}
 	return daemon.Run(ctx, listener, daemon.Options{
 		Config: cfg, Load: load, Reload: reload, Logger: a.log, Metrics: metrics.New(Version()), Version: Version(),
-		NewEngine: func(_ *config.Config, to daemon.Reporter) daemon.Engine {
-			return resident{a.engine(whole, engine.Options{Observe: to.Call, Progress: to.Progress, Resident: true}), f.only}
+		NewEngine: func(_ *config.Config, options engine.Options) daemon.Engine {
+			return resident{a.engine(whole, options), f.only}
 		},
 	})
 }
@@ -58,8 +60,11 @@ type resident struct {
 	only []model.Key
 }
 
-func (r resident) Pass(ctx context.Context, cluster string, req daemon.Request) *model.Report {
-	return r.Engine.Pass(ctx, cluster, engine.Request{DryRun: req.DryRun, Accept: req.Accept, Woken: req.Woken, Stop: req.Stop, Only: r.only})
+func (r resident) Pass(ctx context.Context, cluster string, req engine.Request) *model.Report {
+	req.Only = r.only
+	return r.Engine.Pass(ctx, cluster, req)
 }
 
-func (r resident) Definitions() daemon.Definitions { return definitionStore(r.Engine) }
+func (r resident) Definitions() daemon.Definitions {
+	return store.Store{NetBox: r.NetBox(), Now: time.Now}
+}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"pvebox/internal/config"
 	"pvebox/internal/engine"
@@ -57,7 +56,7 @@ func (a *app) loadFrom(source config.Source) (*config.Config, error) {
 // engine builds an engine that logs and, unless opts says otherwise, shows its
 // progress on a terminal.
 func (a *app) engine(cfg *config.Config, opts engine.Options) *engine.Engine {
-	opts.Logger, opts.Now = a.log, time.Now
+	opts.Logger = a.log
 	if opts.Progress == nil {
 		opts.Progress = a.stderr.progress
 	}

@@ -84,7 +84,7 @@ func (f *syncFlags) runOnce(ctx context.Context, a *app) error {
 // passUntilDone runs a cluster's pass until no work is under way. When ctx ends, the pass
 // stops at a safe point.
 func passUntilDone(ctx context.Context, eng *engine.Engine, label string, req engine.Request, timeout time.Duration) *model.Report {
-	passCtx, cancel := withGrace(ctx)
+	passCtx, cancel := engine.WithGrace(ctx)
 	defer cancel()
 	req.Stop = ctx.Done()
 	return followUp(ctx, timeout, func() *model.Report {

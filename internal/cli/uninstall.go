@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"pvebox/internal/cli/render"
-	"pvebox/internal/engine"
+	"pvebox/internal/netbox"
 	"pvebox/internal/uninstall"
 )
 
@@ -36,7 +36,7 @@ func (a *app) uninstall(ctx context.Context, output outputFlags, yes bool) error
 	if err != nil {
 		return err
 	}
-	client := a.engine(cfg, engine.Options{}).NetBox()
+	client := netbox.New(cfg.NetBox)
 	items, err := uninstall.Survey(ctx, client)
 	if err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"pvebox/internal/cli/render"
-	"pvebox/internal/engine"
 	"pvebox/internal/netbox"
 )
 
@@ -56,8 +55,7 @@ func (a *app) installWebhook(ctx context.Context, address, name string) error {
 	if !cfg.Daemon.WebhookSecret.IsSet() {
 		return usagef("PVEBOX_WEBHOOK_SECRET is not set; give it and the daemon one long random text, as from: openssl rand -hex 32")
 	}
-	lines, err := a.engine(cfg, engine.Options{}).NetBox().InstallWebhook(ctx, netbox.Hook{Daemon: name, URL: target, Secret: cfg.Daemon.WebhookSecret})
-	a.stderr.clear()
+	lines, err := netbox.New(cfg.NetBox).InstallWebhook(ctx, netbox.Hook{Daemon: name, URL: target, Secret: cfg.Daemon.WebhookSecret})
 	for _, line := range lines {
 		fmt.Fprintln(a.stdout, render.Safe(line))
 	}

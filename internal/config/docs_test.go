@@ -34,7 +34,7 @@ func allKeys(t reflect.Type) (keys []string) {
 
 func TestManualNamesEveryKeyAndWord(t *testing.T) {
 	page := manual(t)
-	for _, list := range [][]string{allKeys(reflect.TypeFor[file]()), model.Skippable, words(model.Permits), words(model.Policies)} {
+	for _, list := range [][]string{allKeys(reflect.TypeFor[file]()), model.Skippable, model.Words(model.Permits), model.Words(model.Policies)} {
 		for _, word := range list {
 			if !regexp.MustCompile("[`.\\[]" + word + "[`.,]|\\b" + word + ":|, " + word + "[],]").MatchString(page) {
 				t.Errorf("docs/configuration.md lacks %s", word)

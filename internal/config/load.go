@@ -155,7 +155,7 @@ func (l *loader) locate(path string) string {
 func (l *loader) build(f *file) *Config {
 	cfg := &Config{NetBox: l.netbox(&f.NetBox), Daemon: Daemon{
 		Listen:        cmp.Or(string(f.Listen), DefaultListen),
-		AllowedHosts:  words(f.AllowedHosts),
+		AllowedHosts:  model.Words(f.AllowedHosts),
 		APIToken:      l.secret("api_token", f.APIToken, f.APITokenFile, f.APITokenEnv, cleanToken),
 		WebhookSecret: l.secret("webhook_secret", f.WebhookSecret, f.WebhookSecretFile, f.WebhookSecretEnv, cleanPassword),
 	}}
@@ -192,7 +192,7 @@ func (l *loader) netbox(f *netboxFile) NetBox {
 
 func (l *loader) proxmox(f *clusterFile, key string) Proxmox {
 	pve := Proxmox{
-		URLs: words(slices.Concat(f.URL, f.URLs)), Username: f.Username, Insecure: f.Insecure,
+		URLs: model.Words(slices.Concat(f.URL, f.URLs)), Username: f.Username, Insecure: f.Insecure,
 		Token:    l.secret(key+".token", f.Token, f.TokenFile, f.TokenEnv, cleanProxmoxToken),
 		Password: l.secret(key+".password", f.Password, f.PasswordFile, f.PasswordEnv, cleanPassword),
 		RootCAs:  l.trust(&f.accessFile, key, len(f.Fingerprint) > 0),

@@ -27,7 +27,7 @@ func (l *loader) settings(s model.Settings, f *settingsFile, key string) model.S
 		s.Networks.Include = prefixes(f.Networks.Include)
 	}
 	s.Networks.Exclude = slices.Concat(s.Networks.Exclude, prefixes(f.Networks.Exclude))
-	s.Skip = slices.Concat(s.Skip, words(f.Skip))
+	s.Skip = slices.Concat(s.Skip, model.Words(f.Skip))
 	s.CustomFields = l.customFields(s.CustomFields, f.CustomFields, join(key, "custom_fields"))
 
 	set(&s.DryRun, f.DryRun)
@@ -106,7 +106,7 @@ func (f *guardsFile) over(g model.Guards) model.Guards {
 
 func (f *selectorFile) selector() model.Selector {
 	s := model.Selector{
-		Names: words(f.Name), Nodes: words(f.Node), Pools: words(f.Pool), Tags: words(f.Tag), Kinds: words(f.Kind),
+		Names: model.Words(f.Name), Nodes: model.Words(f.Node), Pools: model.Words(f.Pool), Tags: model.Words(f.Tag), Kinds: model.Words(f.Kind),
 		Networks: prefixes(f.Network),
 	}
 	for _, r := range f.VMID {

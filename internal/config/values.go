@@ -11,14 +11,6 @@ import (
 	"pvebox/internal/model"
 )
 
-func words[T ~string](list []T) []string {
-	out := make([]string, len(list))
-	for i, word := range list {
-		out[i] = string(word)
-	}
-	return out
-}
-
 // choose finds a word among the choices, in any letter case and with - for _.
 func choose[T, C ~string](into *T, text []byte, choices []C) error {
 	for _, choice := range choices {
@@ -27,7 +19,7 @@ func choose[T, C ~string](into *T, text []byte, choices []C) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s is not known; %s", quote(string(text)), model.Suggest(string(text), words(choices)))
+	return fmt.Errorf("%s is not known; %s", quote(string(text)), model.Suggest(string(text), model.Words(choices)))
 }
 
 type (
@@ -39,13 +31,6 @@ type (
 func (p *permit) UnmarshalText(text []byte) error    { return choose(p, text, model.Permits) }
 func (p *policy) UnmarshalText(text []byte) error    { return choose(p, text, model.Policies) }
 func (s *skippable) UnmarshalText(text []byte) error { return choose(s, text, model.Skippable) }
-
-// ParsePolicy reads a value of on_drift.
-func ParsePolicy(text string) (model.Policy, error) {
-	var p model.Policy
-	err := choose(&p, []byte(text), model.Policies)
-	return p, err
-}
 
 // pattern is a shell pattern.
 type pattern string

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"pvebox/internal/engine"
 	"pvebox/internal/model"
 )
 
@@ -79,7 +80,7 @@ func (d *daemon) servePlan(w http.ResponseWriter, r *http.Request) {
 	plan := Plan{make([]*model.Report, len(workers))}
 	var passes sync.WaitGroup
 	for i, worker := range workers {
-		passes.Go(func() { plan.Clusters[i] = worker.safely(ctx, Request{DryRun: true}) })
+		passes.Go(func() { plan.Clusters[i] = worker.safely(ctx, engine.Request{DryRun: true}) })
 	}
 	passes.Wait()
 	reply(w, http.StatusOK, plan)
@@ -115,7 +116,7 @@ func (d *daemon) queue(req syncRequest) (queued []string, refused *refusal) {
 	if refused != nil {
 		return nil, refused
 	}
-	var ask Request
+	var ask engine.Request
 	if hash := strings.ToLower(strings.TrimSpace(req.Accept)); hash != "" {
 		ask.Accept = []string{hash}
 		workers = slices.DeleteFunc(workers, func(w *worker) bool { return hashOf(w.status().Guard) != hash })

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"pvebox/internal/engine"
 	"pvebox/internal/model"
 )
 
@@ -66,7 +67,7 @@ type board struct {
 	asked chan struct{}
 
 	mu      sync.Mutex
-	pending Request
+	pending engine.Request
 	// The slices in status are replaced, never edited, so copies may be handed out.
 	status ClusterStatus
 }
@@ -78,7 +79,7 @@ func newBoard() *board {
 }
 
 // ask queues a pass that starts after this moment.
-func (b *board) ask(req Request) {
+func (b *board) ask(req engine.Request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.status.Queued = true
@@ -91,7 +92,7 @@ func (b *board) ask(req Request) {
 }
 
 // begin marks a pass as running, and returns all that was asked of it.
-func (b *board) begin() Request {
+func (b *board) begin() engine.Request {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	select {
@@ -99,7 +100,7 @@ func (b *board) begin() Request {
 	default:
 	}
 	req := b.pending
-	b.pending, b.status.Queued, b.status.Running, b.status.NextPass = Request{}, false, true, time.Time{}
+	b.pending, b.status.Queued, b.status.Running, b.status.NextPass = engine.Request{}, false, true, time.Time{}
 	return req
 }
 

@@ -19,39 +19,17 @@ import (
 	"time"
 
 	"pvebox/internal/config"
+	"pvebox/internal/engine"
 	"pvebox/internal/metrics"
 	"pvebox/internal/model"
 )
 
-// stopGrace is how long a pass may take to reach a safe point before its
-// requests are cut. It leaves room within the 30 s that service managers give.
-const stopGrace = 25 * time.Second
-
 // Engine is what the daemon needs in order to run passes.
 type Engine interface {
-	Pass(ctx context.Context, cluster string, req Request) *model.Report
+	Pass(ctx context.Context, cluster string, req engine.Request) *model.Report
 	// OwnRequest reports whether a NetBox request id was one of pvebox's writes.
 	OwnRequest(id string) bool
 	Definitions() Definitions
-}
-
-// Request says how one pass is to run.
-type Request struct {
-	DryRun bool
-	// Accept has the hashes of held plans that a person let through.
-	Accept []string
-	// Woken means that a webhook is among the reasons for the pass.
-	Woken bool
-	// Stop, once closed, ends the pass at its next safe point.
-	Stop <-chan struct{}
-}
-
-// Reporter is where an engine tells what a cluster's pass is doing. A pass that
-// tells nothing for long counts as stuck.
-type Reporter struct {
-	// Progress hears how far the pass has come, and Call of each request that has ended.
-	Progress func(cluster, step string, done, total int)
-	Call     func(cluster string, c model.Call)
 }
 
 // Options is what a daemon is made from.
@@ -60,8 +38,9 @@ type Options struct {
 	// Load reads the config again, for each signal on Reload.
 	Load   func() (*config.Config, error)
 	Reload <-chan os.Signal
-	// NewEngine is called at the start, and after each good reload.
-	NewEngine func(*config.Config, Reporter) Engine
+	// NewEngine is called at the start, and after each good reload. The options have
+	// the engine tell what each pass is doing: one that tells nothing for long counts as stuck.
+	NewEngine func(*config.Config, engine.Options) Engine
 	Logger    *slog.Logger
 	Metrics   *metrics.Metrics
 	Version   string
@@ -154,7 +133,8 @@ func (d *daemon) wait(ctx context.Context, served <-chan error) error {
 // start replaces the workers. A pass under the old config is stopped, as the
 // new one may allow less, and its successor waits for it.
 func (d *daemon) start(cfg *config.Config) {
-	old, next := d.current.Load(), &generation{config: cfg, engine: d.NewEngine(cfg, d.reporter())}
+	options := engine.Options{Resident: true, Progress: d.progress, Observe: d.call}
+	old, next := d.current.Load(), &generation{config: cfg, engine: d.NewEngine(cfg, options)}
 	for _, c := range cfg.Clusters {
 		next.workers = append(next.workers, d.newWorker(c, next, old.worker(c.Label)))
 	}
@@ -200,8 +180,6 @@ func (d *daemon) warnIfClosed(cfg *config.Config) {
 	}
 }
 
-func (d *daemon) reporter() Reporter { return Reporter{Progress: d.progress, Call: d.call} }
-
 func (d *daemon) call(cluster string, c model.Call) {
 	d.watchdog.noteProgress(cluster)
 	d.Metrics.Call(cluster, c)
@@ -221,6 +199,6 @@ func (d *daemon) ownRequest(id string) bool { return d.current.Load().engine.Own
 func (d *daemon) wakeAll() {
 	d.series.Woken()
 	for _, w := range d.current.Load().workers {
-		w.board.ask(Request{Woken: true})
+		w.board.ask(engine.Request{Woken: true})
 	}
 }

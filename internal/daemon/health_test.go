@@ -52,9 +52,9 @@ func TestALongPassThatMakesProgressIsHealthyAndSoIsARest(t *testing.T) {
 			time.Sleep(4 * time.Minute)
 			r.expect(http.StatusOK, "ok", "GET /healthz", "")
 			if step < 20 {
-				r.reporter().Call("large", model.Call{Side: model.NetBox, Method: http.MethodGet, Status: http.StatusOK})
+				r.call("large", model.Call{Side: model.NetBox, Method: http.MethodGet, Status: http.StatusOK})
 			} else if step < 45 {
-				r.reporter().Progress("large", "writing to NetBox", step, 45)
+				r.progress("large", "writing to NetBox", step, 45)
 			}
 		}
 	})

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"pvebox/internal/config"
+	"pvebox/internal/engine"
 	"pvebox/internal/metrics"
 	"pvebox/internal/model"
 )
@@ -27,7 +28,7 @@ const hookSecret = "hook-secret"
 type pass struct {
 	cluster string
 	at      time.Duration
-	Request
+	engine.Request
 }
 
 // rig is a daemon on a scripted engine, for use with synctest's clock.
@@ -59,7 +60,7 @@ func configOf(schedule string, labels ...string) *config.Config {
 func (r *rig) options(cfg *config.Config) Options {
 	return Options{
 		Config: cfg, Logger: slog.New(slog.DiscardHandler), Metrics: metrics.New("test"), Version: "test",
-		NewEngine: func(*config.Config, Reporter) Engine { return r },
+		NewEngine: func(*config.Config, engine.Options) Engine { return r },
 	}
 }
 
@@ -83,7 +84,7 @@ func start(t *testing.T, cfg *config.Config, play script) *rig {
 	return r
 }
 
-func (r *rig) Pass(ctx context.Context, cluster string, req Request) *model.Report {
+func (r *rig) Pass(ctx context.Context, cluster string, req engine.Request) *model.Report {
 	p, n := pass{cluster, time.Since(r.started), req}, len(r.passesOf(cluster))
 	r.mu.Lock()
 	if r.running[cluster] {

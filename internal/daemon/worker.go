@@ -10,6 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"pvebox/internal/config"
+	"pvebox/internal/engine"
 	"pvebox/internal/metrics"
 	"pvebox/internal/model"
 )
@@ -87,16 +88,8 @@ func (w *worker) run(before []*worker) {
 }
 
 func (w *worker) pass() *model.Report {
-	ctx, cut := context.WithCancel(context.Background())
-	defer cut()
-	defer context.AfterFunc(w.stopping, func() {
-		select {
-		case <-ctx.Done():
-		case <-time.After(stopGrace):
-			cut()
-		}
-	})()
-
+	ctx, cancel := engine.WithGrace(w.stopping)
+	defer cancel()
 	req := w.board.begin()
 	req.Stop = w.stopping.Done()
 	report := w.safely(ctx, req)
@@ -111,7 +104,7 @@ func (w *worker) pass() *model.Report {
 }
 
 // safely keeps a fault in one cluster's pass from ending the others'.
-func (w *worker) safely(ctx context.Context, req Request) (report *model.Report) {
+func (w *worker) safely(ctx context.Context, req engine.Request) (report *model.Report) {
 	defer w.watchdog.watch(w.Label, w.stuckAfter)()
 	started := time.Now()
 	defer func() {

@@ -15,6 +15,7 @@ import (
 
 	"pvebox/internal/config"
 	"pvebox/internal/model"
+	"pvebox/internal/netbox"
 )
 
 // Level is how a check ended.
@@ -61,7 +62,7 @@ type Options struct {
 
 // Run makes all checks. One that depends on a failed one is left out.
 func Run(ctx context.Context, o Options) Report {
-	nb := newNetBoxExam(o)
+	nb := &netBoxExam{findings: findings{side: model.NetBox, now: o.Now}, options: o, client: netbox.New(o.Config.NetBox)}
 	clusters := make([]*clusterExam, len(o.Clusters))
 	var all sync.WaitGroup
 	all.Go(func() { nb.run(ctx) })

@@ -22,14 +22,6 @@ type netBoxExam struct {
 	catalog *netbox.Catalog
 }
 
-func newNetBoxExam(o Options) *netBoxExam {
-	nb := o.Config.NetBox
-	return &netBoxExam{
-		findings: findings{side: model.NetBox, now: o.Now}, options: o,
-		client: netbox.New(netbox.Options{URL: nb.URL, Token: nb.Token, RootCAs: nb.RootCAs, Insecure: nb.Insecure, Timeout: nb.Timeout}),
-	}
-}
-
 func (e *netBoxExam) run(ctx context.Context) {
 	status, err := e.client.Status(ctx)
 	if err != nil {

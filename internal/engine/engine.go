@@ -67,6 +67,20 @@ func (r Request) takesProxmoxsSide() bool {
 	return r.followsProxmox || r.OnDrift == model.Adopt || r.Resolve != nil && r.Resolve.Use == model.Proxmox
 }
 
+// StopGrace is how long a pass may take to reach a safe point before its
+// requests are cut. It leaves room within the 30 s that service managers give.
+const StopGrace = 25 * time.Second
+
+// WithGrace returns the context for a pass whose Stop is stopping's: it ends StopGrace later.
+func WithGrace(stopping context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stopping))
+	unwatch := context.AfterFunc(stopping, func() { time.AfterFunc(StopGrace, cancel) })
+	return ctx, func() {
+		unwatch()
+		cancel()
+	}
+}
+
 // Resolve ends an object's conflicts in favour of one side.
 type Resolve = resource.Resolve
 
@@ -109,20 +123,19 @@ func New(cfg *config.Config, o Options) *Engine {
 	if o.Patience == 0 {
 		o.Patience = 2 * time.Second
 	}
-	nb := netbox.Options{URL: cfg.NetBox.URL, Token: cfg.NetBox.Token, RootCAs: cfg.NetBox.RootCAs, Insecure: cfg.NetBox.Insecure, Timeout: cfg.NetBox.Timeout}
-	e := &Engine{options: o, netbox: netbox.New(nb), shared: sharedRows{turn: make(chan struct{}, 1)}}
+	e := &Engine{options: o, netbox: netbox.New(cfg.NetBox), shared: sharedRows{turn: make(chan struct{}, 1)}}
 	for _, c := range cfg.Clusters {
 		s := &site{Cluster: c, busy: make(chan struct{}, 1), accepted: map[model.Key]acceptance{}}
-		nb.Observe = func(call model.Call) {
+		observe := func(call model.Call) {
 			if o.Observe != nil {
 				o.Observe(c.Label, call)
 			}
 			e.tellWaiters(s)
 		}
 		pve := c.Proxmox
-		s.netbox, s.proxmox = e.netbox.With(nb), proxmox.New(proxmox.Options{
+		s.netbox, s.proxmox = e.netbox.Observed(observe), proxmox.New(proxmox.Options{
 			URLs: pve.URLs, Token: pve.Token, Username: pve.Username, Password: pve.Password, RootCAs: pve.RootCAs,
-			Fingerprints: pve.Fingerprints, Insecure: pve.Insecure, Timeout: pve.Timeout, Observe: nb.Observe, Now: o.Now,
+			Fingerprints: pve.Fingerprints, Insecure: pve.Insecure, Timeout: pve.Timeout, Observe: observe, Now: o.Now,
 			Hidden: slices.Collect(maps.Values(c.Settings.Secrets)),
 		})
 		e.clusters = append(e.clusters, s)

@@ -3,6 +3,8 @@ package model
 import (
 	"fmt"
 	"strings"
+
+	"github.com/xrash/smetrics"
 )
 
 // Suggest says what to write in place of a word that is not among the choices:
@@ -11,7 +13,7 @@ func Suggest(word string, choices []string) string {
 	word = strings.ToLower(word)
 	best, limit := "", min(len(word)/3+2, 5)
 	for _, choice := range choices {
-		if d := distance(word, strings.ToLower(choice)); d < limit {
+		if d := smetrics.WagnerFischer(word, strings.ToLower(choice), 1, 1, 1); d < limit {
 			best, limit = choice, d
 		}
 	}
@@ -21,21 +23,11 @@ func Suggest(word string, choices []string) string {
 	return "use one of: " + strings.Join(choices, ", ")
 }
 
-// distance counts the single-byte edits between two words.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
+// Words gives typed words as plain texts.
+func Words[T ~string](list []T) []string {
+	out := make([]string, len(list))
+	for i, word := range list {
+		out[i] = string(word)
 	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
+	return out
 }

@@ -41,7 +41,7 @@ func (c *Client) Status(ctx context.Context) (Status, error) {
 	}
 	switch {
 	case v.Major == 0:
-		return Status{}, fmt.Errorf("%s/api/status/ names no NetBox version; check PVEBOX_NETBOX_URL", c.url)
+		return Status{}, fmt.Errorf("%s/api/status/ names no NetBox version; check PVEBOX_NETBOX_URL", c.options.URL)
 	case !v.AtLeast(2, 2):
 		return Status{}, fmt.Errorf("NetBox %s is too old; upgrade it to 4.2.2 or newer", v)
 	}
@@ -114,7 +114,7 @@ func (cat *Catalog) HoldsForeign(custom Custom, given map[string]json.RawMessage
 // TokenExpiry returns when the token ends, or zero if it does not or NetBox will not say.
 func (c *Client) TokenExpiry(ctx context.Context) time.Time {
 	query := url.Values{"fields": {"id,expires"}, "limit": {"2"}}
-	if rest, ok := strings.CutPrefix(c.token.Reveal(), "nbt_"); ok {
+	if rest, ok := strings.CutPrefix(c.options.Token.Reveal(), "nbt_"); ok {
 		// The part before the dot is a v2 token's public name.
 		if key, _, found := strings.Cut(rest, "."); found {
 			query.Set("key", key)

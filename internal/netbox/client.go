@@ -8,7 +8,6 @@ package netbox
 import (
 	"bytes"
 	"context"
-	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,6 +19,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"pvebox/internal/config"
 	"pvebox/internal/model"
 	"pvebox/internal/transport"
 )
@@ -28,21 +28,12 @@ import (
 const inFlight = 6
 
 // Options says how to reach NetBox.
-type Options struct {
-	// URL has any base path, but no "/api" and no final slash.
-	URL      string
-	Token    model.Secret
-	RootCAs  *x509.CertPool
-	Insecure bool
-	Timeout  time.Duration
-	Observe  func(model.Call)
-}
+type Options = config.NetBox
 
 // Client talks to one NetBox. It is safe for concurrent use.
 type Client struct {
-	url   string
-	token model.Secret
-	http  *http.Client
+	options Options
+	http    *http.Client
 	*common
 }
 
@@ -56,21 +47,22 @@ type common struct {
 
 // New returns a client. It sends nothing yet.
 func New(o Options) *Client {
-	return (&Client{common: &common{slots: semaphore.NewWeighted(inFlight)}}).With(o)
+	return (&Client{options: o, common: &common{slots: semaphore.NewWeighted(inFlight)}}).Observed(nil)
 }
 
-// With returns a client that shares this one's limits and memory, so that each
+// Observed returns a client that shares this one's limits and memory, so that each
 // cluster can count its own requests.
-func (c *Client) With(o Options) *Client {
-	return &Client{url: o.URL, token: o.Token, common: c.common, http: transport.NewClient(transport.Options{
-		Side: model.NetBox, RootCAs: o.RootCAs, Insecure: o.Insecure, Timeout: o.Timeout, Observe: o.Observe,
+func (c *Client) Observed(observe func(model.Call)) *Client {
+	o := c.options
+	return &Client{options: o, common: c.common, http: transport.NewClient(transport.Options{
+		Side: model.NetBox, RootCAs: o.RootCAs, Insecure: o.Insecure, Timeout: o.Timeout, Observe: observe,
 		// Gunicorn closes an idle connection after 2 seconds.
 		IdleTimeout: time.Second,
 	})}
 }
 
 // URL is NetBox's address, without a final slash.
-func (c *Client) URL() string { return c.url }
+func (c *Client) URL() string { return c.options.URL }
 
 // OwnRequest reports whether a request id belongs to a recent write of this process.
 func (c *Client) OwnRequest(id string) bool { return c.own.has(id) }
@@ -117,15 +109,15 @@ func (c *Client) Do(ctx context.Context, r Request) (json.RawMessage, error) {
 	case err != nil:
 		return nil, transport.Explain(model.NetBox, err)
 	case resp.StatusCode/100 != 2:
-		return nil, &Error{Status: resp.StatusCode, request: r, server: c.url, body: c.withoutToken(body)}
+		return nil, &Error{Status: resp.StatusCode, request: r, server: c.options.URL, body: c.withoutToken(body)}
 	case resp.StatusCode != http.StatusNoContent && !json.Valid(body):
-		return nil, fmt.Errorf("%s/api/%s did not answer in JSON, so it is not NetBox's API; check PVEBOX_NETBOX_URL, and any login proxy in front of it", c.url, r.path())
+		return nil, fmt.Errorf("%s/api/%s did not answer in JSON, so it is not NetBox's API; check PVEBOX_NETBOX_URL, and any login proxy in front of it", c.options.URL, r.path())
 	}
 	return body, nil
 }
 
 func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {
-	target := c.url + "/api/" + r.path()
+	target := c.options.URL + "/api/" + r.path()
 	if len(r.Query) > 0 {
 		target += "?" + encodeQuery(r.Query)
 	}
@@ -133,7 +125,7 @@ func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the NetBox URL cannot be used: %w", err)
 	}
-	req.Header.Set("Authorization", "Token "+c.token.Reveal())
+	req.Header.Set("Authorization", "Token "+c.options.Token.Reveal())
 	req.Header.Set("Accept", "application/json")
 	req.Header.Set("Accept-Language", "en")
 	req.Header.Set("User-Agent", "pvebox")
@@ -148,7 +140,7 @@ func (c *Client) build(ctx context.Context, r Request) (*http.Request, error) {
 
 // withoutToken guards against a proxy or debug page that echoes the request.
 func (c *Client) withoutToken(body []byte) []byte {
-	token := c.token.Reveal()
+	token := c.options.Token.Reveal()
 	secret := token[strings.LastIndexByte(token, '.')+1:]
 	if len(secret) < 8 {
 		return body

@@ -2,6 +2,7 @@ package netbox
 
 import (
 	"context"
+	"encoding/json"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -31,21 +32,12 @@ func (c *Client) DangerousRules(ctx context.Context) ([]string, error) {
 func (c *Client) ProxboxVMIDs(ctx context.Context) (map[int]int, error) {
 	rows, err := List[struct {
 		Ref
-		VM   Link   `json:"virtual_machine"`
-		VMID Scalar `json:"proxmox_vm_id"`
+		VM   Link            `json:"virtual_machine"`
+		VMID json.RawMessage `json:"proxmox_vm_id"`
 	}](ctx, c, ProxboxStates, url.Values{"omit": {"name"}})
 	vmids := map[int]int{}
 	for _, row := range rows {
-		vmids[row.VM.ID], _ = strconv.Atoi(string(row.VMID))
+		vmids[row.VM.ID], _ = strconv.Atoi(customText(row.VMID))
 	}
 	return vmids, err
-}
-
-// Scalar is a JSON number or text, as text.
-type Scalar string
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (s *Scalar) UnmarshalJSON(data []byte) error {
-	*s = Scalar(customText(data))
-	return nil
 }

@@ -72,7 +72,7 @@ var (
 
 // OwnFields lists them all, in the order in which NetBox shows them.
 var OwnFields = []OwnField{
-	{Name: FieldSync, Label: "Sync", Description: "How this row stands with Proxmox", Type: choice, On: onObjects, Group: proxmoxGroup, Choices: statusNames()},
+	{Name: FieldSync, Label: "Sync", Description: "How this row stands with Proxmox", Type: choice, On: onObjects, Group: proxmoxGroup, Choices: model.Words(model.Statuses)},
 	{Name: FieldMessage, Label: "Sync message", Description: "Why, and what to do", Type: text, On: onObjects, Group: proxmoxGroup},
 	{Name: FieldVMID, Label: "VMID", Description: "Leave it empty on a new guest to get a free one", Type: integer, On: onVMs, Group: proxmoxGroup, Editable: true},
 	{Name: FieldKind, Label: "Kind", Description: "A VM, a container, or a template of either", Type: choice, On: onVMs, Group: proxmoxGroup, Editable: true,
@@ -90,14 +90,6 @@ var OwnFields = []OwnField{
 	{Name: FieldCloudInitAt, Label: "Last synced", Type: dateTime, On: onVMs, Group: cloudInitGroup},
 	{Name: FieldState, Label: "pvebox state", Description: "What pvebox remembers of this row. Do not edit it.", Type: document, Hidden: true,
 		On: []*Model{Clusters, Devices, DevicePorts, VMs, VMPorts, Disks, MACs, Addresses, VLANs, Prefixes}},
-}
-
-func statusNames() []string {
-	names := make([]string, len(model.Statuses))
-	for i, status := range model.Statuses {
-		names[i] = string(status)
-	}
-	return names
 }
 
 // ObjectTypes names the models that the field is on.

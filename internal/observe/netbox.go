@@ -22,7 +22,7 @@ type NetBoxFacts struct {
 	VLANs     *Lookup[int, []*netbox.VLAN]
 	MACs      *Lookup[string, []*netbox.MAC]
 	// Populated are the ranges that take no new address.
-	Populated *Lookup[Everywhere, Ranges]
+	Populated *Lookup[None, Ranges]
 	// Devices are those whose name begins with a node's, in any letter case.
 	Devices *Lookup[string, []*netbox.Device]
 	// Attachments are what people have put on rows.
@@ -47,9 +47,6 @@ type Listing struct {
 	Model *netbox.Model
 	Slug  string
 }
-
-// Everywhere is the key of a lookup that has only one answer.
-type Everywhere struct{}
 
 // Ranges are some IP ranges, or why the token may not view them.
 type Ranges struct {
@@ -125,12 +122,12 @@ func (r reader) named(ctx context.Context, listings []Listing) (map[Listing][]*n
 	return found, nil
 }
 
-func (r reader) populated(ctx context.Context, _ []Everywhere) (map[Everywhere]Ranges, error) {
+func (r reader) populated(ctx context.Context, _ []None) (map[None]Ranges, error) {
 	rows, err := r.c.PopulatedRanges(ctx)
 	if netbox.StatusOf(err) == http.StatusForbidden {
-		return map[Everywhere]Ranges{{}: {Unread: err.Error()}}, nil
+		return map[None]Ranges{{}: {Unread: err.Error()}}, nil
 	}
-	return map[Everywhere]Ranges{{}: {Rows: rows}}, err
+	return map[None]Ranges{{}: {Rows: rows}}, err
 }
 
 func (r reader) devices(ctx context.Context, names []string) (map[string][]*netbox.Device, error) {

@@ -17,6 +17,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -57,7 +58,7 @@ type Client struct {
 	endpoints endpoints
 	limiter   limiter
 	agents    agentMemory
-	expiry    expiryCache
+	expiry    atomic.Pointer[knownExpiry]
 
 	mu       sync.Mutex
 	repooled map[int]bool // VMIDs whose pool this client has set

@@ -4,31 +4,27 @@ import (
 	"context"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
 // expiryLife is how long an expiry is believed. It seldom changes.
 const expiryLife = 10 * time.Minute
 
-// expiryCache has when the credential ends.
-type expiryCache struct{ known atomic.Pointer[knownExpiry] }
-
 type knownExpiry struct {
 	identity    string
 	at, recheck time.Time
 }
 
-// get is only for a warning, so a failure to read it fails nothing.
-func (e *expiryCache) get(ctx context.Context, c *Client, identity string) time.Time {
-	known := e.known.Load()
+// tokenExpiry is only for a warning, so a failure to read it fails nothing.
+func (c *Client) tokenExpiry(ctx context.Context, identity string) time.Time {
+	known := c.expiry.Load()
 	if known == nil || known.identity != identity {
 		known = &knownExpiry{}
 	}
 	if now := c.options.Now(); !now.Before(known.recheck) {
 		if at, err := readExpiry(ctx, c, identity); err == nil || statusOf(err) == http.StatusForbidden {
 			known = &knownExpiry{identity, at, now.Add(expiryLife)}
-			e.known.Store(known)
+			c.expiry.Store(known)
 		}
 	}
 	return known.at

@@ -59,7 +59,7 @@ func (c *Client) survey(ctx context.Context) (*Snapshot, error) {
 	group.Go(func() (err error) { nodes, err = c.GetList(ctx, "/nodes", nil); return err })
 	group.Go(func() (err error) { s.Version, err = readVersion(ctx, c); return err })
 	group.Go(func() (err error) { s.TagsKeepCase, err = tagsKeepCase(ctx, c); return err })
-	group.Go(func() error { s.TokenExpiry = c.expiry.get(ctx, c, s.Identity); return nil })
+	group.Go(func() error { s.TokenExpiry = c.tokenExpiry(ctx, s.Identity); return nil })
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}

@@ -3,9 +3,9 @@ package proxmox
 import (
 	"fmt"
 	"math/big"
+	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -68,21 +68,16 @@ func SplitTags(text string) []string {
 // on top of the request's own encoding.
 func EncodeSSHKeys(text string) string { return pve.EncodeSSHKeys(text) }
 
+var percentEscape = regexp.MustCompile(`%[[:xdigit:]]{2}`)
+
 // DecodeSSHKeys percent-decodes once. A "+" is part of a key and stays, as does
 // a bad escape. A byte that is not UTF-8 becomes U+FFFD.
 func DecodeSSHKeys(text string) string {
-	decoded := make([]byte, 0, len(text))
-	for i := 0; i < len(text); i++ {
-		b := text[i]
-		if b == '%' && i+2 < len(text) {
-			if n, err := strconv.ParseUint(text[i+1:i+3], 16, 8); err == nil {
-				b = byte(n)
-				i += 2
-			}
-		}
-		decoded = append(decoded, b)
-	}
-	return string([]rune(string(decoded)))
+	decoded := percentEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		char, _ := url.PathUnescape(escape) // The pattern admits no bad one.
+		return char
+	})
+	return string([]rune(decoded))
 }
 
 const dnsLabel = `[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?`

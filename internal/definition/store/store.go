@@ -23,11 +23,6 @@ type Store struct {
 	Now    func() time.Time
 }
 
-type configContext struct {
-	netbox.Ref
-	Data netbox.Context `json:"data"`
-}
-
 // Add saves a new definition, and never changes a saved one. NetBox's unique
 // names decide between two saves at once.
 func (s Store) Add(ctx context.Context, d *definition.Definition) (definition.Record, error) {
@@ -124,7 +119,7 @@ func named(name string) func(definition.Record) bool {
 }
 
 func (s Store) read(ctx context.Context, filter url.Values) ([]definition.Record, error) {
-	rows, err := netbox.List[configContext](ctx, s.NetBox, netbox.ConfigContexts, filter)
+	rows, err := netbox.List[netbox.ConfigContext](ctx, s.NetBox, netbox.ConfigContexts, filter)
 	if err != nil {
 		return nil, err
 	}

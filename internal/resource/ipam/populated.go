@@ -18,7 +18,7 @@ func isPopulated(p *resource.Pass, at place) bool {
 	if !p.Catalog.Version.HasPopulatedRanges() {
 		return false
 	}
-	ranges := p.Rows.Populated.Find(observe.Everywhere{})
+	ranges := p.Rows.Populated.Find(observe.None{})
 	if ranges.Unread == "" {
 		return slices.ContainsFunc(ranges.Rows, func(r *netbox.Range) bool { return r.VRF.ID == at.vrf && r.Contains(at.addr) })
 	}
