@@ -141,7 +141,7 @@ func (g *guard) report() *model.GuardHold {
 
 // stillHeld is what is held once this pass is over. An earlier hold ends when it is
 // accepted, or its object is seen to need the change no more; never for want of a look.
-func (g *guard) stillHeld(latest *resource.Pass) model.HeldChanges {
+func (g *guard) stillHeld(latest *resource.Pass, selected func(*resource.Object) bool) model.HeldChanges {
 	held, earlier := model.HeldChanges{}, latest.StoredGuardMemory().Held
 	if len(earlier) > 0 {
 		for _, vm := range g.estate.Inventory.VMs {
@@ -150,7 +150,7 @@ func (g *guard) stillHeld(latest *resource.Pass) model.HeldChanges {
 			}
 		}
 		for _, o := range latest.Objects {
-			if subject := o.Subject(); o.Assessed() || g.accepted[subject] {
+			if subject := o.Subject(); o.Assessed() && selected(o) || g.accepted[subject] {
 				delete(held, subject)
 			} else if earlier[subject] != nil {
 				held[subject] = earlier[subject]

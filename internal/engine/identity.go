@@ -59,7 +59,7 @@ func (r *reader) rowsAlike(ctx context.Context) (same, unsure []*netbox.Cluster,
 	}
 	ours := match.Cluster{Nodes: node.Identify(e.Proxmox), Guests: guest.Identify(e.Proxmox), Standalone: e.Proxmox.Standalone}
 	for _, row := range rows {
-		theirs := match.Cluster{Nodes: node.Remembered(devices, row)}
+		theirs := match.Cluster{Nodes: node.Remembered(devices, row), Managed: row.Tags.Has(model.TagManaged)}
 		if !ours.SharesNode(theirs) {
 			continue
 		}

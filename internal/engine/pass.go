@@ -155,7 +155,7 @@ func (p *pass) applyGuards() (again bool) {
 	if len(held) > 0 {
 		p.report.Guard = p.guard.report()
 	}
-	p.orders.Held = p.guard.stillHeld(p.plan)
+	p.orders.Held = p.guard.stillHeld(p.plan, p.selected)
 	return len(held) > 0 || !maps.EqualFunc(p.orders.Held, p.plan.HeldChanges(), slices.Equal)
 }
 

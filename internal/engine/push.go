@@ -11,6 +11,7 @@ import (
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
+	"pvebox/internal/tokenfile"
 )
 
 const (
@@ -67,7 +68,7 @@ func (p *pass) round(ctx context.Context, objects []*resource.Object) error {
 		p.orders.Outcomes[o.Row.ID()] = append(o.Outcomes(), outcome)
 		touched = append(touched, o.Push.VMID)
 		if outcome.Err == nil && (outcome.Task.OK || !outcome.Task.Done) {
-			p.report.Changes = append(p.report.Changes, model.Shortened(o.Push.Changes)...)
+			p.report.Changes = append(p.report.Changes, model.Shortened(o.Push.First)...)
 		}
 	}
 	if err := p.relist(ctx, touched); err != nil {
@@ -88,7 +89,7 @@ func (p *pass) send(ctx context.Context, objects []*resource.Object) []resource.
 			outcome := resource.Outcome{Push: o.Push.Spent(), Err: context.Canceled}
 			if !p.stopped() {
 				p.log.Debug("sending", "object", o.Key, "request", o.Push.Task.Kind)
-				outcome.UPID, outcome.Err = o.Push.Send(ctx, p.site.proxmox)
+				outcome.UPID, outcome.Err = submit(ctx, p.site.proxmox, o.Push.Request)
 			}
 			if outcome.Err == nil {
 				// A task that cannot be polled is asked for again by the next plan.
@@ -100,6 +101,14 @@ func (p *pass) send(ctx context.Context, objects []*resource.Object) []resource.
 	}
 	_ = group.Wait() // Each failure is in its outcome.
 	return outcomes
+}
+
+// submit sends a request. A new token's secret goes to its file, and nowhere else.
+func submit(ctx context.Context, c *proxmox.Client, r resource.Request) (proxmox.UPID, error) {
+	if r.Token == nil {
+		return c.Submit(ctx, r.Write)
+	}
+	return "", tokenfile.Save(r.Token.Path, r.Token.ID, func() (model.Secret, error) { return c.CreateToken(ctx, r.Write) })
 }
 
 // relist replaces the guests that were written with what a new listing and a

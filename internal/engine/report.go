@@ -37,7 +37,7 @@ func (p *pass) describe() {
 	pushed := map[model.Key]bool{}
 	for _, o := range p.pushing() {
 		pushed[o.Key] = true
-		p.report.Changes = append(p.report.Changes, model.Shortened(slices.Concat(o.Push.Changes, o.Push.Later))...)
+		p.report.Changes = append(p.report.Changes, model.Shortened(slices.Concat(o.Push.First, o.Push.Later))...)
 	}
 	for _, op := range p.mirrorOps() {
 		if change, ok := p.plan.Change(op); ok && !onlyRecordsPush(change, pushed) {

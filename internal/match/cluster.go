@@ -22,6 +22,8 @@ type Cluster struct {
 	// Guests need only their VMID and birthmark, and whether they were read.
 	Guests     []Guest
 	Standalone bool
+	// Managed is true for a row that declares resources, which must not be made in another cluster.
+	Managed bool
 }
 
 // Likeness says whether a cluster's row, which has another name, is a cluster's own.
@@ -67,9 +69,9 @@ func (c Cluster) Likeness(row Cluster) Likeness {
 	wholeNode := c.anyPair(row, func(a, b Node) bool { return a.Name == b.Name && a.SameAddress(b) })
 	verdict := Other
 	switch {
-	case same > 0 && same >= differing && c.anyPair(row, Node.SameAddress), wholeNode && len(row.Guests) == 0:
+	case same > 0 && same >= differing && c.anyPair(row, Node.SameAddress), wholeNode && len(row.Guests)+len(c.Guests) == 0 && !row.Managed:
 		verdict = Same
-	case same > 0 && c.SharesNode(row), wholeNode && unknown > differing:
+	case same > 0 && c.SharesNode(row), wholeNode && (unknown > differing || len(row.Guests) == 0):
 		verdict = Unsure
 	}
 	// A node that has dropped out of its cluster calls itself standalone.

@@ -9,6 +9,8 @@ import (
 // Retirement is how far a decommissioning guest is on its way out. It belongs to
 // one life of one guest, and goes as a whole when that or the wish ends.
 type Retirement struct {
+	// Stopped is true once the guest was seen stopped, which spends its one shutdown.
+	Stopped bool `json:"stopped,omitempty"`
 	// Mark says what Proxmox has of the wait that began at State.Doomed.
 	Mark MarkProgress `json:"mark,omitempty"`
 	// Node is where the guest was when the wait began, and Before has its newest tasks then.
@@ -60,6 +62,13 @@ func (r *Retirement) Clone() *Retirement {
 
 // EndRetirement forgets the wait, and all else of a guest's way out.
 func (s *State) EndRetirement() { s.Doomed, s.Retirement = time.Time{}, nil }
+
+// EndWait forgets the wait alone.
+func (s *State) EndWait() {
+	if s.Doomed = (time.Time{}); s.Retirement != nil {
+		s.Retirement = &Retirement{Stopped: s.Retirement.Stopped}
+	}
+}
 
 // GuardMemory is what a cluster's guards know of earlier passes.
 type GuardMemory struct {

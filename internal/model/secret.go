@@ -1,5 +1,7 @@
 package model
 
+import "errors"
+
 // Secret holds a credential. It prints as "[hidden]" in every format; the text
 // sits behind a function so that fmt cannot reach it through an outer struct.
 type Secret struct{ read func() string }
@@ -30,3 +32,6 @@ func (Secret) String() string { return "[hidden]" }
 
 // MarshalText covers JSON, YAML and slog.
 func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// ErrUnsaved means that a token was made, and its secret is lost.
+var ErrUnsaved = errors.New("its secret could not be saved")

@@ -45,6 +45,7 @@ type State struct {
 	Build   *Build   `json:"build,omitempty"`
 	Task    *Task    `json:"task,omitempty"`
 	Restart *Restart `json:"restart,omitempty"`
+	// Failure is how the first release kept a guest's. It is read into Failures.
 	Failure *Failure `json:"failure,omitempty"`
 	// Unfinished are the tasks that failed after they had changed the guest.
 	Unfinished []Unfinished `json:"unfinished,omitempty"`
@@ -67,7 +68,7 @@ type State struct {
 	Noted []string `json:"noted,omitempty"`
 	Notes int      `json:"notes,omitempty"`
 
-	// Failures are a node's or cluster's, by the part that failed, such as "pools.web".
+	// Failures are by the part that failed, such as "pools.web".
 	Failures Failures `json:"failures,omitempty"`
 	// Staging is set from a node's first staged edit until the node is back with it applied.
 	Staging *Staging `json:"staging,omitempty"`
@@ -142,6 +143,8 @@ type Seed struct {
 // later pass can find out what became of it.
 type Task struct {
 	Kind string `json:"kind"`
+	// Part is what it is for, and fails alone. The first release named none.
+	Part string `json:"part,omitempty"`
 	// Intent is a hash of what was asked for.
 	Intent string    `json:"intent"`
 	At     time.Time `json:"at"`
@@ -175,7 +178,7 @@ type Failure struct {
 	Reason string    `json:"reason"`
 	Count  int       `json:"count"`
 	Retry  time.Time `json:"retry"`
-	// Shows is true if the task failed, and yet left a node's or cluster's resource as it was asked for.
+	// Shows is true if the task failed, and yet left things as they were asked for.
 	Shows bool `json:"shows,omitempty"`
 }
 

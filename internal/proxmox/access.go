@@ -68,8 +68,8 @@ func (c *Client) Grants(ctx context.Context) (Index, error) {
 }
 
 // CreateToken makes an API token, and returns its secret, which Proxmox shows this once.
-func (c *Client) CreateToken(ctx context.Context, user, name string, params Params) (model.Secret, error) {
-	r := request{method: http.MethodPost, path: Path("access", "users", user, "token", name), params: params}
+func (c *Client) CreateToken(ctx context.Context, w Write) (model.Secret, error) {
+	r := request{method: w.Method, path: w.Path, params: w.Params}
 	reply, err := fetch[Config](ctx, c, r)
 	if err == nil && reply["value"] == "" {
 		err = r.badReply("it has no secret")

@@ -73,7 +73,7 @@ func TestFailedWrites(t *testing.T) {
 		first.on("/x", c.reply)
 		o := first.options()
 		o.URLs = append(o.URLs, second.URL)
-		_, err := New(o).post(t.Context(), "/x", nil)
+		_, err := New(o).Submit(t.Context(), Post("/x", nil))
 		wantText(t, err, c.text)
 		if kinds(err) != c.kinds || first.count("/")+second.count("/") != 1 {
 			t.Errorf("%v: is %q, want %q; sent %d and %d times", err, kinds(err), c.kinds, first.count("/"), second.count("/"))
@@ -274,7 +274,7 @@ func TestABadNameLeadsToNoOtherEndpoint(t *testing.T) {
 		_, err := c.Send(t.Context(), "DELETE", Path("nodes", "pve1", "network", name), nil)
 		wantText(t, err, "is not a path of the Proxmox API")
 	}
-	_, err := c.DeleteVolume(t.Context(), "pve1", "local:iso/../../x")
+	_, err := c.Submit(t.Context(), DeleteVolume("pve1", "local:iso/../../x"))
 	wantText(t, err, "is not a path of the Proxmox API")
 }
 

@@ -215,7 +215,7 @@ func TestRefresh(t *testing.T) {
 		t.Fatal(err, diff, old)
 	}
 
-	if err := c.SetPool(t.Context(), 100, "old", "new"); err != nil {
+	if _, err := c.Submit(t.Context(), (Ref{VMID: 100}).SetPool("old", "new")); err != nil {
 		t.Fatal(err)
 	}
 	if got, err := c.Refresh(t.Context(), got, false); err != nil || got.Pool != "new" || got.Live != nil {

@@ -121,3 +121,10 @@ func readPending(ctx context.Context, c *Client, ref Ref) ([]Pending, error) {
 	slices.SortFunc(pending, func(a, b Pending) int { return cmp.Compare(a.Key, b.Key) })
 	return pending, err
 }
+
+// Snapshots lists the names of a guest's snapshots, sorted.
+func (c *Client) Snapshots(ctx context.Context, ref Ref) ([]string, error) {
+	entries, err := c.GetList(ctx, ref.path("snapshot"), nil)
+	// "current" stands for the guest itself.
+	return slices.DeleteFunc(column(entries, "name"), func(name string) bool { return name == "current" }), err
+}

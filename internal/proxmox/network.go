@@ -88,22 +88,28 @@ func (c *Client) DNS(ctx context.Context, node string) (Config, error) {
 	return c.Get(ctx, Path("nodes", node, "dns"), nil)
 }
 
-// WriteNetwork stages an edit of an interface. With no interface in the path, POST
-// stages a new one, PUT applies all that is staged, and DELETE discards it.
+// EditNetwork makes a write, given without its path, one to a node's network: to an
+// interface, or with "" to the whole, which a Put applies and a Delete reverts.
 //
 // All users of a node stage into one file, which has no digest. So the write is
 // sent only if the staged diff is still the one that the caller has seen.
-func (c *Client) WriteNetwork(ctx context.Context, node, seen, method, iface string, params Params) (UPID, error) {
-	_, staged, err := c.Network(ctx, node)
-	if err != nil {
-		return "", err
-	}
-	if staged != seen {
-		return "", &Error{kind: StaleDigest, Message: "detected modified configuration of the node's network"}
-	}
-	path := Path("nodes", node, "network")
+func EditNetwork(w Write, node, iface, seen string) Write {
+	w.Path, w.network = Path("nodes", node, "network"), &stagedNetwork{node, seen}
 	if iface != "" {
-		path += Path(iface)
+		w.Path += Path(iface)
 	}
-	return c.start(ctx, request{method: method, path: path, params: params})
+	return w
+}
+
+type stagedNetwork struct{ node, diff string }
+
+func (c *Client) checkStaged(ctx context.Context, seen *stagedNetwork) error {
+	if seen == nil {
+		return nil
+	}
+	_, staged, err := c.Network(ctx, seen.node)
+	if err == nil && staged != seen.diff {
+		return &Error{kind: StaleDigest, Message: "detected modified configuration of the node's network"}
+	}
+	return err
 }

@@ -1,11 +1,9 @@
 package proxmox
 
 import (
-	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -91,31 +89,31 @@ func TestAGuestsLifeInTheSimulator(t *testing.T) {
 		g := observe(t, c, Want{}).Guest(100)
 		ref, keys := g.Ref(), "ü; a+b=c&d"
 
-		done(c.Configure(ctx, ref, Params{"cores": "4", "description": keys, "digest": g.Config["digest"]}))
-		if _, err := c.Configure(ctx, ref, Params{"cores": "2", "digest": g.Config["digest"]}); !Stale(err) {
+		done(c.Submit(ctx, ref.Configure(Params{"cores": "4", "description": keys, "digest": g.Config["digest"]})))
+		if _, err := c.Submit(ctx, ref.Configure(Params{"cores": "2", "digest": g.Config["digest"]})); !Stale(err) {
 			t.Errorf("an old digest: %v", err)
 		}
-		done(c.Resize(ctx, ref, "scsi0", 2048, ""))
-		done(c.RegenerateCloudInit(ctx, ref))
-		done("", c.SetPool(ctx, 100, "old", "new"))
+		done(c.Submit(ctx, ref.Resize("scsi0", 2048, "")))
+		done(c.Submit(ctx, ref.RegenerateCloudInit()))
+		done(c.Submit(ctx, Ref{VMID: 100}.SetPool("old", "new")))
 		fresh, err := c.Refresh(ctx, g, true)
 		if err != nil {
 			t.Fatal(err)
 		}
 		wantText(t, fmt.Sprint(fresh.Pool, fresh.Detail.Pending, fresh.Config["description"], fresh.Config["scsi0"]), "new[{cores  4 false}]"+keys, "size=2G")
 
-		done(c.Migrate(ctx, ref, Params{"target": "pve2", "online": "1"}))
+		done(c.Submit(ctx, ref.Migrate(Params{"target": "pve2", "online": "1"})))
 		if fresh, err = New(o).Refresh(ctx, g, false); err != nil || fresh.Node != "pve2" {
 			t.Fatalf("after a migration: %+v, %v", fresh, err)
 		}
 		ref = fresh.Ref()
-		done(c.Power(ctx, ref, "shutdown", nil))
-		done(c.MakeTemplate(ctx, ref))
-		done(c.Clone(ctx, ref, Params{"newid": "200"}))
+		done(c.Submit(ctx, ref.Power("shutdown", nil)))
+		done(c.Submit(ctx, ref.MakeTemplate()))
+		done(c.Submit(ctx, ref.Clone(Params{"newid": "200"})))
 		clone := Ref{model.KindQEMU, "pve2", 200}
-		done(c.TakeSnapshot(ctx, clone, "first", "why"))
+		done(c.Submit(ctx, clone.TakeSnapshot("first", "why")))
 		wantText(t, fmt.Sprint(c.Snapshots(ctx, clone)), "[first] <nil>")
-		done(c.Destroy(ctx, clone))
+		done(c.Submit(ctx, clone.Destroy()))
 		wantText(t, fmt.Sprint(c.IsFree(ctx, 200)), "true <nil>")
 		if tasks, err := c.Tasks(ctx, "pve2", 200, false); !slices.ContainsFunc(tasks, func(e TaskEntry) bool { return e.Type == "qmdestroy" && e.OK }) {
 			t.Errorf("got %+v, %v", tasks, err)
@@ -124,7 +122,7 @@ func TestAGuestsLifeInTheSimulator(t *testing.T) {
 		if err := sim.Lock(101, "backup"); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := c.Configure(ctx, Ref{model.KindLXC, "pve2", 101}, Params{"cores": "2"}); !Transient(err) {
+		if _, err := c.Submit(ctx, Ref{model.KindLXC, "pve2", 101}.Configure(Params{"cores": "2"})); !Transient(err) {
 			t.Errorf("a locked container: %v", err)
 		}
 	})
@@ -134,9 +132,9 @@ func TestStorageInTheSimulator(t *testing.T) {
 	eachRelease(t, func(t *testing.T, _ *pvesim.Sim, o Options) {
 		c, ctx := New(o), t.Context()
 		done := finisher(t, c)
-		done(c.Upload(ctx, "pve2", "local", "iso", "seed.iso", strings.NewReader("bytes"), 5, fmt.Sprintf("%x", sha256.Sum256([]byte("bytes")))))
+		done(c.Submit(ctx, UploadISO("pve2", "local:iso/seed.iso", image("bytes"))))
 		wantText(t, fmt.Sprint(c.Content(ctx, "pve2", "local", "iso")), "[{local:iso/seed.iso iso 5 0}] <nil>")
-		done(c.DeleteVolume(ctx, "pve2", "local:iso/seed.iso"))
+		done(c.Submit(ctx, DeleteVolume("pve2", "local:iso/seed.iso")))
 		wantText(t, fmt.Sprint(c.Content(ctx, "pve2", "local", "iso")), "[] <nil>")
 		wantText(t, fmt.Sprint(c.Storages(ctx, "pve2")), "{local-lvm lvmthin [images rootdir] false true}")
 
@@ -144,12 +142,12 @@ func TestStorageInTheSimulator(t *testing.T) {
 		if len(templates) == 0 {
 			t.Fatal("no appliances:", err)
 		}
-		done(c.DownloadAppliance(ctx, "pve1", "local", templates[0]))
+		done(c.Submit(ctx, DownloadAppliance("pve1", "local", templates[0])))
 		vmid, err := c.NextID(ctx)
 		if vmid != 102 {
 			t.Fatal(vmid, err)
 		}
-		done(c.Create(ctx, Ref{model.KindLXC, "pve1", vmid}, Params{"ostemplate": "local:vztmpl/" + templates[0], "rootfs": "local-lvm:1", "unprivileged": "1"}))
+		done(c.Submit(ctx, Ref{model.KindLXC, "pve1", vmid}.Create(Params{"ostemplate": "local:vztmpl/" + templates[0], "rootfs": "local-lvm:1", "unprivileged": "1"})))
 		if g := observe(t, c, Want{}).Guest(vmid); g == nil || g.Status != Stopped || g.Config["rootfs"] == "" {
 			t.Errorf("the new container is %+v", g)
 		}

@@ -1,22 +1,80 @@
 package proxmox
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"net/http"
-	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"pvebox/internal/model"
+	"pvebox/internal/transport"
 )
 
-// start sends a write, and returns its task, or "" if it was done at once.
-func (c *Client) start(ctx context.Context, r request) (UPID, error) {
-	data, err := c.do(ctx, r)
-	if err != nil {
+// Write is a request that changes something, as data. [Client.Submit] sends it.
+type Write struct {
+	// Path is below /api2/json; build it with [Path].
+	Method, Path string
+	Params       Params
+
+	// iso, if set, is uploaded under the name file.
+	iso  Imager
+	file string
+	// network, if set, is what a node must still have staged.
+	network *stagedNetwork
+	// repools and powers are the VMIDs whose pool or power it changes, of which the client remembers something.
+	repools, powers int
+}
+
+// Imager makes an ISO image. That can be slow, so it is left until the upload.
+type Imager interface{ Image() ([]byte, error) }
+
+// Post is a plain write, and so are Put and Delete.
+func Post(path string, params Params) Write {
+	return Write{Method: http.MethodPost, Path: path, Params: params}
+}
+
+// Put is like Post.
+func Put(path string, params Params) Write {
+	return Write{Method: http.MethodPut, Path: path, Params: params}
+}
+
+// Delete is like Post.
+func Delete(path string, params Params) Write {
+	return Write{Method: http.MethodDelete, Path: path, Params: params}
+}
+
+// slowestUpload, in bytes a second, sets how long an upload may take.
+const slowestUpload = 256 << 10
+
+// Submit sends a write, and returns its task, or "" if it was done at once.
+func (c *Client) Submit(ctx context.Context, w Write) (UPID, error) {
+	r := request{method: w.Method, path: w.Path, params: w.Params}
+	if w.iso != nil {
+		image, err := w.iso.Image()
+		if err != nil {
+			return "", err
+		}
+		r.params = Params{"content": "iso", "checksum-algorithm": "sha256", "checksum": fmt.Sprintf("%x", sha256.Sum256(image))}
+		r.file = &upload{name: NormalizeFileName(w.file), body: bytes.NewReader(image), size: int64(len(image))}
+		r.limits = transport.Limits{Timeout: c.options.Timeout + time.Duration(len(image)/slowestUpload)*time.Second}
+	}
+	if err := c.checkStaged(ctx, w.network); err != nil {
 		return "", err
+	}
+	if c.agents.forget(w.powers); w.repools != 0 {
+		c.mu.Lock()
+		c.repooled[w.repools] = true
+		c.mu.Unlock()
+	}
+	data, err := c.do(ctx, r)
+	if err != nil || bytes.HasPrefix(data, []byte("{")) && !strings.HasPrefix(w.Path, "/nodes/") {
+		return "", err // Some of the cluster's lists answer with the entry.
 	}
 	var task UPID
 	if json.Unmarshal(data, &task) != nil || task != "" && !task.Valid() {
@@ -25,21 +83,10 @@ func (c *Client) start(ctx context.Context, r request) (UPID, error) {
 	return task, nil
 }
 
-// Write sends a request on any path, and returns its task if the reply names one.
-func (c *Client) Write(ctx context.Context, method, path string, params Params) (UPID, error) {
-	data, err := c.Send(ctx, method, path, params)
-	if task := UPID(""); json.Unmarshal(data, &task) == nil && task.Valid() {
-		return task, err
-	}
-	return "", err
-}
-
-func (c *Client) post(ctx context.Context, path string, params Params) (UPID, error) {
-	return c.start(ctx, request{method: http.MethodPost, path: path, params: params})
-}
-
-func (c *Client) put(ctx context.Context, path string, params Params) (UPID, error) {
-	return c.start(ctx, request{method: http.MethodPut, path: path, params: params})
+func (c *Client) wasRepooled(vmid int) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.repooled[vmid]
 }
 
 // with returns a copy with one more parameter, unless its value is empty.
@@ -54,112 +101,104 @@ func (p Params) with(key, value string) Params {
 
 // Configure sets and deletes options. Callers add the digest. For a VM it is a
 // task, since allocating or hot-plugging can outlast a request.
-func (c *Client) Configure(ctx context.Context, ref Ref, params Params) (UPID, error) {
-	if ref.Kind == model.KindLXC {
-		return c.put(ctx, ref.path("config"), params)
+func (r Ref) Configure(params Params) Write {
+	if r.Kind == model.KindLXC {
+		return Put(r.path("config"), params)
 	}
-	return c.post(ctx, ref.path("config"), params)
+	return Post(r.path("config"), params)
 }
 
 // Resize grows a disk to a total size, so that repeating it adds nothing.
-func (c *Client) Resize(ctx context.Context, ref Ref, slot string, mib int64, digest string) (UPID, error) {
-	return c.put(ctx, ref.path("resize"), Params{"disk": slot, "size": fmt.Sprintf("%dM", mib)}.with("digest", digest))
+func (r Ref) Resize(slot string, mib int64, digest string) Write {
+	return Put(r.path("resize"), Params{"disk": slot, "size": fmt.Sprintf("%dM", mib)}.with("digest", digest))
 }
 
-// Create makes the guest that ref names.
-func (c *Client) Create(ctx context.Context, ref Ref, params Params) (UPID, error) {
-	if params["pool"] != "" {
-		c.markRepooled(ref.VMID)
+// Create makes the guest.
+func (r Ref) Create(params Params) Write {
+	return Post(Path("nodes", r.Node, string(r.Kind)), params.with("vmid", strconv.Itoa(r.VMID))).intoPool(r.VMID)
+}
+
+// Clone copies the guest to the parameter "newid". The task has the source's id and node.
+func (r Ref) Clone(params Params) Write {
+	return Post(r.path("clone"), params).intoPool(int(Config(params).Int("newid")))
+}
+
+func (w Write) intoPool(vmid int) Write {
+	if w.Params["pool"] != "" {
+		w.repools = vmid
 	}
-	return c.post(ctx, Path("nodes", ref.Node, string(ref.Kind)), params.with("vmid", strconv.Itoa(ref.VMID)))
+	return w
 }
 
-// Clone copies a guest to the parameter "newid". The task has the source's id and node.
-func (c *Client) Clone(ctx context.Context, source Ref, params Params) (UPID, error) {
-	if params["pool"] != "" {
-		c.markRepooled(int(Config(params).Int("newid")))
-	}
-	return c.post(ctx, source.path("clone"), params)
+// Verb is a change of power.
+type Verb string
+
+// The changes of power that pvebox makes.
+const (
+	Start    Verb = "start"
+	Resume   Verb = "resume"
+	Shutdown Verb = "shutdown"
+	Reboot   Verb = "reboot"
+)
+
+// Power changes the guest's. Under HA the task ends once the request is filed, so read the state afterwards.
+func (r Ref) Power(verb Verb, params Params) Write {
+	w := Post(r.path("status", string(verb)), params)
+	w.powers = r.VMID
+	return w
 }
 
-// Power sends one of start, shutdown, stop, reboot and resume. For a guest under
-// HA the task ends once the request is filed, so read the state afterwards.
-func (c *Client) Power(ctx context.Context, ref Ref, verb string, params Params) (UPID, error) {
-	if !slices.Contains([]string{"start", "shutdown", "stop", "reboot", "resume"}, verb) {
-		return "", fmt.Errorf("%q is not start, shutdown, stop, reboot or resume", verb)
-	}
-	c.agents.forget(ref.VMID)
-	return c.post(ctx, ref.path("status", verb), params)
-}
-
-// Migrate moves a guest to the parameter "target".
-func (c *Client) Migrate(ctx context.Context, ref Ref, params Params) (UPID, error) {
-	return c.post(ctx, ref.path("migrate"), params)
-}
+// Migrate moves the guest to the parameter "target".
+func (r Ref) Migrate(params Params) Write { return Post(r.path("migrate"), params) }
 
 // MakeTemplate converts a stopped guest, for good. For a container Proxmox runs
 // a task but does not name it: the config shows when it is done.
-func (c *Client) MakeTemplate(ctx context.Context, ref Ref) (UPID, error) {
-	return c.post(ctx, ref.path("template"), nil)
-}
+func (r Ref) MakeTemplate() Write { return Post(r.path("template"), nil) }
 
-// Destroy removes a guest with its volumes, and its entries in HA, replication
+// Destroy removes the guest with its volumes, and its entries in HA, replication
 // and backup jobs. Backups stay, as do volumes that its config does not name.
-func (c *Client) Destroy(ctx context.Context, ref Ref) (UPID, error) {
-	return c.start(ctx, request{method: http.MethodDelete, path: ref.path(), params: Params{"purge": "1"}})
-}
+func (r Ref) Destroy() Write { return Delete(r.path(), Params{"purge": "1"}) }
 
 // RegenerateCloudInit rebuilds a VM's cloud-init drive from its config.
-func (c *Client) RegenerateCloudInit(ctx context.Context, ref Ref) (UPID, error) {
-	return c.put(ctx, ref.path("cloudinit"), nil)
+func (r Ref) RegenerateCloudInit() Write { return Put(r.path("cloudinit"), nil) }
+
+// TakeSnapshot snapshots the guest's disks and config, without its memory.
+func (r Ref) TakeSnapshot(name, description string) Write {
+	return Post(r.path("snapshot"), Params{"snapname": name}.with("description", description))
 }
 
-// TakeSnapshot snapshots a guest's disks and config, without its memory.
-func (c *Client) TakeSnapshot(ctx context.Context, ref Ref, name, description string) (UPID, error) {
-	return c.post(ctx, ref.path("snapshot"), Params{"snapname": name}.with("description", description))
-}
-
-// Snapshots lists the names of a guest's snapshots, sorted.
-func (c *Client) Snapshots(ctx context.Context, ref Ref) ([]string, error) {
-	entries, err := c.GetList(ctx, ref.path("snapshot"), nil)
-	// "current" stands for the guest itself.
-	return slices.DeleteFunc(column(entries, "name"), func(name string) bool { return name == "current" }), err
-}
-
-// column lists one key of each entry, sorted.
-func column(entries []Config, key string) []string {
-	var values []string
-	for _, e := range entries {
-		values = append(values, e[key])
-	}
-	slices.Sort(values)
-	return values
-}
-
-// SetPool moves a guest between pools in one request. An empty name is no pool.
-func (c *Client) SetPool(ctx context.Context, vmid int, from, to string) error {
-	if from == to {
-		return nil
-	}
-	params := Params{"vms": strconv.Itoa(vmid), "poolid": to}
-	if to == "" {
-		params["poolid"], params["delete"] = from, "1"
+// SetPool moves the guest from one pool to another in one request. An empty name is no pool.
+func (r Ref) SetPool(from, to string) Write {
+	w := Put("/pools", Params{"vms": strconv.Itoa(r.VMID), "poolid": to})
+	if w.repools = r.VMID; to == "" {
+		w.Params["poolid"], w.Params["delete"] = from, "1"
 	} else if from != "" {
-		params["allow-move"] = "1"
+		w.Params["allow-move"] = "1"
 	}
-	c.markRepooled(vmid)
-	_, err := c.Send(ctx, http.MethodPut, "/pools", params)
-	return err
+	return w
 }
 
-func (c *Client) markRepooled(vmid int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.repooled[vmid] = true
+// Download has a node fetch the parameter "url" into a storage.
+func Download(node, storage string, params Params) Write {
+	return Post(Path("nodes", node, "storage", storage, "download-url"), params)
 }
 
-func (c *Client) wasRepooled(vmid int) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.repooled[vmid]
+// DownloadAppliance has a node fetch a template of its appliance index.
+func DownloadAppliance(node, storage, template string) Write {
+	return Post(Path("nodes", node, "aplinfo"), Params{"storage": storage, "template": template})
+}
+
+// UploadISO stores an image as a volume such as "local:iso/seed.iso", in place of
+// any file of that name, and has the node check its sum.
+func UploadISO(node, volid string, iso Imager) Write {
+	storage, file, _ := strings.Cut(volid, ":iso/")
+	w := Post(Path("nodes", node, "storage", storage, "upload"), nil)
+	w.iso, w.file = iso, file
+	return w
+}
+
+// DeleteVolume destroys a volume, such as "local:iso/debian.iso", whether or not a guest uses it.
+func DeleteVolume(node, volid string) Write {
+	storage, _, _ := strings.Cut(volid, ":")
+	return Delete(Path("nodes", node, "storage", storage, "content", volid), nil)
 }

@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -37,28 +38,23 @@ func TestWhatEachWriteSends(t *testing.T) {
 			}
 		}
 	}
-	sends(`POST /nodes/n/qemu/100/config {"boot":"order=scsi0;net0"}`)(c.Configure(ctx, qemu, Params{"boot": "order=scsi0;net0"}))
-	sends(`PUT /nodes/n/lxc/101/config {"cores":"2"}`)(c.Configure(ctx, lxc, Params{"cores": "2"}))
-	sends(`PUT /nodes/n/qemu/100/resize {"digest":"d","disk":"scsi0","size":"2048M"}`)(c.Resize(ctx, qemu, "scsi0", 2048, "d"))
-	sends(`POST /nodes/n/lxc {"vmid":"101"}`)(c.Create(ctx, lxc, nil))
-	sends(`POST /nodes/n/qemu/100/clone {"newid":"200"}`)(c.Clone(ctx, qemu, Params{"newid": "200"}))
-	sends(`POST /nodes/n/lxc/101/status/start`)(c.Power(ctx, lxc, "start", nil))
-	sends(`POST /nodes/n/qemu/100/migrate {"target":"m"}`)(c.Migrate(ctx, qemu, Params{"target": "m"}))
-	sends(`POST /nodes/n/qemu/100/template`)(c.MakeTemplate(ctx, qemu))
-	sends(`DELETE /nodes/n/qemu/100?purge=1`)(c.Destroy(ctx, qemu))
-	sends(`PUT /nodes/n/qemu/100/cloudinit`)(c.RegenerateCloudInit(ctx, qemu))
-	sends(`POST /nodes/n/qemu/100/snapshot {"snapname":"s"}`)(c.TakeSnapshot(ctx, qemu, "s", ""))
-	sends(`POST /nodes/n/storage/local/download-url {"content":"iso"}`)(c.Download(ctx, "n", "local", Params{"content": "iso"}))
-	sends(`DELETE /nodes/n/storage/local/content/local:iso%2Fa.iso`)(c.DeleteVolume(ctx, "n", "local:iso/a.iso"))
-	sends(`POST /nodes/n/aplinfo {"storage":"local","template":"a.tar.zst"}`)(c.DownloadAppliance(ctx, "n", "local", "a.tar.zst"))
-	sends(`PUT /pools {"poolid":"a/b","vms":"100"}`)(someTask, c.SetPool(ctx, 100, "", "a/b"))
-	sends(`PUT /pools {"allow-move":"1","poolid":"b","vms":"100"}`)(someTask, c.SetPool(ctx, 100, "a", "b"))
-	sends(`PUT /pools {"delete":"1","poolid":"a","vms":"100"}`)(someTask, c.SetPool(ctx, 100, "a", ""))
-
-	sent = ""
-	if _, err := c.Power(ctx, qemu, "reset", nil); err == nil || c.SetPool(ctx, 100, "a", "a") != nil || sent != "" {
-		t.Errorf("sent %q, error %v", sent, err)
-	}
+	sends(`POST /nodes/n/qemu/100/config {"boot":"order=scsi0;net0"}`)(c.Submit(ctx, qemu.Configure(Params{"boot": "order=scsi0;net0"})))
+	sends(`PUT /nodes/n/lxc/101/config {"cores":"2"}`)(c.Submit(ctx, lxc.Configure(Params{"cores": "2"})))
+	sends(`PUT /nodes/n/qemu/100/resize {"digest":"d","disk":"scsi0","size":"2048M"}`)(c.Submit(ctx, qemu.Resize("scsi0", 2048, "d")))
+	sends(`POST /nodes/n/lxc {"vmid":"101"}`)(c.Submit(ctx, lxc.Create(nil)))
+	sends(`POST /nodes/n/qemu/100/clone {"newid":"200"}`)(c.Submit(ctx, qemu.Clone(Params{"newid": "200"})))
+	sends(`POST /nodes/n/lxc/101/status/start`)(c.Submit(ctx, lxc.Power("start", nil)))
+	sends(`POST /nodes/n/qemu/100/migrate {"target":"m"}`)(c.Submit(ctx, qemu.Migrate(Params{"target": "m"})))
+	sends(`POST /nodes/n/qemu/100/template`)(c.Submit(ctx, qemu.MakeTemplate()))
+	sends(`DELETE /nodes/n/qemu/100?purge=1`)(c.Submit(ctx, qemu.Destroy()))
+	sends(`PUT /nodes/n/qemu/100/cloudinit`)(c.Submit(ctx, qemu.RegenerateCloudInit()))
+	sends(`POST /nodes/n/qemu/100/snapshot {"snapname":"s"}`)(c.Submit(ctx, qemu.TakeSnapshot("s", "")))
+	sends(`POST /nodes/n/storage/local/download-url {"content":"iso"}`)(c.Submit(ctx, Download("n", "local", Params{"content": "iso"})))
+	sends(`DELETE /nodes/n/storage/local/content/local:iso%2Fa.iso`)(c.Submit(ctx, DeleteVolume("n", "local:iso/a.iso")))
+	sends(`POST /nodes/n/aplinfo {"storage":"local","template":"a.tar.zst"}`)(c.Submit(ctx, DownloadAppliance("n", "local", "a.tar.zst")))
+	sends(`PUT /pools {"poolid":"a/b","vms":"100"}`)(c.Submit(ctx, Ref{VMID: 100}.SetPool("", "a/b")))
+	sends(`PUT /pools {"allow-move":"1","poolid":"b","vms":"100"}`)(c.Submit(ctx, Ref{VMID: 100}.SetPool("a", "b")))
+	sends(`PUT /pools {"delete":"1","poolid":"a","vms":"100"}`)(c.Submit(ctx, Ref{VMID: 100}.SetPool("a", "")))
 }
 
 func TestUpload(t *testing.T) {
@@ -75,12 +71,12 @@ func TestUpload(t *testing.T) {
 			body, _ := io.ReadAll(part)
 			got = append(got, fmt.Sprintf("%s(%s)=%s", part.FormName(), part.FileName(), body))
 		}
-		wantText(t, got, "[content()=iso checksum-algorithm()=sha256 checksum()=ab filename(my_seed.iso)=bytes]")
+		wantText(t, got, "[content()=iso checksum-algorithm()=sha256 checksum()="+fmt.Sprintf("%x", sha256.Sum256([]byte("bytes")))+" filename(my_seed.iso)=bytes]")
 		data(`"`+string(someTask)+`"`)(w, r)
 	})
 	o := f.options()
 	o.URLs = []string{deadURL(), f.URL}
-	if task, err := New(o).Upload(t.Context(), "n", "local", "iso", "my seed.iso", strings.NewReader("bytes"), 5, "ab"); task != someTask {
+	if task, err := New(o).Submit(t.Context(), UploadISO("n", "local:iso/my seed.iso", image("bytes"))); task != someTask {
 		t.Errorf("got %q, %v", task, err)
 	}
 
@@ -90,7 +86,7 @@ func TestUpload(t *testing.T) {
 		cancel()
 		hang(w, r)
 	})
-	if _, err := f.client().Upload(ctx, "n", "local", "iso", "a.iso", strings.NewReader("bytes"), 5, ""); !errors.Is(err, context.Canceled) || !Uncertain(err) {
+	if _, err := f.client().Submit(ctx, UploadISO("n", "local:iso/a.iso", image("bytes"))); !errors.Is(err, context.Canceled) || !Uncertain(err) {
 		t.Errorf("an interrupted upload: %v", err)
 	}
 }
@@ -148,3 +144,7 @@ func TestLists(t *testing.T) {
 		t.Errorf("got %+v, %v", active, err)
 	}
 }
+
+type image string
+
+func (i image) Image() ([]byte, error) { return []byte(i), nil }

@@ -113,14 +113,14 @@ func (o *Object) entry(state *model.State, matters []matter, tone netbox.Tone, h
 // pushEntry puts a push on record before it is sent, so that a value it
 // overwrites is kept whatever happens next. A build has only its first entry.
 func (o *Object) pushEntry(push *Push) *netbox.Op {
-	if o.Building && !slices.ContainsFunc(push.Changes, func(c model.Change) bool { return c.Action == model.ActionCreate }) {
+	if o.Building && !slices.ContainsFunc(push.First, func(c model.Change) bool { return c.Action == model.ActionCreate }) {
 		return nil
 	}
 	tone := netbox.ToneInfo
 	if slices.ContainsFunc(o.Wishes, func(w Wish) bool { return w.Revert }) {
 		tone = netbox.ToneWarning
 	}
-	return o.entry(push.state, changeMatters(slices.Concat(push.Changes, push.Later)), tone, "pvebox is pushing to Proxmox:")
+	return o.entry(push.state, changeMatters(slices.Concat(push.First, push.Later)), tone, "pvebox is pushing to Proxmox:")
 }
 
 // holdEntry puts new holds on record. What was noted is forgotten once nothing is open.
@@ -129,7 +129,7 @@ func (o *Object) holdEntry(state *model.State) *netbox.Op {
 	noted := len(state.Noted)
 	// An object that could not be merged has no wishes to show, though they may be open.
 	known := o.Merged && !o.Partial || !state.Gone.IsZero()
-	if known && len(o.Wishes) == 0 && !o.Due && state.Task == nil && state.Failure == nil && len(state.Failures) == 0 && state.Build == nil {
+	if known && len(o.Wishes) == 0 && !o.Due && state.Task == nil && len(state.Failures) == 0 && state.Build == nil {
 		state.Noted = slices.DeleteFunc(state.Noted, func(id string) bool {
 			return !slices.ContainsFunc(matters, func(m matter) bool { return m.id == id })
 		})

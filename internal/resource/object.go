@@ -9,6 +9,7 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/plan"
+	"pvebox/internal/proxmox"
 )
 
 // Object is the plan for one cluster, node or guest.
@@ -25,6 +26,8 @@ type Object struct {
 	Examined bool
 	// Partial is true if something that it declares could not be read.
 	Partial bool
+	// Forbidden is true if the config or a flag in Proxmox forbids something that it asks for.
+	Forbidden bool
 	// Building is true until pvebox has finished creating the object.
 	Building bool
 	// Drift has the object's own on_drift values, by field, with "default" for the rest.
@@ -73,6 +76,12 @@ func (o *Object) Hold(status model.Status, field, reason string) model.Hold {
 	return hold
 }
 
+// Wait holds the object for something that is under way.
+func (o *Object) Wait(reason string) {
+	o.Hold(model.Waiting, "", reason)
+	o.Unsettled = true
+}
+
 // Remark tells of something that needs no hold.
 func (o *Object) Remark(field, text string) { o.Hold(o.healthy(), field, text) }
 
@@ -98,6 +107,15 @@ func Holdf[S ~string](status model.Status, format string, values ...S) error {
 		args[i] = value
 	}
 	return &HoldError{Status: status, Reason: fmt.Sprintf(format, args...)}
+}
+
+// Unreadable makes a failed read a reason to wait, unless it will not pass by itself.
+func Unreadable(err error) error {
+	_, denied := errors.AsType[*proxmox.DeniedError](err)
+	if _, held := errors.AsType[*HoldError](err); err == nil || denied || held {
+		return err
+	}
+	return Holdf(model.Waiting, "%s", err.Error())
 }
 
 // HoldFor records an error as a hold.

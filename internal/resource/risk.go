@@ -31,7 +31,7 @@ func (o *Object) Subject() model.Key {
 // Assessed reports whether a risky change that the plan lacks is surely not asked for.
 func (o *Object) Assessed() bool {
 	inTheWay := func(h model.Hold) bool { return h.Status == model.Waiting || h.Status == model.Failed }
-	return o.Examined || o.Merged && !o.Partial && !slices.ContainsFunc(o.Holds, inTheWay)
+	return o.Examined || o.Merged && !o.Partial && !o.Forbidden && !slices.ContainsFunc(o.Holds, inTheWay)
 }
 
 // Guarded reports whether a guard holds the object's risky changes.
@@ -42,16 +42,12 @@ func (o *Object) HoldGuarded() {
 	o.Hold(model.Blocked, "", "held by a guard; run pvebox plan to see all that is held, and how to accept it")
 }
 
-// Risk records a change that the guards must count. The resource is empty for a guest.
-func (o *Object) Risk(risk plan.Risk, resource string, change model.Change) {
-	change.Object = o.Object
-	o.Risky = append(o.Risky, plan.RiskyChange{Change: change, Risk: risk, Subject: o.Subject(), Resource: resource})
-}
-
-// HoldForNoStops tells the row that this pass leaves an action to a later one.
-func (o *Object) HoldForNoStops(field string, action model.Action) {
-	o.Hold(model.Waiting, field, "the "+string(action)+" is left to an ordinary pass, as one that takes Proxmox's side stops and removes nothing; "+
-		"if it is not wanted, change the row now")
+// Risk records a change that the guards must count. The parts of a guest count as one.
+func (o *Object) Risk(risk plan.Risk, part string, change model.Change) {
+	if change.Object = o.Object; o.Subject().Kind() == model.KindRow {
+		part = ""
+	}
+	o.Risky = append(o.Risky, plan.RiskyChange{Change: change, Risk: risk, Subject: o.Subject(), Resource: part})
 }
 
 // NoteDestroy counts the object's destroy against the next hour's.

@@ -14,9 +14,6 @@ import (
 	"pvebox/internal/model"
 )
 
-// ErrUnsaved means that a token was made, and its secret is lost.
-var ErrUnsaved = errors.New("its secret could not be saved")
-
 // Stamp stands for the time at which a file was written. It is "" if there is none.
 func Stamp(path string) (string, error) {
 	info, err := os.Stat(path)
@@ -40,14 +37,14 @@ func Save(path, token string, create func() (model.Secret, error)) error {
 	secret, err := create()
 	if err == nil {
 		if err = fill(draft, token+"="+secret.Reveal()+"\n"); err != nil {
-			err = fmt.Errorf("%w: %w", ErrUnsaved, err)
+			err = fmt.Errorf("%w: %w", model.ErrUnsaved, err)
 		}
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(draft.Name()))
 	}
 	if err := os.Rename(draft.Name(), path); err != nil {
-		return fmt.Errorf("%w under its name, and is in %s: %w", ErrUnsaved, draft.Name(), err)
+		return fmt.Errorf("%w under its name, and is in %s: %w", model.ErrUnsaved, draft.Name(), err)
 	}
 	return nil
 }

@@ -96,6 +96,18 @@ func TestANewGuestOnTheVMIDOfADestroyedOneIsKept(t *testing.T) {
 	}
 }
 
+func TestAGuestThatIsReplacedBeforeAnyPassInheritsNoWish(t *testing.T) {
+	s := story(t, destroyNow, vm(101, "web"), vm(102, "stays"))
+	s.Manage("web")
+	condemn(s, "web")
+	s.Must(s.PVE.Destroy(101))
+	_, err := s.PVE.AddGuest(vm(101, "web", options{"smbios1": "uuid=11111111-0000-4000-8000-000000000101"}))
+	s.Must(err)
+	s.Resolve("qemu/101", model.NetBox)
+	expectGuests(s, map[int]string{101: "running"})
+	s.VM("web").Expect("pvebox_message", "~another guest has taken this VMID")
+}
+
 func TestARestoredNetBoxUndoesNoReprieve(t *testing.T) {
 	scene.Core(t)
 	for name, first := range map[string]engine.Request{"adopt": {OnDrift: model.Adopt}, "an ordinary pass": {}} {
@@ -192,7 +204,7 @@ func TestAForgedWaitDestroysNothing(t *testing.T) {
 }
 
 func TestAGuestIsShutDownOnceForItsDecommissioning(t *testing.T) {
-	s := story(t, destroyLater, vm(101, "web"))
+	s := story(t, destroyLater+"\nskip: [status]", vm(101, "web"))
 	s.Manage("web")
 	s.NetBox.Patch(s.VM("web"), `{"status": "decommissioning"}`)
 	s.Sync()
@@ -289,4 +301,75 @@ func TestOverwrittenNotesAreInTheJournalWhole(t *testing.T) {
 		expectOptions(s, 101, "description", "Shop")
 		expectText(s, "the journal", strings.Join(s.Journal("web"), "\n"), "\n````\n"+notes+"\n````\n")
 	}
+}
+
+func TestResolveReprievesAGuestThatCannotBeMerged(t *testing.T) {
+	for name, obstruct := range map[string]func(*scene.Scene, bool){
+		"its node is offline": func(s *scene.Scene, on bool) { s.Must(s.PVE.SetNodeOnline("pve2", !on)) },
+		"its context has a fault": func(s *scene.Scene, on bool) {
+			s.Intend(s.VM("web"), map[bool]string{true: `{"nonsense": 1}`, false: `{}`}[on])
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			web := vm(101, "web")
+			web.Node = "pve2"
+			s := story(t, destroyLater, web, vm(102, "stays"))
+			s.Manage("web")
+			condemn(s, "web")
+			s.Sync()
+			obstruct(s, true)
+			s.Resolve("qemu/101", model.Proxmox)
+			obstruct(s, false)
+			s.Configure(destroyNow)
+			s.Sync()
+			expectGuests(s, map[int]string{101: "stopped"})
+		})
+	}
+}
+
+func TestAGuestRestoredInAnotherClusterIsNotShutDown(t *testing.T) {
+	s := fieldStory(t, scene.Options{
+		Config:  destroyNow,
+		Proxmox: pvesim.Spec{Cluster: "east", Guests: []pvesim.Guest{vm(101, "web"), vm(102, "stays")}},
+		Others:  []pvesim.Spec{{Cluster: "west", Nodes: []pvesim.Node{{Name: "far", Address: "10.254.0.1/24"}}}},
+	})
+	s.Manage("web")
+	backup, west := backUp(s, 101), s.Clusters[1]
+	condemn(s, "web")
+	s.Sync()
+	s.Must(west.Restore(backup, "far"))
+	s.Must(west.Power(101, pvesim.PowerOn))
+	s.Sync()
+	s.VM("web").Expect("cluster.name", "west", "pvebox_sync", "drifted")
+	expect(s, "its power", west.Guest(101).Status, "running")
+}
+
+func TestABackupThatStopsAGuestSpendsNoShutdown(t *testing.T) {
+	s := story(t, destroyNow, container(101, "web"), vm(102, "stays"))
+	s.Manage("web")
+	s.Must(s.PVE.Power(101, pvesim.PowerOff))
+	s.Must(s.PVE.Lock(101, "backup"))
+	condemn(s, "web")
+	s.Sync()
+	s.VM("web").Expect("pvebox_sync", "waiting", "pvebox_message", "~pct unlock")
+	s.Must(s.PVE.Lock(101, ""))
+	s.Must(s.PVE.Power(101, pvesim.PowerOn))
+	s.Sync()
+	expectGuests(s, map[int]string{101: "gone"})
+}
+
+func TestADestroyThatFailsOnceTheGuestIsGoneSaysSo(t *testing.T) {
+	s := story(t, destroyNow, stopped(vm(101, "web")), vm(102, "stays"))
+	s.Manage("web")
+	condemn(s, "web")
+	s.PVE.FailNextTask("qmdestroy", "storage 'local-lvm' is not online")
+	release := s.PVE.HoldTasks("qmdestroy")
+	s.Once(engine.Request{})
+	s.Must(s.PVE.Destroy(101))
+	release()
+	s.Sync()
+	s.Quiet()
+	s.VM("web").Expect("pvebox_sync", "failed", "pvebox_message", "~is not online", "tags", "~pvebox-orphan")
+	s.Resolve("qemu/101", model.Proxmox)
+	s.VM("web").Expect("pvebox_sync", "synced", "pvebox_message", "~destroyed by pvebox")
 }

@@ -217,3 +217,71 @@ func TestTheTaskOfAClustersRequestIsRead(t *testing.T) {
 	s.Resolve("cluster/lab", model.Proxmox)
 	s.NetBox.One(scene.Clusters, "").Expect("pvebox_sync", "synced")
 }
+
+func TestNothingButAWithdrawalEndsAHold(t *testing.T) {
+	for name, detour := range map[string]func(*scene.Scene){
+		"one guest is adopted": func(s *scene.Scene) {
+			s.SyncWith(engine.Request{OnDrift: model.Adopt, Only: []model.Key{"qemu/101"}})
+		},
+		"pushing is turned off": func(s *scene.Scene) {
+			s.Configure(allow())
+			s.Sync()
+			s.Configure(destroyNow)
+		},
+		"the guests are protected": func(s *scene.Scene) {
+			for _, flag := range []string{"1", "0"} {
+				for vmid := 102; vmid < 105; vmid++ {
+					s.Must(s.PVE.Set(vmid, options{"protection": flag}))
+				}
+				s.Sync()
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			guests, names := numbered(5, noNIC)
+			s := story(t, destroyNow, guests...)
+			s.Manage(names...)
+			for _, g := range guests {
+				s.Must(s.PVE.Power(g.VMID, pvesim.PowerOff))
+			}
+			s.Sync()
+			condemn(s, names[:4]...)
+			expectHeld(s, s.Sync(), model.ActionDestroy, 4)
+			s.NetBox.Patch(s.VM("g0"), `{"status": "offline"}`)
+			detour(s)
+			expectHeld(s, s.Sync(), model.ActionDestroy, 3)
+			expect(s, "the guests left", len(s.PVE.Guests()), 5)
+		})
+	}
+}
+
+func TestWhatOnlyWaitsCountsForTheGuards(t *testing.T) {
+	guests, names := numbered(5, noNIC)
+	s := story(t, destroyNow+"\nguards: {max_changed: 4}", guests...)
+	s.Manage(names...)
+	s.Must(s.PVE.Lock(101, "backup"))
+	condemn(s, names[:4]...)
+	expectHeld(s, s.Sync(), model.ActionDestroy, 4)
+	s.VM("g0").Expect("pvebox_message", "~locked")
+
+	s.Must(s.PVE.Lock(101, ""))
+	for i, name := range names {
+		s.NetBox.Patch(s.NetBox.Tag(s.VM(name), "-"+model.TagDestroy), []string{`{"status": "offline"}`, `{"status": "active", "comments": "New"}`}[i%2])
+	}
+	expectHeld(s, s.SyncWith(engine.Request{OnDrift: model.Adopt}), model.ActionStop, 3)
+	expectPushes(s)
+	s.Sync()
+}
+
+// A guest that waits for its pool counts only once that is there, a round later.
+func TestALaterRoundCountsWithTheFirst(t *testing.T) {
+	s := story(t, allow("create", "access")+"\nguards: {max_created: 1}", template("shared"))
+	s.Sync()
+	s.NetBox.Tag(s.NetBox.One(scene.Clusters, ""), model.TagManaged)
+	s.Sync()
+	s.NetBox.Patch(s.NetBox.One(scene.Clusters, ""), `{"custom_fields": {"pvebox_resources": {"pools": [{"poolid": "shop"}]}}}`)
+	s.Stage("first", `{"source": {"clone": "debian-12"}}`)
+	s.Stage("second", `{"source": {"clone": "debian-12"}}`, `"custom_fields": {"pvebox_pool": "shop"}`)
+	expectHeld(s, s.Sync(), model.ActionCreate, 1)
+	expect(s, "the guests", len(s.PVE.Guests()), 2)
+}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -64,11 +63,11 @@ func (c *Cluster) user(e intent.Entry) declared.Item {
 	id := e.ID()
 	at := proxmox.Path("access", "users", id)
 	it := c.item(e, c.Pass.Live.Accounts, seesAccounts...)
-	it.Create = writer(declared.Create, http.MethodPost, "/access/users", proxmox.Params{"userid": id})
-	it.Update, it.Refuses = writer(declared.Update, http.MethodPut, at, nil), c.guardAccount(id)
-	it.Remove = func() (declared.Request, error) {
-		request := declared.Call(declared.Delete, http.MethodDelete, at, nil)
-		request.Note = "with the grants that it still has"
+	it.Create = writer(declared.Create, proxmox.Post, "/access/users", proxmox.Params{"userid": id})
+	it.Update, it.Refuses = writer(declared.Update, proxmox.Put, at, nil), c.guardAccount(id)
+	it.Remove = func() (resource.Request, error) {
+		request := resource.Request{Kind: declared.Delete, Write: proxmox.Delete(at, nil)}
+		request.Change.Note = "with the grants that it still has"
 		if err := c.protects(id); err != nil {
 			return request, err
 		}
@@ -100,14 +99,14 @@ func (c *Cluster) grant(e intent.Entry) declared.Item {
 			it.Needs = append(it.Needs, resource.Thing{Kind: kind, Name: name})
 		}
 	}
-	write := func(kind string) func(proxmox.Params) (declared.Request, error) {
-		return func(more proxmox.Params) (declared.Request, error) {
+	write := func(kind string) func(proxmox.Params) (resource.Request, error) {
+		return func(more proxmox.Params) (resource.Request, error) {
 			maps.Copy(more, params)
-			return declared.Call(kind, http.MethodPut, "/access/acl", more), c.guardGrant(e)
+			return resource.Request{Kind: kind, Write: proxmox.Put("/access/acl", more)}, c.guardGrant(e)
 		}
 	}
 	it.Create, it.Update = write(declared.Create), write(declared.Update)
-	it.Remove = func() (declared.Request, error) { return write(declared.Delete)(proxmox.Params{"delete": "1"}) }
+	it.Remove = func() (resource.Request, error) { return write(declared.Delete)(proxmox.Params{"delete": "1"}) }
 	return it
 }
 
@@ -124,7 +123,7 @@ func (c *Cluster) guardGrant(e intent.Entry) error {
 	case err != nil:
 		return resource.Unreadable(err)
 	case own == nil:
-		return fmt.Errorf("pvebox cannot tell whether it is in that group itself: %w", c.queue.Lacks(seesAccounts[0][0], seesAccounts[0][1]))
+		return fmt.Errorf("pvebox cannot tell whether it is in that group itself: %w", c.list.Lacks(seesAccounts[0][0], seesAccounts[0][1]))
 	case slices.Contains(intent.SplitList(own["groups"]), e.Values["group"]):
 		return fmt.Errorf("%s is in that group, and %w", c.ownUser(), errOwnAccess)
 	}

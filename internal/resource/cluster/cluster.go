@@ -59,7 +59,7 @@ type Cluster struct {
 	Site *netbox.Ref
 	left bool
 	// These are for a tagged row.
-	queue  *declared.Queue
+	list   *declared.List
 	wanted intent.Declared
 }
 
@@ -153,8 +153,8 @@ func (c *Cluster) Finish() {
 	if c.left {
 		return
 	}
-	if c.queue != nil {
-		c.queue.Propose()
+	if c.list != nil {
+		c.list.Close()
 	}
 	c.foldTwins()
 	c.rememberGuards()

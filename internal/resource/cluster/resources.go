@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -35,14 +34,14 @@ func (c *Cluster) planResources(row *netbox.Cluster) {
 	for _, problem := range problems {
 		c.HoldFor("", problem)
 	}
-	c.queue, c.Drift, c.Merged = declared.NewQueue(c.Object, ""), wanted.Drift, len(problems) == 0
-	c.wanted, c.queue.Held = wanted, !c.Merged
-	if ended, err := c.queue.Settle(); ended != nil {
+	c.list, c.Drift, c.Merged = declared.NewList(c.Object, ""), wanted.Drift, len(problems) == 0
+	c.wanted, c.list.Held = wanted, !c.Merged
+	if ended, err := c.list.End(); ended != nil {
 		c.noteRefusedToken(ended, err)
 	}
 	c.checkSecrets()
 	for _, e := range wanted.Entries {
-		c.queue.Merge(handlers[e.Resource](c, e))
+		c.list.Merge(handlers[e.Resource](c, e))
 	}
 }
 
@@ -53,16 +52,16 @@ func (c *Cluster) item(e intent.Entry, list *observe.Lookup[observe.None, proxmo
 	it := declared.Item{Entry: e, Thing: resource.Thing{Kind: e.Noun, Name: e.ID()}, Have: index[e.ID()], Unread: err}
 	held := func(p [2]string) bool { return c.Pass.Proxmox.Privileges.Has(p[1], p[0]) }
 	if it.Have == nil && err == nil && !slices.ContainsFunc(privileges, held) {
-		it.Unread = c.queue.Lacks(privileges[0][0], privileges[0][1])
+		it.Unread = c.list.Lacks(privileges[0][0], privileges[0][1])
 	}
 	return it
 }
 
 // writer makes an item's Create or Update, which sends some fixed parameters too.
-func writer(kind, method, path string, fixed proxmox.Params) func(proxmox.Params) (declared.Request, error) {
-	return func(params proxmox.Params) (declared.Request, error) {
+func writer(kind string, method func(string, proxmox.Params) proxmox.Write, path string, fixed proxmox.Params) func(proxmox.Params) (resource.Request, error) {
+	return func(params proxmox.Params) (resource.Request, error) {
 		maps.Copy(params, fixed)
-		return declared.Call(kind, method, path, params), nil
+		return resource.Request{Kind: kind, Write: method(path, params)}, nil
 	}
 }
 
@@ -74,8 +73,8 @@ func (c *Cluster) pool(e intent.Entry) declared.Item {
 	}
 	// The form with the name in the path cannot nest.
 	named := proxmox.Params{"poolid": id}
-	it.Create, it.Update = writer(declared.Create, http.MethodPost, "/pools", named), writer(declared.Update, http.MethodPut, "/pools", named)
-	it.Remove = func() (declared.Request, error) {
+	it.Create, it.Update = writer(declared.Create, proxmox.Post, "/pools", named), writer(declared.Update, proxmox.Put, "/pools", named)
+	it.Remove = func() (resource.Request, error) {
 		members, err := live.PoolMembers.Get(id)
 		for _, other := range slices.Sorted(maps.Keys(live.Pools.Find(observe.None{}))) {
 			if path.Dir(other) == id && !c.declares(intent.Pools, other) {
@@ -83,9 +82,9 @@ func (c *Cluster) pool(e intent.Entry) declared.Item {
 			}
 		}
 		if len(members) > 0 {
-			return declared.Request{}, fmt.Errorf("it is not purged, since it has members; take them out first: %s", model.Line(strings.Join(members, ", "), 200))
+			return resource.Request{}, fmt.Errorf("it is not purged, since it has members; take them out first: %s", model.Line(strings.Join(members, ", "), 200))
 		}
-		return declared.Call(declared.Delete, http.MethodDelete, "/pools", named), resource.Unreadable(err)
+		return resource.Request{Kind: declared.Delete, Write: proxmox.Delete("/pools", named)}, resource.Unreadable(err)
 	}
 	return it
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -19,13 +18,13 @@ import (
 func (c *Cluster) storage(e intent.Entry) declared.Item {
 	id := e.ID()
 	it := c.item(e, c.Pass.Live.StorageConfigs, [2]string{"Datastore.Audit", "/storage/" + id}, [2]string{"Datastore.AllocateSpace", "/storage/" + id})
-	it.Create = func(params proxmox.Params) (declared.Request, error) {
+	it.Create = func(params proxmox.Params) (resource.Request, error) {
 		kind := intent.StorageTypeOf(params["type"])
 		if lacking := slices.DeleteFunc(slices.Clone(kind.Needed), func(name string) bool { return params[name] != "" }); len(lacking) > 0 {
-			return declared.Request{}, fmt.Errorf("a new storage of type %s needs %s", kind.Name, strings.Join(lacking, " and "))
+			return resource.Request{}, fmt.Errorf("a new storage of type %s needs %s", kind.Name, strings.Join(lacking, " and "))
 		}
 		params["storage"] = id
-		return declared.Call(declared.Create, http.MethodPost, "/storage", params), nil
+		return resource.Request{Kind: declared.Create, Write: proxmox.Post("/storage", params)}, nil
 	}
 	it.Refuses = func(attribute, _ string) error {
 		switch {
@@ -36,12 +35,12 @@ func (c *Cluster) storage(e intent.Entry) declared.Item {
 		}
 		return nil
 	}
-	it.Update = func(changed proxmox.Params) (declared.Request, error) {
-		return declared.Call(declared.Update, http.MethodPut, proxmox.Path("storage", id), storageEdit(changed, it.Have["digest"])), nil
+	it.Update = func(changed proxmox.Params) (resource.Request, error) {
+		return resource.Request{Kind: declared.Update, Write: proxmox.Put(proxmox.Path("storage", id), storageEdit(changed, it.Have["digest"]))}, nil
 	}
-	it.Remove = func() (declared.Request, error) {
-		request := declared.Call(declared.Delete, http.MethodDelete, proxmox.Path("storage", id), nil)
-		request.Note = "only its definition; the data stays"
+	it.Remove = func() (resource.Request, error) {
+		request := resource.Request{Kind: declared.Delete, Write: proxmox.Delete(proxmox.Path("storage", id), nil)}
+		request.Change.Note = "only its definition; the data stays"
 		return request, c.checkUnused(id, it.Have)
 	}
 	return it
@@ -73,7 +72,7 @@ func (c *Cluster) checkUnused(id string, have proxmox.Config) error {
 	if id == "local" {
 		return errors.New("this storage is built into Proxmox, so it cannot be purged; set disable instead")
 	}
-	user, err := c.queue.GuestWith("", func(_, value string) bool {
+	user, err := c.list.GuestWith("", func(_, value string) bool {
 		return slices.ContainsFunc(declared.Volumes(value), func(volume string) bool { return strings.HasPrefix(volume, id+":") })
 	})
 	if user != "" {

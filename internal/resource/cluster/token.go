@@ -1,11 +1,9 @@
 package cluster
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,7 +14,6 @@ import (
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/declared"
 	"pvebox/internal/resource/intent"
-	"pvebox/internal/tokenfile"
 )
 
 var tokenPrefix = intent.Tokens.Key + "."
@@ -31,40 +28,38 @@ func (c *Cluster) token(e intent.Entry) declared.Item {
 	at := proxmox.Path("access", "users", user, "token", name)
 	it := c.item(e, c.Pass.Live.Accounts, seesAccounts...)
 	it.Needs = []resource.Thing{account(user)}
-	it.Create = func(params proxmox.Params) (declared.Request, error) { return c.createToken(user, name, params) }
-	it.Update, it.Refuses = writer(declared.Update, http.MethodPut, at, nil), c.guardAccount(id)
-	it.Remove = func() (declared.Request, error) {
-		return declared.Call(declared.Delete, http.MethodDelete, at, nil), c.protects(id)
+	it.Create = func(params proxmox.Params) (resource.Request, error) { return c.createToken(user, name, params) }
+	it.Update, it.Refuses = writer(declared.Update, proxmox.Put, at, nil), c.guardAccount(id)
+	it.Remove = func() (resource.Request, error) {
+		return resource.Request{Kind: declared.Delete, Write: proxmox.Delete(at, nil)}, c.protects(id)
 	}
 	return it
 }
 
 // createToken puts on record that the secret is unsaved, before there is one.
 // Whatever stops pvebox then, a later pass sees from the file whether it is lost.
-func (c *Cluster) createToken(user, name string, params proxmox.Params) (declared.Request, error) {
+func (c *Cluster) createToken(user, name string, params proxmox.Params) (resource.Request, error) {
 	if c.Pass.Settings.SecretsDir == "" {
-		return declared.Request{}, errors.New("a token's secret is shown only once, and it has nowhere to go; set secrets_dir in pvebox's config")
+		return resource.Request{}, errors.New("a token's secret is shown only once, and it has nowhere to go; set secrets_dir in pvebox's config")
 	}
 	id := user + "!" + name
 	file := c.secretFile(id)
 	stamp, err := c.Pass.Live.Saved.Get(file)
-	return declared.Request{
-		Kind: declared.Create, Note: "its secret goes to " + file,
+	return resource.Request{
+		Kind: declared.Create, Change: model.Change{Note: "its secret goes to " + file},
+		Write: proxmox.Post(proxmox.Path("access", "users", user, "token", name), params), Token: &resource.TokenFile{ID: id, Path: file},
 		Prepare: func(s *model.State) {
 			if s.Unsaved == nil {
 				s.Unsaved = model.Stamps{}
 			}
 			s.Unsaved[id] = stamp
 		},
-		Send: func(ctx context.Context, client *proxmox.Client) (proxmox.UPID, error) {
-			return "", tokenfile.Save(file, id, func() (model.Secret, error) { return client.CreateToken(ctx, user, name, params) })
-		},
 	}, err
 }
 
 // noteRefusedToken forgets a token that was surely not made: one of its name is somebody else's.
 func (c *Cluster) noteRefusedToken(t *model.Task, err error) {
-	if id, isToken := strings.CutPrefix(t.Target, tokenPrefix); isToken && t.Kind == declared.Create && err != nil && !errors.Is(err, tokenfile.ErrUnsaved) {
+	if id, isToken := strings.CutPrefix(t.Target, tokenPrefix); isToken && t.Kind == declared.Create && err != nil && !errors.Is(err, model.ErrUnsaved) {
 		delete(c.Row.Next.Unsaved, id)
 	}
 }
@@ -86,11 +81,11 @@ func (c *Cluster) checkSecrets() {
 			why := ""
 			if f, failed := s.Failures[field]; failed {
 				why = " (" + f.Reason + ")"
-				c.queue.Skip(field)
+				c.list.Skip(field)
 			}
 			c.Hold(model.Failed, field, fmt.Sprintf("the token was made, but its secret is not in %s%s. Purge it and declare it again for a new one, "+
 				"or accept that with: pvebox resolve %s --use proxmox", file, why, c.Key))
-		case !c.queue.Busy:
+		case !c.list.Busy:
 			delete(s.Unsaved, id)
 		}
 	}

@@ -1,7 +1,6 @@
 package declared
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -23,7 +22,7 @@ var errRemade = errors.New("a file is made once, and this one was made from some
 // file is an image or a config drive on the queue's node.
 type file struct {
 	intent.Entry
-	queue                    *Queue
+	list                     *List
 	storage, content, volume string
 	thing                    resource.Thing
 }
@@ -32,52 +31,52 @@ type file struct {
 type Fetches map[string]string
 
 // File decides an image or a config drive. Fetches is nil if no other row can declare it.
-func (q *Queue) File(e intent.Entry, fetches Fetches) {
-	f := &file{Entry: e, queue: q, storage: e.Values["storage"], content: "iso"}
+func (l *List) File(e intent.Entry, fetches Fetches) {
+	f := &file{Entry: e, list: l, storage: e.Values["storage"], content: "iso"}
 	if e.Resource == intent.Images {
 		f.content = e.Text("content")
 	}
 	f.volume = f.storage + ":" + f.content + "/" + e.Values["filename"]
-	f.thing = resource.Thing{Kind: resource.ThingFile, Name: f.volume, Node: q.Node}
+	f.thing = resource.Thing{Kind: resource.ThingFile, Name: f.volume, Node: l.Node}
 	it := Item{Entry: e, Needs: []resource.Thing{{Kind: resource.ThingStorage, Name: f.storage}}}
 	it.Have, it.Unread = f.find()
 	it.Thing = f.thing
-	it.Create = func(proxmox.Params) (Request, error) { return f.create(), f.claim(fetches) }
-	it.Remove = func() (Request, error) { return f.remove(fetches) }
+	it.Create = func(proxmox.Params) (resource.Request, error) { return f.create(fetches) }
+	it.Remove = func() (resource.Request, error) { return f.remove(fetches) }
 	if !e.Purged() {
 		// Another node's context may purge the same file.
-		q.Pass.Uses = append(q.Pass.Uses, resource.Use{By: string(q.Key), Of: f.thing})
+		l.Pass.Uses = append(l.Pass.Uses, resource.Use{By: string(l.Key), Of: f.thing})
 	}
-	if q.Merge(it); !e.Purged() && !q.Held {
+	if l.Merge(it); !e.Purged() && !l.Held {
 		f.mergeContent(it.Have)
 	}
 }
 
 // find looks for the file, and learns whether all nodes see the same one.
 func (f *file) find() (proxmox.Config, error) {
-	q := f.queue
-	if slices.Contains(q.Pass.Missing, resource.Thing{Kind: resource.ThingStorage, Name: f.storage}) {
+	l := f.list
+	if slices.Contains(l.Pass.Missing, resource.Thing{Kind: resource.ThingStorage, Name: f.storage}) {
 		return nil, nil
 	}
-	storages, err := q.Pass.Live.Storages.Get(q.Node)
+	storages, err := l.Pass.Live.Storages.Get(l.Node)
 	i := slices.IndexFunc(storages, func(s proxmox.StorageStatus) bool { return s.Name == f.storage })
 	switch {
 	case err != nil:
 		return nil, err
-	case i < 0 && !q.Pass.Proxmox.Privileges.Has("/storage/"+f.storage, "Datastore.Audit"):
-		return nil, q.Lacks("Datastore.Audit", "/storage/"+f.storage)
+	case i < 0 && !l.Pass.Proxmox.Privileges.Has("/storage/"+f.storage, "Datastore.Audit"):
+		return nil, l.Lacks("Datastore.Audit", "/storage/"+f.storage)
 	case i < 0 && f.Purged():
 		return nil, nil
 	case i < 0:
 		return nil, resource.Holdf(model.Blocked, "Proxmox has no storage %s; correct the name, or declare it in the cluster's resources", f.storage)
 	case !storages[i].Active:
-		return nil, resource.Holdf(model.Waiting, "the storage %s is not active on %s", f.storage, q.Node)
+		return nil, resource.Holdf(model.Waiting, "the storage %s is not active on %s", f.storage, l.Node)
 	case !slices.Contains(storages[i].Content, f.content):
 		return nil, resource.Holdf(model.Blocked, "the storage %s does not take the content type %s; allow that there, or choose another", f.storage, f.content)
 	case storages[i].Shared:
 		f.thing.Node = ""
 	}
-	volumes, err := q.Pass.Live.Volumes.Get(observe.StorageContent{Node: q.Node, Storage: f.storage, Content: f.content})
+	volumes, err := l.Pass.Live.Volumes.Get(observe.StorageContent{Node: l.Node, Storage: f.storage, Content: f.content})
 	if !slices.ContainsFunc(volumes, func(v proxmox.Volume) bool { return v.ID == f.volume }) {
 		return nil, err
 	}
@@ -89,51 +88,36 @@ func (f *file) claim(fetches Fetches) error {
 	if f.thing.Node != "" || fetches == nil {
 		return nil
 	}
-	if other := fetches[f.Field()]; other != "" && other != f.queue.Node {
+	if other := fetches[f.Field()]; other != "" && other != f.list.Node {
 		return resource.Holdf(model.Waiting, "the storage is shared, and the node %s is seeing to it", other)
 	}
-	fetches[f.Field()] = f.queue.Node
+	fetches[f.Field()] = f.list.Node
 	return nil
 }
 
-func (f *file) create() Request {
-	node := f.queue.Node
-	request := Request{Kind: Upload, Prepare: func(s *model.State) {
+func (f *file) create(fetches Fetches) (resource.Request, error) {
+	r := resource.Request{Kind: Upload, Write: proxmox.UploadISO(f.list.Node, f.volume, f.Entry), Prepare: func(s *model.State) {
 		s.Base[resource.IntentPrefix+f.contentField()] = model.Agreed(made, recipe(f.Entry))
 	}}
-	if f.Resource != intent.Images {
-		request.Send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-			image, err := f.Image()
-			if err != nil {
-				return "", err
-			}
-			return c.UploadISO(ctx, node, f.volume, image)
-		}
-		return request
-	}
-	request.Kind = Download
-	request.Send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
+	if f.Resource == intent.Images {
 		params, err := intent.Download(f.Text, f.content, f.Values["filename"])
 		if err != nil {
-			return "", err
+			return r, err
 		}
-		return c.Download(ctx, node, f.storage, proxmox.Params(params))
+		r.Kind, r.Write = Download, proxmox.Download(f.list.Node, f.storage, proxmox.Params(params))
 	}
-	return request
+	return r, f.claim(fetches)
 }
 
-func (f *file) remove(fetches Fetches) (Request, error) {
-	node := f.queue.Node
-	user, err := f.queue.GuestWith(f.thing.Node, func(_, value string) bool { return slices.Contains(Volumes(value), f.volume) })
+func (f *file) remove(fetches Fetches) (resource.Request, error) {
+	user, err := f.list.GuestWith(f.thing.Node, func(_, value string) bool { return slices.Contains(Volumes(value), f.volume) })
 	if user != "" {
 		err = fmt.Errorf("it is not purged, since %s has it in a drive; take it out there", user)
 	}
 	if err != nil {
-		return Request{}, err
+		return resource.Request{}, err
 	}
-	return Request{Kind: Delete, Send: func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		return c.DeleteVolume(ctx, node, f.volume)
-	}}, f.claim(fetches)
+	return resource.Request{Kind: Delete, Write: proxmox.DeleteVolume(f.list.Node, f.volume)}, f.claim(fetches)
 }
 
 func (f *file) contentField() string { return f.Field() + ".content" }
@@ -141,14 +125,14 @@ func (f *file) contentField() string { return f.Field() + ".content" }
 // mergeContent holds a file whose entry has changed since it was made. One that
 // was there before is taken to be what its entry says.
 func (f *file) mergeContent(have proxmox.Config) {
-	q, name := f.queue, f.contentField()
-	if q.owned[name] = true; have == nil {
+	l, name := f.list, f.contentField()
+	if l.owned[name] = true; have == nil {
 		return
 	}
-	if _, known := q.Row.Next.Base[resource.IntentPrefix+name]; !known {
-		q.Row.SetBase(resource.IntentPrefix+name, model.Agreed(made, recipe(f.Entry)))
+	if _, known := l.Row.Next.Base[resource.IntentPrefix+name]; !known {
+		l.Row.SetBase(resource.IntentPrefix+name, model.Agreed(made, recipe(f.Entry)))
 	}
-	resource.MergeField(q.Row, f, &resource.FieldOf[*file, string]{
+	resource.MergeField(l.Row, f, &resource.FieldOf[*file, string]{
 		Name: name, Owner: model.OwnedByIntent, Class: model.Immutable,
 		Codec: resource.Text, Home: resource.Intent(func(f *file) (string, bool) { return recipe(f.Entry), true }),
 		Proxmox: func(*file) (string, bool) { return made, true },
@@ -177,16 +161,16 @@ func Volumes(value string) []string {
 
 // GuestWith returns the key of a guest that has an option which a test picks, on
 // one node or with "" on any. A guest that cannot be read might, so is an error.
-func (q *Queue) GuestWith(node string, picks func(key, value string) bool) (model.Key, error) {
+func (l *List) GuestWith(node string, picks func(key, value string) bool) (model.Key, error) {
 	var unread error
-	for _, listed := range q.Pass.Proxmox.Guests {
+	for _, listed := range l.Pass.Proxmox.Guests {
 		if node != "" && listed.Node != node {
 			continue
 		}
 		// The pass may have left the guest out, or written to it since.
 		g, err := listed, error(nil)
-		if listed.Config == nil || q.Pass.Live.Fresh.Asked(listed) {
-			g, err = q.Pass.Live.Fresh.Get(listed)
+		if listed.Config == nil || l.Pass.Live.Fresh.Asked(listed) {
+			g, err = l.Pass.Live.Fresh.Get(listed)
 		}
 		key := model.GuestKey(listed.Kind, listed.VMID)
 		if err != nil || g == nil || g.Config == nil {
@@ -203,6 +187,6 @@ func (q *Queue) GuestWith(node string, picks func(key, value string) bool) (mode
 }
 
 // Lacks is the error for a list that may leave something out for want of a privilege.
-func (q *Queue) Lacks(privilege, path string) error {
-	return &proxmox.DeniedError{Privilege: privilege, Path: path, Identity: q.Pass.Proxmox.Identity}
+func (l *List) Lacks(privilege, path string) error {
+	return &proxmox.DeniedError{Privilege: privilege, Path: path, Identity: l.Pass.Proxmox.Identity}
 }

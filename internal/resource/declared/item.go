@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"pvebox/internal/model"
+	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
@@ -29,16 +30,16 @@ type Item struct {
 
 	// Create gets the attributes that have a value, and Update those that are to
 	// change, with "" for one that goes. An error holds the entry.
-	Create, Update func(proxmox.Params) (Request, error)
-	Remove         func() (Request, error)
+	Create, Update func(proxmox.Params) (resource.Request, error)
+	Remove         func() (resource.Request, error)
 	// Refuses, if set, says why an attribute must keep the value that it has.
 	Refuses func(attribute, value string) error
 }
 
 // Merge decides whether an item is made, changed or removed.
-func (q *Queue) Merge(it Item) {
-	order := &q.Pass.Order
-	q.Pass.Scope.Resources++
+func (l *List) Merge(it Item) {
+	order := &l.Pass.Order
+	l.Pass.Scope.Resources++
 	if !it.Purged() || it.Have != nil {
 		for _, need := range it.Needs {
 			order.Uses = append(order.Uses, resource.Use{By: it.Thing.String(), Of: need, Leaving: it.Purged()})
@@ -48,51 +49,51 @@ func (q *Queue) Merge(it Item) {
 		order.Missing = append(order.Missing, it.Thing)
 	}
 	switch {
-	case q.Held:
+	case l.Held:
 		return
 	case it.Unread != nil:
-		q.Partial = true
-		q.Skip(it.Field(), it.Entry)
-		q.HoldFor(it.Field(), resource.Unreadable(it.Unread))
+		l.Partial = true
+		l.Skip(it.Field(), it.Entry)
+		l.HoldFor(it.Field(), resource.Unreadable(it.Unread))
 		return
 	case !it.Single || it.Identity != nil:
-		q.Presence(it.Entry, it.Have != nil, func() error { return q.makeOrRemove(it) })
+		l.Presence(it.Entry, it.Have != nil, func() error { return l.makeOrRemove(it) })
 	}
 	if it.Have != nil && !it.Purged() {
-		q.update(it)
+		l.update(it)
 	}
 }
 
 // Presence merges whether an entry's thing exists, and calls push if that is to change.
-func (q *Queue) Presence(e intent.Entry, exists bool, push func() error) {
+func (l *List) Presence(e intent.Entry, exists bool, push func() error) {
 	name := e.Field()
-	q.owned[name] = true
-	if _, known := q.Row.Next.Base[resource.IntentPrefix+name]; !known && !exists {
+	l.owned[name] = true
+	if _, known := l.Row.Next.Base[resource.IntentPrefix+name]; !known && !exists {
 		// Making what is not there overwrites nobody, even if the state was lost.
-		q.Row.SetBase(resource.IntentPrefix+name, model.Pair{})
+		l.Row.SetBase(resource.IntentPrefix+name, model.Pair{})
 	}
-	from := len(q.Wishes)
-	resource.MergeField(q.Row, e, &resource.FieldOf[intent.Entry, bool]{
+	from := len(l.Wishes)
+	resource.MergeField(l.Row, e, &resource.FieldOf[intent.Entry, bool]{
 		Name: name, Alias: Present, Owner: model.OwnedByIntent, Class: model.InPlace, Permit: e.Permit,
 		Codec: Exists, Home: resource.Intent(func(e intent.Entry) (bool, bool) { return !e.Purged(), true }),
 		Proxmox: func(intent.Entry) (bool, bool) { return exists, true }, Push: func(intent.Entry, bool) error { return push() },
 	}, name)
-	if last := len(q.Steps) - 1; len(q.Wishes) > from && q.Wishes[from].Revert && last >= 0 && q.Steps[last].Part == name {
-		change := &q.Steps[last].Changes[0]
-		change.Note = cmp.Or(change.Note, q.Wishes[from].Reason)
+	if last := len(l.Requests) - 1; len(l.Wishes) > from && l.Wishes[from].Revert && last >= 0 && l.Requests[last].Part == name {
+		change := &l.Requests[last].Change
+		change.Note = cmp.Or(change.Note, l.Wishes[from].Reason)
 	}
 }
 
-func (q *Queue) makeOrRemove(it Item) error {
+func (l *List) makeOrRemove(it Item) error {
 	if it.Purged() {
 		request, err := it.Remove()
 		if err == nil {
-			q.add(it, request, model.ActionDelete, nil)
+			l.add(it, request, model.ActionDelete, nil)
 		}
 		return err
 	}
 	params, wishes := proxmox.Params{}, []resource.Wish(nil)
-	for _, a := range q.attributes(it.Entry) {
+	for _, a := range l.attributes(it.Entry) {
 		value, err := a.value()
 		if err != nil {
 			return err
@@ -104,54 +105,56 @@ func (q *Queue) makeOrRemove(it Item) error {
 	}
 	request, err := it.Create(params)
 	if err == nil {
-		q.add(it, request, map[bool]model.Action{false: model.ActionCreate, true: model.ActionDownload}[request.Kind == Download], wishes)
+		l.add(it, request, map[bool]model.Action{false: model.ActionCreate, true: model.ActionDownload}[request.Kind == Download], wishes)
 	}
 	return err
 }
 
-func (q *Queue) update(it Item) {
-	from := len(q.Wishes)
-	params := q.Attributes(it.Entry, it.Have, it.Refuses)
+func (l *List) update(it Item) {
+	from := len(l.Wishes)
+	params := l.Attributes(it.Entry, it.Have, it.Refuses)
 	if len(params) == 0 {
 		return
 	}
 	if request, err := it.Update(params); err != nil {
-		q.HoldFor(it.Field(), err)
+		l.HoldFor(it.Field(), err)
 	} else {
-		q.add(it, request, model.ActionUpdate, slices.Clone(q.Wishes[from:]))
+		l.add(it, request, model.ActionUpdate, slices.Clone(l.Wishes[from:]))
 	}
 }
 
-func (q *Queue) add(it Item, request Request, action model.Action, wishes []resource.Wish) {
-	s := Step{Request: request, Part: it.Field(), Sent: wishes}
-	change := model.Change{Action: action, Part: it.String(), Note: request.Note}
-	goal := []string{request.Kind, s.Part, recipe(it.Entry)}
+func (l *List) add(it Item, r resource.Request, action model.Action, wishes []resource.Wish) {
+	r.Sent, r.Change.Action, r.Change.Part = wishes, action, it.String()
+	goal := []string{r.Kind, it.Field(), recipe(it.Entry)}
 	for _, w := range wishes {
-		w.Name, goal = w.Name[len(s.Part)+1:], append(goal, w.Name, w.Value.NetBox)
-		change.Fields = append(change.Fields, w.FieldChange)
+		w.Name, goal = w.Name[len(it.Field())+1:], append(goal, w.Name, w.Value.NetBox)
+		r.Change.Fields = append(r.Change.Fields, w.FieldChange)
 	}
-	if s.Goal, s.Changes = model.Hash(goal...), []model.Change{change}; action == model.ActionDelete {
-		s.removes = it.Thing
-	} else {
-		s.makes, s.needs = it.Thing, it.Needs
+	switch action {
+	case model.ActionDelete:
+		r.Risk, r.Stops, r.Removes = plan.AltersResource, true, it.Thing
+	case model.ActionUpdate:
+		r.Risk, r.Makes, r.Needs = plan.AltersResource, it.Thing, it.Needs
+	default:
+		r.Risk, r.Makes, r.Needs = plan.AddsResource, it.Thing, it.Needs
 	}
-	q.Steps = append(q.Steps, s)
+	l.Requests = append(l.Requests, l.For(it.Field(), model.Hash(goal...), r))
 }
 
 // attribute is one attribute of an entry, on both sides.
 type attribute struct {
 	*intent.Option
 	entry intent.Entry
-	queue *Queue
+	list  *List
 	have  proxmox.Config
 }
 
 // attributes lists those that the entry has, and that Proxmox keeps. An absent one is not owned.
-func (q *Queue) attributes(e intent.Entry) []attribute {
+func (l *List) attributes(e intent.Entry) []attribute {
 	var found []attribute
 	for i, option := range e.Attributes {
 		if _, there := e.Values[option.Path]; there && !option.IsDirective() {
-			found = append(found, attribute{Option: &e.Attributes[i], entry: e, queue: q})
+			found = append(found, attribute{Option: &e.Attributes[i], entry: e, list: l})
 		}
 	}
 	return found
@@ -164,7 +167,7 @@ func (a attribute) isSecret() bool { return a.Type == intent.SecretName }
 // want is NetBox's side of the merge.
 func (a attribute) want() string {
 	if a.isSecret() {
-		return a.queue.SecretMark(a.name(), a.entry.Values[a.Path])
+		return a.list.SecretMark(a.name(), a.entry.Values[a.Path])
 	}
 	return a.Normal(a.entry.Text(a.Path))
 }
@@ -189,7 +192,7 @@ func (a attribute) value() (string, error) {
 	if !a.isSecret() {
 		return a.want(), nil
 	}
-	secret, err := a.queue.Pass.Secret(a.entry.Values[a.Path])
+	secret, err := a.list.Pass.Secret(a.entry.Values[a.Path])
 	return secret.Reveal(), err
 }
 
@@ -198,13 +201,13 @@ var ErrFixed = errors.New("it is fixed when this is created; set it back, or pur
 
 // Attributes merges those of an entry whose thing exists. It returns the ones
 // that are to change, with "" for one that goes.
-func (q *Queue) Attributes(e intent.Entry, have proxmox.Config, refuses func(attribute, value string) error) proxmox.Params {
+func (l *List) Attributes(e intent.Entry, have proxmox.Config, refuses func(attribute, value string) error) proxmox.Params {
 	params := proxmox.Params{}
-	for _, a := range q.attributes(e) {
-		a.have, q.owned[a.name()] = have, true
+	for _, a := range l.attributes(e) {
+		a.have, l.owned[a.name()] = have, true
 		value, err := a.value()
 		if err != nil {
-			q.HoldFor(a.name(), err)
+			l.HoldFor(a.name(), err)
 			continue
 		}
 		f := resource.FieldOf[attribute, string]{
@@ -225,7 +228,7 @@ func (q *Queue) Attributes(e intent.Entry, have proxmox.Config, refuses func(att
 		if a.isSecret() {
 			f.Traits |= resource.Secret
 		}
-		resource.MergeField(q.Row, a, &f, f.Name)
+		resource.MergeField(l.Row, a, &f, f.Name)
 	}
 	return params
 }

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,7 +33,7 @@ func (g *guest) planBuild() {
 	}
 	g.Building, g.finish = true, g.Finish
 	g.Pass.Scope.Guests++
-	if t := g.Row.Next.Task; g.settleTask() {
+	if t := g.Row.Next.Task; g.followTask() {
 		g.all.fetching[t.Target] = true
 		return
 	}
@@ -45,17 +44,19 @@ func (g *guest) planBuild() {
 		g.Examined = true
 		return
 	}
-	if design != nil && len(g.Holds) == holds {
-		g.declareRisks(design.steps)
-		g.propose(design.steps, func(push *resource.Push) {
-			push.VMID, push.Custom = design.vmid, netbox.Attrs{netbox.FieldVMID: netbox.Literal(strconv.Itoa(design.vmid))}
-			push.Prepare = design.record
-		})
-		if g.Push != nil {
-			for _, changes := range [][]model.Change{g.Push.Changes, g.Push.Later} {
-				for i := range changes {
-					changes[i].Key = model.GuestKey(g.kind, design.vmid)
-				}
+	if design == nil || len(g.Holds) > holds {
+		return
+	}
+	g.enqueue(design.steps)
+	for i := range g.queue.Requests {
+		r := &g.queue.Requests[i]
+		r.Prepare, r.Custom, r.Follows = design.record, netbox.Attrs{netbox.FieldVMID: netbox.Literal(strconv.Itoa(design.vmid))}, true
+	}
+	g.queue.VMID = design.vmid
+	if g.queue.Propose(); g.Push != nil {
+		for _, changes := range [][]model.Change{g.Push.First, g.Push.Later} {
+			for i := range changes {
+				changes[i].Key = model.GuestKey(g.kind, design.vmid)
 			}
 		}
 	}
@@ -106,7 +107,11 @@ func (g *guest) design() *design {
 		}
 	}
 	slices.SortStableFunc(g.Holds, func(a, b model.Hold) int { return cmp.Compare(a.Field, b.Field) })
-	if nodeErr != nil || !g.Allows("", model.PermitCreate) || g.awaitsDeclared(d.build.Node, g.buildNeeds(s)) {
+	if nodeErr != nil || !g.Allows("", model.PermitCreate) {
+		return nil
+	}
+	if wait := g.awaitedThing(d.build.Node, g.buildNeeds(s)); wait != nil {
+		g.HoldFor("", wait)
 		return nil
 	}
 	d.draft(g)
@@ -296,7 +301,7 @@ func (g *guest) buildSteps(steps []step) []step {
 	}
 	starts := g.vm.Status == plan.Active || g.vm.Status == plan.Staged && g.intent.Bool("start", true)
 	if starts && !isTemplate(g.pve) && g.pve.Status == proxmox.Stopped {
-		return []step{g.powerStep("start")}
+		return []step{g.powerStep(proxmox.Start)}
 	}
 	r.Next.Build, g.Building = nil, false
 	g.mergeSource()
@@ -325,9 +330,7 @@ func (g *guest) discardStep() []step {
 		return nil
 	}
 	s, volume := g.newStep(taskDiscard, model.ActionDelete, nil), build.Fetched
-	s.change.Part = "image " + volume
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		return c.DeleteVolume(ctx, g.pve.Node, volume)
-	}
+	s.Change.Part = "image " + volume
+	s.Write = proxmox.DeleteVolume(g.pve.Node, volume)
 	return []step{s}
 }

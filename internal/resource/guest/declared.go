@@ -8,9 +8,11 @@ import (
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/declared"
 	"pvebox/internal/resource/intent"
+	"pvebox/internal/resource/push"
 )
 
 // This file ties a guest to what nodes and clusters declare: it waits for what
@@ -24,40 +26,35 @@ func (g *guest) configDriveSteps() []step {
 	if g.intent.ConfigDrive == nil {
 		return nil
 	}
-	q := declared.NewQueue(g.Object, g.pve.Node)
+	list := declared.On(push.NewQueue(g.Object, g.watch), g.pve.Node)
 	from, missing := len(g.Wishes), len(g.Pass.Missing)
 	for _, e := range g.intent.ConfigDrive {
-		q.File(e, nil)
+		list.File(e, nil)
 	}
-	if g.Wishes = g.Wishes[:from]; len(q.Steps) > 0 {
-		// The upload is the guest's first request, so its later ones need not wait.
+	if g.Wishes = g.Wishes[:from]; len(list.Requests) > 0 {
+		// The upload leads the guest's other requests, so they need not wait for it by name.
 		g.Pass.Missing = g.Pass.Missing[:missing]
 	}
-	var steps []step
-	for _, wanted := range q.Steps {
-		s := g.newStep(taskUpload, "", nil)
-		if wanted.Kind == declared.Delete {
-			s.task.Kind = taskDiscard
-		}
-		s.task.Target, s.change, s.send, s.prepare = wanted.Goal, wanted.Changes[0], wanted.Send, wanted.Prepare
-		steps = append(steps, s)
+	for i := range list.Requests {
+		r := &list.Requests[i]
+		r.Target, r.Label, r.Risk, r.Leads, r.Needs, r.Removes = r.Goal, "", plan.Disturbs, true, nil, resource.Thing{}
 	}
-	return steps
+	return list.Requests
 }
 
-// awaitsDeclared holds the guest if one of some names is that of a thing which is
+// awaitedThing is a reason to wait if one of some names is that of a thing which is
 // declared, but not there yet. A file may be named in any way that a source can.
-func (g *guest) awaitsDeclared(node string, named needs) bool {
+func (g *guest) awaitedThing(node string, named needs) error {
 	thing, waits := g.Pass.Awaited(node, func(t resource.Thing) bool {
 		return slices.ContainsFunc(named[t.Kind], func(name string) bool {
 			file := path.Base(t.Name)
 			return name == t.Name || t.Kind == resource.ThingFile && (name == file || name == strings.TrimSuffix(file, path.Ext(file)) || isRelease(file, name))
 		})
 	})
-	if waits {
-		g.Hold(model.Waiting, "", "for "+thing.String())
+	if !waits {
+		return nil
 	}
-	return waits
+	return resource.Holdf(model.Waiting, "for %s", thing.String())
 }
 
 // needs lists names by the kind of thing that they may stand for.

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 	"strconv"
@@ -49,7 +48,7 @@ func (d *design) draft(of *guest) {
 	seed, snapshot := d.foresee()
 	d.steps = slices.Concat(g.configDriveSteps(), fetch, []step{create}, seed)
 	if g.intent.Bool("start", true) && !g.edit.template {
-		d.steps = append(d.steps, step{change: model.Change{Action: model.ActionStart}})
+		d.steps = append(d.steps, step{Change: model.Change{Action: model.ActionStart}})
 	}
 	d.steps = append(d.steps, snapshot...)
 }
@@ -130,16 +129,16 @@ func (d *design) bootRow() (slot, storage string) {
 func (d *design) createStep() step {
 	e := &d.edit
 	s := d.newStep(taskCreate, model.ActionCreate, func(resource.Wish) bool { return true })
-	for i := range s.change.Fields {
-		s.change.Fields[i].Old, s.change.Fields[i].Class, s.change.Fields[i].Reason = "", "", ""
+	for i := range s.Change.Fields {
+		s.Change.Fields[i].Old, s.Change.Fields[i].Class, s.Change.Fields[i].Reason = "", "", ""
 	}
-	s.risk, s.change.Note = plan.Creates, "from "+d.source.String()
-	s.change.Fields = append([]model.FieldChange{{Name: "device", New: d.build.Node}}, s.change.Fields...)
+	s.Risk, s.Change.Note = plan.Creates, "from "+d.source.String()
+	s.Change.Fields = append([]model.FieldChange{{Name: "device", New: d.build.Node}}, s.Change.Fields...)
 	// The node is left out of what a guard hashes, as free memory moves by the second.
 	if d.vm.Device.ID == 0 {
-		s.change.Fields = s.change.Fields[1:]
+		s.Change.Fields = s.Change.Fields[1:]
 	}
-	s.task.Target = d.source.String()
+	s.Target = d.source.String()
 
 	params := proxmox.Params{}
 	if d.source.template == nil {
@@ -159,7 +158,7 @@ func (d *design) createStep() step {
 		params["boot"] = d.bootOrder()
 	}
 	ref := d.pve.Ref()
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) { return c.Create(ctx, ref, params) }
+	s.Write = ref.Create(params)
 	return s
 }
 
@@ -214,9 +213,7 @@ func (d *design) asClone(s step, params proxmox.Params) step {
 			d.Hold(model.Blocked, "source", "a linked clone on local storage stays on "+template.Node+"; choose that device, or a full clone")
 		}
 	}
-	s.task.Kind, s.task.Node = taskClone, template.Node
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		return c.Clone(ctx, template.Ref(), params)
-	}
+	s.Kind, s.Node = taskClone, template.Node
+	s.Write = template.Ref().Clone(params)
 	return s
 }

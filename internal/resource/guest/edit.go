@@ -21,8 +21,9 @@ type edit struct {
 	// sized is true once the vCPUs have been spread over the sockets.
 	sized bool
 
-	pool, node, power string
-	repool, template  bool
+	pool, node       string
+	power            proxmox.Verb
+	repool, template bool
 }
 
 func newEdit(kind model.Kind, config proxmox.Config) edit {
@@ -76,11 +77,11 @@ func (e *edit) keys() []string {
 	return slices.Compact(keys)
 }
 
-// params is the one write, which fails if anybody has changed the config since it was read.
-func (e *edit) params() proxmox.Params {
+// params is the write of some options, which fails if anybody has changed the config since it was read.
+func (e *edit) params(keys []string) proxmox.Params {
 	params := proxmox.Params{"digest": e.base["digest"]}
 	var gone []string
-	for _, key := range e.keys() {
+	for _, key := range keys {
 		if params[key] = e.config[key]; params[key] == "" {
 			delete(params, key)
 			gone = append(gone, key)

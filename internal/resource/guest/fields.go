@@ -167,15 +167,15 @@ func shownStatus(g *guest, power string) string {
 func pushPower(g *guest, status string) error {
 	switch {
 	case status == plan.Offline:
-		g.edit.power = "shutdown"
+		g.edit.power = proxmox.Shutdown
 	case isTemplate(g.pve) || g.edit.template:
 		return errors.New("a template never runs; set the status to Offline")
 	case status == plan.Paused:
 		return errors.New("pvebox does not pause guests; pause it in Proxmox, or set the status back")
 	case g.pve.Status == proxmox.Paused:
-		g.edit.power = "resume"
+		g.edit.power = proxmox.Resume
 	default:
-		g.edit.power = "start"
+		g.edit.power = proxmox.Start
 	}
 	return nil
 }

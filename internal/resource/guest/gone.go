@@ -103,9 +103,13 @@ func (g *guest) planGone() {
 			return
 		}
 	}
+	if destroyed && !g.readDestroyTask() {
+		return
+	}
 	s.Destroyed, g.Examined = s.Destroyed || destroyed, true
 	s.EndRetirement()
-	s.Task, s.Restart, s.Failure, s.Undo, s.Build, s.Redrive = nil, nil, nil, nil, nil, false
+	s.Task, s.Restart, s.Undo, s.Build, s.Redrive = nil, nil, nil, nil, false
+	g.queue.ForgetFailures(func(part string) bool { return s.Failures[part].Shows && g.Resolution("") == "" })
 	due := !s.Gone.IsZero() && p.Settings.PruneAfter > 0 && !p.Now.Before(s.Gone.Add(p.Settings.PruneAfter))
 	if due && !g.Managed && g.prune() {
 		return
@@ -114,15 +118,27 @@ func (g *guest) planGone() {
 		g.dropDestroyTag() // It was for the guest that is gone.
 	}
 	switch {
+	case len(s.Failures) > 0:
+		g.Hold(model.Failed, "destroy", s.Failures[taskDestroy].Reason+". The guest is gone; look for volumes that it left, and then run: pvebox resolve "+string(g.Key)+" --use proxmox")
 	case s.Destroyed:
 		g.Remark("", "destroyed by pvebox")
 	case g.Managed && g.vm.Status == plan.Staged:
-		g.wait("the guest is gone from Proxmox; the next pass builds it anew")
+		g.Wait("the guest is gone from Proxmox; the next pass builds it anew")
 	case g.Managed && g.vm.Status != plan.Decommissioning && g.vm.Status != plan.Planned:
 		g.Hold(model.Drifted, "", "the guest is gone from Proxmox; set the status to Staged to build it anew, or remove the tag "+model.TagManaged)
 	}
 	g.enterAddresses(func(port *ipam.Port) { port.Frees = s.Destroyed })
 	g.finish = g.Finish
+}
+
+// readDestroyTask keeps the failure of a destroy that has removed the guest all the same. It is false while that runs.
+func (g *guest) readDestroyTask() bool {
+	t, err := g.queue.Follow()
+	if err != nil && t.UPID != "" {
+		g.Row.Next.Failures = model.Failures{taskDestroy: {Intent: t.Intent, Reason: model.Line("the destroy task failed: "+err.Error(), 400), Shows: true}}
+	}
+	g.finish = g.Finish
+	return !g.queue.Busy
 }
 
 func (g *guest) enterAddresses(adjust func(*ipam.Port)) {

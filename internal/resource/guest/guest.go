@@ -15,6 +15,7 @@ import (
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
 	"pvebox/internal/resource/ipam"
+	"pvebox/internal/resource/push"
 )
 
 // guest is one guest and its row, either of which may be missing.
@@ -48,12 +49,11 @@ type guest struct {
 	intent intent.Guest
 	recipe *recipe
 	edit   edit
+	queue  *push.Queue
 	// blueprint is true if pve is only what a new guest would start from.
 	blueprint bool
 	// returned is true if the guest was gone and this pass finds it back, and replaced if it has another birthmark.
 	returned, replaced bool
-	// failedNow is true if this plan has just learnt of a failure.
-	failedNow bool
 	// readBeforeFailure is true if pve may have been read before that task ended.
 	readBeforeFailure bool
 	// awaits is something of NetBox's that a build must not start without.
@@ -102,13 +102,15 @@ func (g *guest) start() {
 	r := g.Own(g.NewRow(netbox.VMs, netbox.StageVMs, stored, g.state, g.name))
 	r.Next.Cluster = g.Pass.Name
 	g.placed = resource.Placed{Row: r, Host: &g.vm.Host}
+	g.queue = push.NewQueue(g.Object, g.watch)
+	g.queue.VMID = g.vmid
 	if g.forgetWithdrawn(); g.Managed {
 		return
 	}
 	s := r.Next
 	s.Build, s.Restart, s.Undo, s.Slots, s.Unfinished, s.Redrive = nil, nil, nil, nil, nil, false
 	if !g.hasStrayMark() {
-		s.Task, s.Failure = nil, nil
+		s.Task, s.Failures = nil, nil
 	}
 }
 
@@ -164,6 +166,7 @@ func (g *guest) holdAmbiguous() {
 
 func (g *guest) planPair() {
 	if g.pve.Config == nil {
+		g.retireUnmerged()
 		if g.all.noteUnread(g.pve); g.Managed {
 			g.Hold(model.Waiting, "", "not read: "+g.pve.Unread+unlockHint(g.pve))
 			g.Unsettled, g.finish = g.Row.Next.Build != nil || g.Row.Next.Task != nil, g.Finish
@@ -172,8 +175,9 @@ func (g *guest) planPair() {
 		}
 		return
 	}
-	defer g.unmarkAlone()
+	defer g.propose()
 	if g.Managed && !g.prepare() {
+		g.retireUnmerged()
 		return
 	}
 	g.Row.Next.Key = string(g.key())
@@ -181,12 +185,13 @@ func (g *guest) planPair() {
 	reborn := g.checkBirthmark()
 	g.merge()
 	if g.Managed {
-		g.push(reborn)
+		g.addRequests(reborn)
+	} else {
+		g.retireUnmerged()
 	}
 	g.commitParts()
 	g.Unsettled = g.Unsettled || g.emigrant && g.vm.Managed()
 	g.finish = func() {
-		g.closeLapse()
 		g.retireParts()
 		g.countAdoption()
 		g.Finish()
@@ -217,7 +222,7 @@ func (g *guest) prepare() bool {
 		// The listing's status lags by seconds, and would undo a start or stop of pvebox's.
 		g.wantFresh()
 	}
-	return !g.settleTask() && !g.undo() && g.readDefinition() && g.readIntent()
+	return !g.followTask() && !g.undo() && g.readDefinition() && g.readIntent()
 }
 
 // wantFresh asks for the guest's live status and pending changes. If the pass has

@@ -329,6 +329,7 @@ func (all *Guests) reportUnread() {
 func (all *Guests) Finish() {
 	for _, g := range all.all {
 		if g.finish != nil {
+			g.closeLapse()
 			g.finish()
 		}
 	}

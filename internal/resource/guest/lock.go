@@ -39,47 +39,39 @@ func unlockHint(pve *proxmox.Guest) string {
 	return fmt.Sprintf("; if no task is at work on it, on %s run: %s unlock %d", pve.Node, either(pve.Kind, "qm", "pct"), pve.VMID)
 }
 
-// pastLock returns the steps that the guest's lock lets through, and holds it for the others.
-func (g *guest) pastLock(steps []step) []step {
+// holdLocked gives the requests that the guest's lock forbids that obstacle, and lets the others overtake them.
+func (g *guest) holdLocked() {
+	steps := g.queue.Requests
 	if g.pve.Lock == "" {
-		return steps
+		return
 	}
-	if i := slices.IndexFunc(steps, func(s step) bool { return s.task.Kind == taskStart }); i >= 0 && g.pve.Lock == lockHibernated {
-		return slices.Concat(steps[i:i+1], steps[:i], steps[i+1:]) // The start ends the lock.
+	if i := slices.IndexFunc(steps, func(s step) bool { return s.Kind == taskStart }); i >= 0 && g.pve.Lock == lockHibernated {
+		steps[i].Leads = true // The start ends the lock.
+		g.queue.Requests = slices.Concat(steps[i:i+1], steps[:i], steps[i+1:])
+		return
 	}
-	var free, held []step
-	for _, s := range steps {
-		if g.lockAllows(s, len(held) > 0) {
-			free = append(free, s)
+	held := false
+	for i := range steps {
+		if s := &steps[i]; g.lockAllows(*s, held) {
+			s.Follows = false
 		} else {
-			held = append(held, s)
+			s.Obstacle, s.Leads, held = lockHold(g.pve), false, true
 		}
 	}
-	if len(held) > 0 {
-		g.holdLocked(held[0])
-	}
-	return free
+	g.Unsettled = g.Unsettled || held && g.Building && g.pve.Lock != lockHibernated && g.pve.Lock != lockMounted
 }
 
 // lockAllows reports whether a step can be sent to the locked guest, though an earlier one may have to wait.
 func (g *guest) lockAllows(s step, overtakes bool) bool {
-	switch s.task.Kind {
+	switch s.Kind {
 	case taskPool:
 		return true // A pool is not in the guest's config.
 	case taskRestart:
 		return g.pve.Lock == lockMounted && !overtakes
 	case taskStart:
 		// A backup may have paused the VM itself, which is no drift to revert.
-		reverts := slices.ContainsFunc(s.wishes, func(w resource.Wish) bool { return w.Revert })
+		reverts := slices.ContainsFunc(s.Sent, func(w resource.Wish) bool { return w.Revert })
 		return g.pve.Lock == lockMounted || g.pve.Lock == lockBackup && g.runs() && !overtakes && !reverts
 	}
 	return false
-}
-
-func (g *guest) holdLocked(next step) {
-	g.HoldFor("", lockHold(g.pve))
-	g.Unsettled = g.Unsettled || g.Building && g.Status() == model.Waiting
-	if f := g.Row.Next.Failure; f != nil && f.Intent == intentOf(next) {
-		g.Hold(model.Failed, "", f.Reason)
-	}
 }

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"context"
 	"regexp"
 	"slices"
 	"strconv"
@@ -56,16 +55,16 @@ func (g *guest) hasStrayMark() bool {
 func (g *guest) markStep(before []string) step {
 	now := g.Pass.Now
 	s := g.retagStep(taskMark, model.ActionCreate, markFor(now))
-	s.change.Note = "a tag in Proxmox, from which the wait is counted"
-	s.prepare = func(state *model.State) {
-		state.Doomed, state.Retirement = now, &model.Retirement{Mark: model.MarkSent, Node: g.pve.Node, Before: before}
+	s.Change.Note = "a tag in Proxmox, from which the wait is counted"
+	s.Prepare = func(state *model.State) {
+		state.Doomed, state.Retirement = now, &model.Retirement{Stopped: true, Mark: model.MarkSent, Node: g.pve.Node, Before: before}
 	}
 	return s
 }
 
 func (g *guest) unmarkStep() step {
 	s := g.retagStep(taskUnmark, model.ActionDelete)
-	s.change.Note = "the guest is no longer to be destroyed"
+	s.Change.Note, s.Unguarded = "the guest is no longer to be destroyed", true
 	return s
 }
 
@@ -74,24 +73,7 @@ func (g *guest) retagStep(kind string, action model.Action, marks ...string) ste
 	e := newEdit(g.kind, g.pve.Config)
 	e.put("tags", strings.Join(append(slices.DeleteFunc(g.tagsInProxmox(), markForm.MatchString), marks...), ";"))
 	s := g.newStep(kind, action, nil)
-	s.risk, s.change.Part = 0, markPart
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		return c.Configure(ctx, g.pve.Ref(), e.params())
-	}
+	s.Risk, s.Change.Part = 0, markPart
+	s.Write = g.pve.Ref().Configure(e.params(e.keys()))
 	return s
-}
-
-// unmarkAlone takes a stray mark off a guest to which nothing else is pushed.
-func (g *guest) unmarkAlone() {
-	if !g.hasStrayMark() || g.Push != nil {
-		return
-	}
-	if g.Row.Old == nil {
-		g.Unsettled = true // The request needs a row to be recorded on.
-		return
-	}
-	g.wantFresh()
-	if busy := g.Row.Next.Task != nil && (g.Managed || g.settleTask()); !busy && g.pve.Lock == "" {
-		g.propose([]step{g.unmarkStep()}, nil)
-	}
 }

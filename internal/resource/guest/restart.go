@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"context"
 	"maps"
 	"net/netip"
 	"slices"
@@ -77,9 +76,9 @@ func (g *guest) isOfRemovedNIC(name string) bool {
 func (g *guest) restartStep(before []step) []step {
 	names := g.outstanding()
 	follows := slices.ContainsFunc(before, func(s step) bool {
-		return slices.ContainsFunc(s.wishes, func(w resource.Wish) bool { return w.Restart })
+		return slices.ContainsFunc(s.Sent, func(w resource.Wish) bool { return w.Restart })
 	})
-	if len(names) == 0 && !follows || g.edit.power == "shutdown" {
+	if len(names) == 0 && !follows || g.edit.power == proxmox.Shutdown {
 		return nil
 	}
 	if why := g.whyNoRestart(); why != "" {
@@ -90,15 +89,13 @@ func (g *guest) restartStep(before []step) []step {
 	}
 	s := g.newStep(taskRestart, model.ActionRestart, nil)
 	if g.pve.Detail != nil {
-		s.task.Target = strconv.Itoa(g.pve.Detail.PID)
+		s.Target = strconv.Itoa(g.pve.Detail.PID)
 	}
 	// A guest that has no address, and stays on its networks, is not expected to get one.
 	if !g.lacksAddress() || slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "net") }) {
-		s.task.Options = []string{awaitsAddress}
+		s.Options = []string{awaitsAddress}
 	}
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		return c.Power(ctx, g.pve.Ref(), "reboot", nil)
-	}
+	s.Write = g.pve.Ref().Power(proxmox.Reboot, nil)
 	return []step{s}
 }
 

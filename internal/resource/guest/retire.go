@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"time"
@@ -38,8 +37,10 @@ func (g *guest) forgetWithdrawn() {
 	s := g.Row.Next
 	lapsed := s.Retirement.Clone().Lapsed != ""
 	switch {
-	case !g.Managed || g.vm.Status != plan.Decommissioning, !lapsed && !g.isTaggedForDestroy():
+	case !g.Managed || g.vm.Status != plan.Decommissioning:
 		s.EndRetirement()
+	case !lapsed && !g.isTaggedForDestroy():
+		s.EndWait()
 	case lapsed && s.Retirement.Untagged && g.isTaggedForDestroy():
 		s.EndRetirement() // A person has marked it anew.
 	}
@@ -55,63 +56,62 @@ func (g *guest) retire() (mark, destroy []step) {
 	if g.lapses(g.evidenceOfLapse()) {
 		return nil, nil
 	}
-	if g.pve.Status == proxmox.PowerUnknown || g.pve.Lock == lockBackup {
-		// A backup holds a stopped VM open, which is no start.
-		if g.Partial = true; !s.Doomed.IsZero() {
-			g.holdForWait(s.Doomed.Add(push.DestroyAfter))
-		}
+	if g.pve.Status == proxmox.PowerUnknown && g.pve.Lock != lockBackup {
+		g.Partial = true
 		return nil, nil
 	}
-	if g.runs() {
+	// A backup holds a stopped VM open, and may stop a running guest for a while. Neither counts.
+	stopped := g.wasStopped() || !g.runs() && g.pve.Lock != lockBackup
+	if stopped || !g.runs() {
+		s.Retirement = s.Retirement.Clone()
+		s.Retirement.Stopped = stopped
+	}
+	if !stopped {
 		if !g.Allows("status", model.PermitPower) {
 			return nil, nil
 		}
-		g.edit.power = "shutdown"
+		g.edit.power = proxmox.Shutdown
 		g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: "status", Old: g.power().Text, New: plan.Decommissioning, Class: model.InPlace}})
 	}
 	if !g.isTaggedForDestroy() || !g.Allows("destroy", model.PermitDestroy) {
-		s.EndRetirement()
+		s.EndWait()
 		return nil, nil
 	}
-	mark, since, ok := g.beginWait()
+	mark, since, ok := g.beginWait(stopped)
 	switch end := since.Add(push.DestroyAfter); {
 	case !ok:
 	case g.edit.config.Bool("protection"):
+		g.Forbidden = true
 		g.Hold(model.Blocked, "destroy", "Proxmox's protection flag is on; turn it off")
-	case g.Pass.Now.Before(end) && (mark != nil || g.runs()):
+	case g.Pass.Now.Before(end) && (mark != nil || !stopped):
 		g.Hold(model.Waiting, "destroy", "the wait begins once the guest is stopped and marked in Proxmox")
 	case g.Pass.Now.Before(end):
-		g.holdForWait(end)
-	case mark != nil || g.runs() || g.isUntouched():
+		g.Hold(model.Waiting, "destroy", "the guest is destroyed after "+end.Format(time.RFC3339)+"; remove the tag "+model.TagDestroy+" to keep it")
+	case mark != nil || !stopped || g.isUntouched():
 		destroy = g.destroySteps()
 	}
 	return mark, destroy
 }
 
-func (g *guest) holdForWait(end time.Time) {
-	g.Hold(model.Waiting, "destroy", "the guest is destroyed after "+end.Format(time.RFC3339)+"; remove the tag "+model.TagDestroy+" to keep it")
+// wasStopped reports whether an earlier plan has seen the decommissioning guest stopped.
+func (g *guest) wasStopped() bool {
+	s, old := g.Row.Next, g.state.Clone()
+	// The first release kept only the baseline.
+	return !s.Doomed.IsZero() || s.Retirement.Clone().Stopped || old.Retirement == nil && old.Base["status"] == model.Agreed(plan.Offline, plan.Decommissioning)
 }
 
-// withRetirement puts the steps of a retirement among a guest's others. A stray mark
-// goes before all else, and a guest that is about to be destroyed needs no edit.
-func (g *guest) withRetirement(steps, mark, destroy []step) []step {
-	stop := slices.DeleteFunc(slices.Clone(steps), func(s step) bool { return s.task.Kind != taskStop })
-	edits := slices.DeleteFunc(steps, func(s step) bool { return s.task.Kind == taskStop })
-	var unmark []step
-	if g.hasStrayMark() && (mark == nil || len(stop) > 0) {
-		unmark = []step{g.unmarkStep()}
-	}
-	if destroy != nil && !g.pve.Config.Bool("protection") {
-		edits = nil
-	}
-	return slices.Concat(unmark, stop, mark, edits, destroy)
+// withRetirement puts the steps of a retirement among a guest's others. A guest
+// that is about to be destroyed needs no edit, but to its protection.
+func withRetirement(steps, mark, destroy []step, protected bool) []step {
+	stop := slices.DeleteFunc(slices.Clone(steps), func(s step) bool { return s.Kind != taskStop })
+	edits := slices.DeleteFunc(steps, func(s step) bool { return s.Kind == taskStop || destroy != nil && !protected })
+	return slices.Concat(stop, mark, edits, destroy)
 }
 
 // evidenceOfLapse returns why the row's wish is not for the guest as it is now, or "".
 func (g *guest) evidenceOfLapse() model.Lapse {
-	s, old, tagged := g.Row.Next, g.state.Clone(), g.isTaggedForDestroy()
+	s, tagged := g.Row.Next, g.isTaggedForDestroy()
 	known := s.Retirement.Clone()
-	wasStopped := old.Base["status"] == model.Agreed(plan.Offline, plan.Decommissioning) && old.Retirement.Clone().Lapsed == "" || !s.Doomed.IsZero()
 	switch {
 	case g.replaced:
 		return model.LapseReplaced
@@ -121,7 +121,7 @@ func (g *guest) evidenceOfLapse() model.Lapse {
 		s.EndRetirement()
 	case known.Lapsed != "":
 		return known.Lapsed
-	case g.runs() && wasStopped && g.pve.Lock != lockBackup:
+	case g.runs() && g.wasStopped() && g.pve.Lock != lockBackup:
 		if tagged {
 			return model.LapseUsed
 		}
@@ -132,6 +132,19 @@ func (g *guest) evidenceOfLapse() model.Lapse {
 		return model.LapseOverruled
 	}
 	return ""
+}
+
+// retireUnmerged is for a managed row that this pass cannot merge. A person's choice
+// of Proxmox's side counts all the same, and so does a guest's return in another cluster.
+func (g *guest) retireUnmerged() {
+	s := g.Row.Next
+	switch unproven := g.isTaggedForDestroy() && s.Retirement.Clone().Mark != model.MarkSeen; {
+	case !g.vm.Managed() || g.vm.Status != plan.Decommissioning:
+	case g.emigrant:
+		g.lapses(model.LapseReturned)
+	case g.Resolution("status") == model.Proxmox, g.Pass.OnDrift == model.Adopt && unproven:
+		g.lapses(model.LapseOverruled)
+	}
 }
 
 // lapses records a cause, if there is one, and tells the row.
@@ -178,7 +191,7 @@ func (g *guest) dropDestroyTag() {
 }
 
 // beginWait returns the time from which the wait counts, and the step that begins it if it has not begun.
-func (g *guest) beginWait() (steps []step, since time.Time, ok bool) {
+func (g *guest) beginWait(stopped bool) (steps []step, since time.Time, ok bool) {
 	s := g.Row.Next
 	if g.isMarked() {
 		s.Retirement = s.Retirement.Clone()
@@ -192,8 +205,8 @@ func (g *guest) beginWait() (steps []step, since time.Time, ok bool) {
 	case !ok:
 	case g.mayMark():
 		steps = []step{g.markStep(proxmox.Newest(tasks))}
-	case !g.runs():
-		s.Doomed, s.Retirement = g.Pass.Now, &model.Retirement{Mark: model.MarkDenied, Node: g.pve.Node, Before: proxmox.Newest(tasks)}
+	case stopped:
+		s.Doomed, s.Retirement = g.Pass.Now, &model.Retirement{Stopped: true, Mark: model.MarkDenied, Node: g.pve.Node, Before: proxmox.Newest(tasks)}
 	}
 	return steps, g.Pass.Now, ok
 }
@@ -233,13 +246,13 @@ func (g *guest) destroySteps() []step {
 		return nil
 	}
 	s := g.newStep(taskDestroy, model.ActionDestroy, nil)
-	s.risk, s.change.Note = plan.Destroys, "with its disks"+jobs
+	s.Risk, s.Change.Note = plan.Destroys, "with its disks"+jobs
 	if why := g.whyUnproven(); why != "" {
-		if s.risk |= plan.Unproven; g.Guarded() {
+		if s.Risk |= plan.Unproven; g.Guarded() {
 			g.Hold(model.Blocked, "destroy", why+", so a person must accept the destroy")
 		}
 	}
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) { return c.Destroy(ctx, g.pve.Ref()) }
+	s.Write = g.pve.Ref().Destroy()
 	return append(g.dropSeeds(), s)
 }
 

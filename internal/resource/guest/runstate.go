@@ -30,8 +30,7 @@ func (g *guest) holdUnknownPower() {
 	awaitsShutdown := status == plan.Decommissioning && base.Proxmox != plan.Offline
 	switch {
 	case !known, g.Building:
-	case awaitsShutdown && g.pve.Lock == lockBackup && g.runs():
-		g.HoldFor("status", lockHold(g.pve))
+	case awaitsShutdown && g.pve.Lock == lockBackup: // The shutdown waits for the lock.
 	case !g.power().Known && (awaitsShutdown || base.NetBox != status && plan.IsPower(status)):
 		g.Hold(model.Waiting, "status", "the VM is in the passing state "+model.Line(g.pve.RunState, 40)+"; if that lasts, stop or resume it in Proxmox")
 	}

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -74,7 +73,7 @@ func (g *guest) withSeed(steps []step) []step {
 	if err != nil {
 		g.HoldFor("cloud_init", err)
 	}
-	starts := func(s step) bool { return s.task.Kind == taskStart }
+	starts := func(s step) bool { return s.Kind == taskStart }
 	if at := slices.IndexFunc(steps, starts); at >= 0 {
 		return slices.Insert(steps, at, more...)
 	}
@@ -151,31 +150,23 @@ func (g *guest) seedStorage(node string) (string, error) {
 
 func (g *guest) uploadStep(volume string, seed nocloud.Seed) step {
 	s, node := g.newStep(taskUpload, model.ActionCreate, nil), g.pve.Node
-	s.risk, s.task.Target, s.change.Part = 0, volume, "cloud-init ISO"
+	s.Risk, s.Target, s.Change.Part = 0, volume, "cloud-init ISO"
 	if g.Building {
-		s.change.Action = model.ActionUpdate // A build has one entry in the journal: its create.
+		s.Change.Action = model.ActionUpdate // A build has one entry in the journal: its create.
 	}
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		image, err := seed.Image()
-		if err != nil {
-			return "", err
-		}
-		return c.UploadISO(ctx, node, volume, image)
-	}
+	s.Write = proxmox.UploadISO(node, volume, seed)
 	return s
 }
 
 func (g *guest) insertStep(slot, old, volume string) step {
 	s := g.newStep(taskConfigure, model.ActionUpdate, nil)
-	s.task.Target = volume
-	s.change.Fields = []model.FieldChange{{Name: slot, Old: old, New: volume, Class: model.InPlace, Reason: "the cloud-init ISO"}}
+	s.Part, s.Target, s.Follows = "cloud-init ISO", volume, true
+	s.Change.Fields = []model.FieldChange{{Name: slot, Old: old, New: volume, Class: model.InPlace, Reason: "the cloud-init ISO"}}
 	if !g.Building && old != volume {
-		s.change.Note = "cloud-init will take the next boot for a first one, and make new SSH host keys"
+		s.Change.Note = "cloud-init will take the next boot for a first one, and make new SSH host keys"
 	}
 	params := proxmox.Params{slot: volume + ",media=cdrom", "digest": g.edit.base["digest"]}
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		return c.Configure(ctx, g.pve.Ref(), params)
-	}
+	s.Write = g.pve.Ref().Configure(params)
 	return s
 }
 
@@ -201,11 +192,9 @@ func (g *guest) dropSeeds() []step {
 				continue
 			}
 			s := g.newStep(taskDiscard, model.ActionDelete, nil)
-			s.risk, s.change.Part = 0, "cloud-init ISO "+v.ID
-			s.prepare = func(state *model.State) { state.Seed.Node = "" } // Should the VM be kept after all, it gets a new one.
-			s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-				return c.DeleteVolume(ctx, g.pve.Node, v.ID)
-			}
+			s.Risk, s.Stops, s.Change.Part = 0, true, "cloud-init ISO "+v.ID
+			s.Prepare = func(state *model.State) { state.Seed.Node = "" } // Should the VM be kept after all, it gets a new one.
+			s.Write = proxmox.DeleteVolume(g.pve.Node, v.ID)
 			steps = append(steps, s)
 		}
 	}
@@ -223,10 +212,10 @@ func (d *design) foresee() (seed, snapshot []step) {
 		_, storageErr := d.seedStorage(d.build.Node)
 		d.lack("cloud_init", cmp.Or(slotErr, storageErr))
 		packages := model.FieldChange{Name: packagesKey, New: model.Line(d.intent.Text(packagesKey), 2000)}
-		seed = []step{{change: model.Change{Action: model.ActionUpdate, Part: "cloud-init ISO", Fields: []model.FieldChange{packages}}}}
+		seed = []step{{Change: model.Change{Action: model.ActionUpdate, Part: "cloud-init ISO", Fields: []model.FieldChange{packages}}}}
 	}
 	if d.recipe != nil && d.recipe.Snapshot && !d.edit.template {
-		snapshot = []step{{change: snapshotChange}}
+		snapshot = []step{{Change: snapshotChange}}
 	}
 	return seed, snapshot
 }

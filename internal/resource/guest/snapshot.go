@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -41,7 +40,7 @@ func (g *guest) snapshotStep(before []step) []step {
 		return nil
 	case g.Row.Old.Build != nil:
 		// The end of the build is written to the row first.
-		g.wait("for cloud-init to finish, and then the snapshot")
+		g.Wait("for cloud-init to finish, and then the snapshot")
 		return nil
 	}
 	taken, err := g.Pass.Live.Snapshots.Get(g.pve.Ref())
@@ -60,10 +59,8 @@ func (g *guest) snapshotStep(before []step) []step {
 		return nil
 	}
 	s := g.newStep(taskSnapshot, "", nil)
-	s.risk, s.change = 0, snapshotChange
-	s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		return c.TakeSnapshot(ctx, g.pve.Ref(), snapshotName, "Taken by pvebox after cloud-init. Definition "+built.Name+", "+built.Hash)
-	}
+	s.Risk, s.Change = 0, snapshotChange
+	s.Write = g.pve.Ref().TakeSnapshot(snapshotName, "Taken by pvebox after cloud-init. Definition "+built.Name+", "+built.Hash)
 	return []step{s}
 }
 

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -178,7 +177,7 @@ func newest(files []string) string {
 func (d *design) downloadStep(storage, file string) (step, error) {
 	src, node := &d.source, d.build.Node
 	s := d.newStep(taskDownload, model.ActionDownload, nil)
-	s.risk = plan.Creates
+	s.Risk = plan.Creates
 	switch {
 	case src.url != "":
 		params, err := intent.Download(func(name string) string { return d.intent.Text("source." + name) }, contents[src.way], file)
@@ -186,9 +185,7 @@ func (d *design) downloadStep(storage, file string) (step, error) {
 			return s, err
 		}
 		params["url"] = src.url
-		s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-			return c.Download(ctx, node, storage, proxmox.Params(params))
-		}
+		s.Write = proxmox.Download(node, storage, proxmox.Params(params))
 	case src.way == byTemplate:
 		index, err := d.Pass.Live.Appliances.Get(node)
 		if err != nil {
@@ -198,14 +195,12 @@ func (d *design) downloadStep(storage, file string) (step, error) {
 		if file = newest(slices.DeleteFunc(slices.Clone(index), func(f string) bool { return f != name && !isRelease(f, name) })); file == "" {
 			return s, fmt.Errorf("neither the node %s nor its appliance index has the template %q; see the names with: pveam available", node, name)
 		}
-		s.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-			return c.DownloadAppliance(ctx, node, storage, file)
-		}
+		s.Write = proxmox.DownloadAppliance(node, storage, file)
 	default:
 		return s, resource.Holdf(model.Blocked, "the node %s has no file %q; upload it, or give source.url", node, file)
 	}
 	src.volume = storage + ":" + contents[src.way] + "/" + file
-	s.task.Target, s.change.Part = src.volume, src.volume
+	s.Target, s.Change.Part = src.volume, src.volume
 	if src.way == byImage {
 		d.build.Fetched = src.volume
 	}

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -11,7 +10,7 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
-	"pvebox/internal/resource"
+	"pvebox/internal/resource/push"
 )
 
 // The kinds of request. They are stored in rows, so their names are fixed.
@@ -46,49 +45,41 @@ var taskTypes = map[string][]string{
 // manager, for one, only files it.
 const effectWait = 10 * time.Minute
 
-func (g *guest) watch(t *model.Task) resource.Watch {
-	w := resource.Watch{Ref: proxmox.Ref{Node: t.Node, VMID: g.vmid}, Types: taskTypes[t.Kind], Unnamed: t.Kind == taskTemplate}
+func (g *guest) watch(t *model.Task) push.Watch {
+	w := push.Watch{Ref: proxmox.Ref{Node: t.Node, VMID: g.vmid}, Types: taskTypes[t.Kind], Unnamed: t.Kind == taskTemplate}
 	if t.Kind == taskDownload {
 		w.Ref.VMID, w.ByTarget = 0, true
 	}
 	return w
 }
 
-// settleTask finds out what became of the request that the row has on record,
+// followTask finds out what became of the request that the row has on record,
 // and reports whether it is still under way.
-func (g *guest) settleTask() (busy bool) {
-	t := g.Row.Next.Task
-	if t == nil {
-		return false
-	}
-	switch progress, err := g.Follow(g.watch(t)); {
-	case progress != resource.Ended:
-		return progress == resource.Busy
+func (g *guest) followTask() (busy bool) {
+	switch t, err := g.queue.Follow(); {
+	case t == nil:
 	case err != nil:
 		g.failed(t, err)
-		return false
+	case !g.shows(t):
+		g.awaitFollowUp(t)
+	default:
+		g.ended(t)
 	}
-	return g.awaitEffect(t)
-}
-
-func (g *guest) wait(reason string) bool {
-	g.Wait(reason)
-	return true
+	return g.queue.Busy
 }
 
 func (g *guest) failed(t *model.Task, err error) {
 	s := g.Row.Next
-	if s.Task = nil; resource.IsRetryable(err) {
+	if s.Task = nil; push.IsRetryable(err) {
 		return
 	}
-	reason := model.Line("Proxmox refused the "+t.Kind+" request: "+err.Error()+advice(t, err), 500)
-	s.Failure, g.failedNow = plan.Fail(s.Failure, t.Intent, reason, g.Pass.Now), true
+	g.queue.Fail(t.Part, t.Intent, "Proxmox refused the "+t.Kind+" request: "+err.Error()+advice(t, err))
 	if t.Kind == taskConfigure {
 		s.Undo = t.Options
 	}
 	if t.UPID != "" && len(t.Fields) > 0 && g.pve != nil {
 		s.Unfinished = append(s.Unfinished, model.Unfinished{Reason: model.Line("the "+t.Kind+" task failed: "+err.Error(), 500), Fields: t.Fields})
-		g.readBeforeFailure = !g.SawEnd(t)
+		g.readBeforeFailure = !g.queue.SawEnd(t)
 	}
 }
 
@@ -126,15 +117,14 @@ func (g *guest) shows(t *model.Task) bool {
 	return true
 }
 
-func (g *guest) awaitEffect(t *model.Task) (busy bool) {
+// ended takes a request that has had its effect off the record.
+func (g *guest) ended(t *model.Task) {
 	s, age := g.Row.Next, g.Pass.Now.Sub(t.At)
-	if !g.shows(t) {
-		return g.awaitFollowUp(t, age)
-	}
 	switch t.Kind {
 	case taskRestart:
 		if s.Restart, s.Named = nil, true; slices.Contains(t.Options, awaitsAddress) && age < addressWait && g.lacksAddress() {
-			return g.wait("restarted; waiting for an address")
+			g.queue.Await("restarted; waiting for an address")
+			return
 		}
 	case taskStart:
 		if g.startsFrozen() && !g.Building {
@@ -150,30 +140,25 @@ func (g *guest) awaitEffect(t *model.Task) (busy bool) {
 			s.Build.Chosen = false // The guest exists: never make another.
 		}
 	}
-	// A request that changes fields has worked only once the merge finds nothing left to do.
-	if s.Task = nil; s.Failure != nil && s.Failure.Intent == t.Intent && len(t.Fields) == 0 {
-		s.Failure = nil
-	}
-	return false
+	s.Task = nil
 }
 
 // awaitFollowUp is for a request that has ended well, but does not show. The HA
 // manager's work and the start of a restarted VM are tasks of their own.
-func (g *guest) awaitFollowUp(t *model.Task, age time.Duration) (busy bool) {
+func (g *guest) awaitFollowUp(t *model.Task) {
 	w := g.watch(t)
 	if t.Kind == taskRestart {
 		w.Types = taskTypes[taskStart]
 	}
 	lags := g.pve.HA || t.Kind == taskRestart || t.Kind == taskTemplate
-	switch err := g.FollowUpFailure(t, w); {
-	case err != nil && !resource.IsRetryable(err):
+	switch err := g.queue.FollowUpFailure(t, w); {
+	case err != nil && !push.IsRetryable(err):
 		g.failed(t, err)
-	case lags && age < effectWait:
-		return g.wait("Proxmox has taken the " + t.Kind + " request, and is yet to carry it out")
+	case lags && g.Pass.Now.Sub(t.At) < effectWait:
+		g.queue.Await("Proxmox has taken the " + t.Kind + " request, and is yet to carry it out")
 	default:
 		g.failed(t, errNoEffect)
 	}
-	return false
 }
 
 func (g *guest) isPending(key string) bool {
@@ -189,16 +174,12 @@ func (g *guest) undo() bool {
 		return false
 	}
 	revert := g.newStep(taskUndo, "", nil)
-	revert.risk = 0
+	revert.Risk = 0
 	params := proxmox.Params{"revert": strings.Join(s.Undo, ","), "digest": g.pve.Config["digest"]}
-	revert.send = func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-		return c.Configure(ctx, g.pve.Ref(), params)
-	}
+	revert.Write = g.pve.Ref().Configure(params)
 	for slot, id := range s.Slots {
 		g.slots[slot] = id
 	}
-	if steps := g.pastLock([]step{revert}); len(steps) > 0 {
-		g.propose(steps, nil)
-	}
+	g.queue.Requests = []step{g.complete(revert)}
 	return true
 }

@@ -8,7 +8,6 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
-	"pvebox/internal/resource"
 )
 
 // This file keeps the failure of a task that had changed the guest by then. No
@@ -16,18 +15,18 @@ import (
 
 // fieldsBefore has the fields that a step is to change, as they are now.
 func fieldsBefore(s step) model.Readings {
-	switch s.task.Kind {
+	switch s.Kind {
 	case taskCreate, taskClone:
 		return model.Readings{"vmid": ""}
 	case taskMigrate:
-		return model.Readings{"device": s.task.Node}
+		return model.Readings{"device": s.Node}
 	case taskRestart:
 		return model.Readings{"status": plan.Active} // It fails halfway if the guest stays off.
 	case taskStart, taskStop:
 		return nil // Whether a guest runs is read from its process, not from a config.
 	}
 	fields := model.Readings{}
-	for _, w := range s.wishes {
+	for _, w := range s.Sent {
 		fields[w.Name] = w.Value.Proxmox
 	}
 	return fields
@@ -90,15 +89,4 @@ func (g *guest) reading(name string) string {
 func (g *guest) isOpen(name string) bool {
 	return slices.ContainsFunc(g.Wishes, named(name)) ||
 		slices.ContainsFunc(g.Holds, func(h model.Hold) bool { return h.Field == name && !h.Status.Healthy() })
-}
-
-// repeats reports whether a step is the very one that has just gone well.
-func (g *guest) repeats(s step) bool {
-	sent := g.Outcomes()
-	if len(sent) == 0 || len(s.wishes) == 0 {
-		return false
-	}
-	last := sent[len(sent)-1]
-	return last.Succeeded() && last.Push.Task.Intent == s.task.Intent &&
-		slices.EqualFunc(last.Push.Sent, s.wishes, func(a, b resource.Wish) bool { return a.Value == b.Value })
 }

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/http"
 	"strconv"
 	"strings"
 
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
 	"pvebox/internal/resource/declared"
 	"pvebox/internal/resource/intent"
 )
@@ -33,9 +33,9 @@ func (nodes *Nodes) prepare(n *Node) {
 	for _, problem := range problems {
 		n.HoldFor("", fmt.Errorf("in the config context, %w", problem))
 	}
-	n.queue, n.wanted, n.Drift = declared.NewQueue(n.Object, n.pve.Name), wanted, wanted.Drift
-	n.queue.Held = len(problems) > 0
-	n.settleNetwork(n.queue.Settle())
+	n.list, n.wanted, n.Drift = declared.NewList(n.Object, n.pve.Name), wanted, wanted.Drift
+	n.list.Held = len(problems) > 0
+	n.settleNetwork(n.list.End())
 	if t := n.Row.Next.Task; t != nil {
 		nodes.fetches[t.Target] = n.pve.Name
 	}
@@ -47,7 +47,7 @@ func (nodes *Nodes) prepare(n *Node) {
 // push merges what the context declares. The order is that of the requests: a
 // download needs the resolver and the network.
 func (nodes *Nodes) push(n *Node) {
-	q := n.queue
+	q := n.list
 	if !n.pve.Online {
 		q.Held = true
 		n.Hold(model.Waiting, "", "the node is offline")
@@ -66,7 +66,7 @@ func (nodes *Nodes) push(n *Node) {
 func (n *Node) dns(e intent.Entry) declared.Item {
 	resolver, err := n.Pass.Live.DNS.Get(n.pve.Name)
 	have := proxmox.Config{"search": resolver["search"], "nameservers": resolver["dns1"] + " " + resolver["dns2"] + " " + resolver["dns3"]}
-	return declared.Item{Entry: e, Have: have, Unread: err, Update: func(changed proxmox.Params) (declared.Request, error) {
+	return declared.Item{Entry: e, Have: have, Unread: err, Update: func(changed proxmox.Params) (resource.Request, error) {
 		// Proxmox removes the servers that are not sent.
 		whole := maps.Clone(have)
 		maps.Copy(whole, changed)
@@ -74,6 +74,6 @@ func (n *Node) dns(e intent.Entry) declared.Item {
 		for i, server := range strings.Fields(whole["nameservers"]) {
 			params["dns"+strconv.Itoa(i+1)] = server
 		}
-		return declared.Call(declared.Update, http.MethodPut, proxmox.Path("nodes", n.pve.Name, "dns"), params), nil
+		return resource.Request{Kind: declared.Update, Write: proxmox.Put(proxmox.Path("nodes", n.pve.Name, "dns"), params)}, nil
 	}}
 }

@@ -169,7 +169,7 @@ func (n *Node) mirrorNetwork(book *ipam.Book) {
 	case n.pve.Unread != "":
 		p.NotRead("the network of node "+n.Name, n.pve.Unread)
 		return
-	case n.Managed && n.queue.Held:
+	case n.Managed && n.list.Held:
 		return
 	case n.pve.Staged != "" && !n.ownsStaged:
 		p.NotRead("the network of node "+n.Name, "it has changes that are not applied yet")

@@ -50,7 +50,7 @@ type Node struct {
 	former []formerPort
 
 	// These are for a tagged device. The wiring is nil if its network cannot be merged.
-	queue  *declared.Queue
+	list   *declared.List
 	wanted intent.Declared
 	wiring *wiring
 	// ownsStaged is true if pvebox has staged changes to the node's network.
@@ -83,7 +83,7 @@ func Plan(p *resource.Pass, c *cluster.Cluster, book *ipam.Book) *Nodes {
 		if !n.left {
 			n.mirror(book)
 		}
-		if n.queue != nil {
+		if n.list != nil {
 			nodes.push(n)
 		}
 	}
@@ -271,8 +271,8 @@ func (nodes *Nodes) orphan(p *resource.Pass, book *ipam.Book) {
 // Finish completes the plan, once the addresses are settled.
 func (nodes *Nodes) Finish() {
 	for _, n := range nodes.all {
-		if n.queue != nil {
-			n.queue.Propose()
+		if n.list != nil {
+			n.list.Close()
 		}
 		if !n.left {
 			n.retirePorts()

@@ -1,9 +1,7 @@
 package node
 
 import (
-	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,7 +47,7 @@ func (n *Node) settleNetwork(ended *model.Task, failure error) {
 	switch {
 	case s.Applied && !n.pve.Online:
 		n.Hold(model.Failed, networkPart, "the node has not come back since its network was applied, and no other node's is changed; see to it at its console")
-	case n.ownsStaged, n.queue.Busy, n.pve.Unread != "":
+	case n.ownsStaged, n.list.Busy, n.pve.Unread != "":
 	case s.Broken != "" && n.Resolution(networkPart) == "":
 		n.Hold(model.Failed, networkPart, fmt.Sprintf("the node has the new file, but could not load it: %s. No other node's network is changed. "+
 			"Repair it there (ifreload -a), and then run: pvebox resolve %s --use proxmox", s.Broken, n.Key))
@@ -97,11 +95,11 @@ func (nodes *Nodes) stageNetwork(n *Node) {
 	case n.ownsStaged:
 		n.continueStaging(edits, goal)
 	case len(edits) == 0, s != nil:
-	case n.queue.BacksOff(networkPart, goal):
+	case n.list.BacksOff(goal):
 		n.addEdits(edits, 0, goal)
 	case other != nil:
 		// Its turn is sure to come, so it counts now.
-		if n.queue.Skip(networkPart); n.queue.Declare(plan.AltersResource, networkPart, w.changes()) {
+		if n.list.Skip(networkPart); n.list.Declare(n.applyRequest(goal)) {
 			n.Hold(model.Waiting, networkPart, "one node's network is changed at a time, and "+other.Name+" is not done")
 		}
 	default:
@@ -112,7 +110,7 @@ func (nodes *Nodes) stageNetwork(n *Node) {
 
 // skipNetwork is for a network that cannot be merged in this pass.
 func (n *Node) skipNetwork() {
-	n.queue.Skip(networkPart, append(n.wanted.Of(intent.Bonds), n.wanted.Of(intent.Bridges)...)...)
+	n.list.Skip(networkPart, append(n.wanted.Of(intent.Bonds), n.wanted.Of(intent.Bridges)...)...)
 	switch {
 	case n.Pass.Settings.Skips("node_networks"):
 		return
@@ -132,7 +130,7 @@ func (n *Node) skipNetwork() {
 // continueStaging goes on from the last edit that shows, if all that is staged is
 // as the edits up to there should leave it. Otherwise it discards what is staged.
 func (n *Node) continueStaging(edits []ifaces.Edit, goal string) {
-	q, s, staged := n.queue, n.Row.Next.Staging, ifaces.Read(n.pve.Interfaces)
+	q, s, staged := n.list, n.Row.Next.Staging, ifaces.Read(n.pve.Interfaces)
 	done := slices.IndexFunc(edits, func(e ifaces.Edit) bool { return ifaces.Differences(e.Staged, staged) == nil }) + 1
 	strays := ifaces.LostAddresses(n.pve.Staged, s.Before)
 	for i, address := range strays {
@@ -145,7 +143,7 @@ func (n *Node) continueStaging(edits []ifaces.Edit, goal string) {
 	case q.Busy:
 		q.Skip(networkPart)
 		return
-	case len(edits) == 0, q.BacksOff(networkPart, goal):
+	case len(edits) == 0, q.BacksOff(goal):
 	case len(strays) > 0:
 		q.Fail(networkPart, goal, "the staged network held more than pvebox asked for, so it was discarded: "+strings.Join(strays, "; "))
 	default:
@@ -153,34 +151,40 @@ func (n *Node) continueStaging(edits []ifaces.Edit, goal string) {
 		return
 	}
 	if n.Allows(networkPart, model.PermitNodeNetwork) {
-		discard := n.networkStep(declared.Discard, goal, http.MethodDelete, "", nil)
-		discard.Changes = []model.Change{{Action: model.ActionDelete, Part: "staged network changes", Note: "discarded; the node's network is as it was"}}
+		discard := n.networkRequest(declared.Discard, goal, "", proxmox.Delete("", nil))
+		discard.Change = model.Change{Action: model.ActionDelete, Part: "staged network changes", Note: "discarded; the node's network is as it was"}
+		discard.Repairs = true
 		discard.Prepare = func(state *model.State) { state.Staging.Applied = false }
 		// It comes before all else: a reboot would apply what is staged.
-		q.Steps = slices.Insert(q.Steps, 0, discard)
+		q.Requests = slices.Insert(q.Requests, 0, discard)
 	}
 }
 
-func (n *Node) networkStep(kind, goal, method, iface string, params proxmox.Params) declared.Step {
-	node, seen := n.pve.Name, n.pve.Staged
-	return declared.Step{Part: networkPart, Goal: goal, Request: declared.Request{
-		Kind: kind, Send: func(ctx context.Context, c *proxmox.Client) (proxmox.UPID, error) {
-			return c.WriteNetwork(ctx, node, seen, method, iface, params)
-		},
-	}}
+// networkRequest passes the guards if pvebox has staged anything: that is seen through or discarded, as a reboot would apply it.
+func (n *Node) networkRequest(kind, goal, iface string, w proxmox.Write) resource.Request {
+	return n.list.For(networkPart, goal, resource.Request{
+		Kind: kind, Write: proxmox.EditNetwork(w, n.pve.Name, iface, n.pve.Staged), Risk: plan.AltersResource, Unguarded: n.Row.Next.Staging != nil,
+	})
+}
+
+// applyRequest has all the changes, as nothing has changed on the node until then.
+func (n *Node) applyRequest(goal string) resource.Request {
+	apply := n.networkRequest(declared.Apply, goal, "", proxmox.Put("", nil))
+	apply.More, apply.Prepare = n.wiring.changes(), func(state *model.State) { state.Staging.Applied = true }
+	return apply
 }
 
 // addEdits adds the edits after those that are done, and the one apply.
 func (n *Node) addEdits(edits []ifaces.Edit, done int, goal string) {
 	w := n.wiring
-	var steps []declared.Step
+	var steps []resource.Request
 	if done < len(edits) {
 		e, path := edits[done], edits[done].Name
-		if e.Method == http.MethodPost {
+		if e.Creates {
 			path = ""
 		}
-		stage := n.networkStep(declared.Stage, goal, e.Method, path, e.Params)
-		stage.Serial = strconv.Itoa(done)
+		stage := n.networkRequest(declared.Stage, goal, path, e.Write)
+		stage.Options = []string{strconv.Itoa(done)}
 		stage.Prepare = func(state *model.State) {
 			state.Staging = &model.Staging{Before: w.applied, First: ifaces.Hash(edits[0].Staged[edits[0].Name])}
 			for _, e := range edits[:done+1] {
@@ -189,14 +193,11 @@ func (n *Node) addEdits(edits []ifaces.Edit, done int, goal string) {
 		}
 		steps = append(steps, stage)
 	}
-	// Nothing has changed on the node until the apply, so that has all the changes.
-	apply := n.networkStep(declared.Apply, goal, http.MethodPut, "", nil)
-	apply.Changes, apply.Prepare = w.changes(), func(state *model.State) { state.Staging.Applied = true }
-	at := len(n.queue.Steps)
+	at := len(n.list.Requests)
 	if done > 0 {
 		at = 0 // The less time it stays staged, the less can get mixed into it.
 	}
-	n.queue.Steps = slices.Insert(n.queue.Steps, at, append(steps, apply)...)
+	n.list.Requests = slices.Insert(n.list.Requests, at, append(steps, n.applyRequest(goal))...)
 }
 
 func (w *wiring) changes() []model.Change {

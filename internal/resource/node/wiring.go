@@ -267,9 +267,9 @@ func (w *wiring) mergeEntries() {
 			case have != nil && have["type"] != kind:
 				n.HoldFor(e.Field(), errNotLinux)
 			case e.Purged():
-				n.queue.Presence(e, have != nil, func() error { delete(w.want, name); return nil })
+				n.list.Presence(e, have != nil, func() error { delete(w.want, name); return nil })
 			case have != nil:
-				for key, value := range n.queue.Attributes(e, proxmox.Config(have), nil) {
+				for key, value := range n.list.Attributes(e, proxmox.Config(have), nil) {
 					ifaces.Set(w.want[name], key, value)
 				}
 			case !slices.ContainsFunc(n.device.Ports, func(row *netbox.Port) bool { return w.coming[row.ID] && n.nameOf(row) == name }):
@@ -321,7 +321,7 @@ func (w *wiring) checkGuests(name string) error {
 	if old["type"] != ifaces.Bridge || iface != nil && (old["bridge_ports"] == "" || iface["bridge_ports"] != "") {
 		return nil
 	}
-	user, err := w.node.queue.GuestWith(w.node.pve.Name, func(_, value string) bool { return proxmox.ParseProps(value, "model").Get("bridge") == name })
+	user, err := w.node.list.GuestWith(w.node.pve.Name, func(_, value string) bool { return proxmox.ParseProps(value, "model").Get("bridge") == name })
 	if user != "" {
 		return fmt.Errorf("%s is on this bridge, which would be gone or have no port; move the guest first", user)
 	}

@@ -3,7 +3,6 @@ package ifaces
 import (
 	"cmp"
 	"maps"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,8 +13,10 @@ import (
 
 // Edit is one request that stages a change to one interface.
 type Edit struct {
-	Name, Method string
-	Params       proxmox.Params
+	Name string
+	// Write lacks its path, which names the interface unless the edit Creates it.
+	proxmox.Write
+	Creates bool
 	// Staged is the whole network as it should read afterwards.
 	Staged model.Network
 }
@@ -79,11 +80,12 @@ func edit(name string, old, iface model.Interface, staged model.Network) Edit {
 	staged = staged.Clone()
 	if iface == nil {
 		delete(staged, name)
-		return Edit{Name: name, Method: http.MethodDelete, Staged: written(staged)}
+		return Edit{Name: name, Write: proxmox.Delete("", nil), Staged: written(staged)}
 	}
-	e := Edit{Name: name, Method: http.MethodPut, Params: proxmox.Params{"type": iface["type"]}}
+	e := Edit{Name: name, Write: proxmox.Put("", proxmox.Params{"type": iface["type"]})}
 	if old == nil {
-		e.Method, e.Params["iface"], staged[name] = http.MethodPost, name, model.Interface{}
+		e.Params["iface"], staged[name] = name, model.Interface{}
+		e.Write, e.Creates = proxmox.Post("", e.Params), true
 	}
 	// Options that are not sent stay, but for addresses. A flag is turned off by
 	// deleting it: Proxmox takes bridge_vlan_aware=0 as on.

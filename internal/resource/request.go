@@ -2,13 +2,13 @@ package resource
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 )
 
@@ -44,34 +44,83 @@ func (o *Object) Allows(field string, word model.Permit) bool {
 	if o.Pass.Settings.Push.Allows(word) {
 		return true
 	}
+	o.Forbidden = true
 	o.Hold(model.Blocked, field, fmt.Sprintf("not allowed; add %q to push.allow in pvebox's config", word))
 	return false
 }
 
-// Push is one request to Proxmox for one object. The engine writes Record, sends
-// the request, reads the object again and plans anew, until nothing is left.
-type Push struct {
-	// Record is the journal entry and the state that must be in NetBox first.
-	Record []*netbox.Op
-	// Changes are what the request does, and Later what the following ones will.
-	Changes, Later []model.Change
-	Send           func(context.Context, *proxmox.Client) (proxmox.UPID, error)
-	// VMID is the guest to read again afterwards, if any.
-	VMID int
-	// Sent has the wishes that the request carries.
+// Request is one write to Proxmox, as data. A queue orders, guards, records and follows it.
+type Request struct {
+	// Kind is stored in rows, so the names are fixed. Part is what the request is
+	// for, such as "pools.web", and Label the field that its holds name, if any.
+	Kind, Part, Label string
+	// Goal is a hash of what is asked, so that a failure can be told from a new wish.
+	Goal  string
+	Write proxmox.Write
+	// Token is set if the reply has a new token's secret.
+	Token *TokenFile
+
+	// Change, and any More, are what it does. One that only completes another has none.
+	Change model.Change
+	More   []model.Change
+	// Sent has the wishes that it carries.
 	Sent []Wish
-	// Task is how the request is recorded in the state.
-	Task *model.Task
+	Risk plan.Risk
+	// Stops is true if it stops or removes something.
+	Stops bool
+
+	// Node, Target, Options and Fields go on record as those of [model.Task].
+	Node, Target string
+	Options      []string
+	Fields       model.Readings
 	// Prepare, if set, changes the state that is recorded, and Custom sets custom fields with it.
 	Prepare func(*model.State)
 	Custom  netbox.Attrs
 
+	// Needs must be there first. Makes and Removes say what other requests can wait for.
+	Needs          []Thing
+	Makes, Removes Thing
+	// Follows is true if it needs all of its object's earlier requests, and Leads if all later ones need it.
+	Follows, Leads bool
+	// Obstacle, if set, is why it cannot be sent yet.
+	Obstacle error
+	// Unguarded requests leave things safer than they are, so no guard holds them. One
+	// that Repairs takes back the work of its failed goal, so does not back off with it.
+	Unguarded, Repairs bool
+}
+
+// TokenFile is where the secret of the token with an id is saved.
+type TokenFile struct{ ID, Path string }
+
+// Changes lists all that the request does.
+func (r Request) Changes() []model.Change {
+	if r.Change.Action == "" {
+		return slices.Clone(r.More)
+	}
+	return append([]model.Change{r.Change}, r.More...)
+}
+
+// Push is an object's next request. The engine writes Record, sends the request,
+// reads the object again and plans anew, until nothing is left.
+type Push struct {
+	Request
+	// Record is the journal entry and the state that must be in NetBox first.
+	Record []*netbox.Op
+	// First are the request's changes, and Later those of the ones that follow.
+	First, Later []model.Change
+	// VMID is the guest to read again afterwards, if any.
+	VMID int
+	// Task is how the request is recorded in the state.
+	Task *model.Task
+	// Failed has the goals whose failure goes on record with it, and which the pass must not try again.
+	Failed map[string]bool
+
 	state *model.State
 }
 
-// Spent returns the push without its functions, which would keep their whole plan in memory.
+// Spent returns the push without what would keep its whole plan, or a secret, in memory.
 func (p Push) Spent() *Push {
-	p.Send, p.Prepare = nil, nil
+	p.Write, p.Prepare = proxmox.Write{}, nil
 	return &p
 }
 
@@ -95,15 +144,14 @@ func (o *Object) wasSent(field, value string) bool {
 	})
 }
 
-// Propose makes a push the object's next.
-func (o *Object) Propose(push *Push) {
+// Record makes a push the object's next, with the writes that put it on record.
+func (o *Object) Record(push *Push) {
 	r := o.Row
-	if o.Due = true; o.Pass.MirrorOnly {
-		o.Hold(model.Waiting, "", "the next pass pushes this")
-		o.Unsettled = true
+	if o.Pass.MirrorOnly {
+		o.Wait("the next pass pushes this")
 		return
 	}
-	for _, changes := range [][]model.Change{push.Changes, push.Later} {
+	for _, changes := range [][]model.Change{push.First, push.Later} {
 		for i := range changes {
 			changes[i].Object, changes[i].Target = o.Object, model.Proxmox
 		}
