@@ -24,9 +24,6 @@ var Unknown = Value{}
 // Text is a known value. The empty text means that the field is not set.
 func Text(text string) Value { return Value{Text: text, Known: true} }
 
-// Number is a known whole number.
-func Number[N int | int64](n N) Value { return Text(strconv.FormatInt(int64(n), 10)) }
-
 // Flag is a known "true" or "false".
 func Flag(b bool) Value { return Text(strconv.FormatBool(b)) }
 

@@ -26,6 +26,9 @@ const (
 	Conflict Outcome = "hold: conflict"
 )
 
+// Pushes reports whether Proxmox is written.
+func (o Outcome) Pushes() bool { return o == Push || o == Revert }
+
 // Case is all that decides a field.
 type Case struct {
 	Proxmox, NetBox model.Value

@@ -60,14 +60,3 @@ func parseNumber(text string) int64 {
 	n, _ := strconv.ParseInt(text, 10, 64)
 	return n
 }
-
-// attr is a text of the codec's in a write to NetBox. Empty is how NetBox takes the empty text.
-func (c Codec[V]) attr(text string, empty netbox.Attr) netbox.Attr {
-	switch {
-	case c.Literal:
-		return netbox.Literal(text)
-	case text == "":
-		return empty
-	}
-	return netbox.Text(text)
-}

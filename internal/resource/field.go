@@ -4,8 +4,9 @@ import "pvebox/internal/model"
 
 // Field is one row of a handler's table: a [FieldOf] any type. T holds both sides of one object.
 type Field[T any] interface {
+	// Merge decides the field for one row, and acts on it.
+	Merge(r *Row, t T)
 	column() Column
-	merge(r *Row, t T, name string)
 	export(t T, into *Values)
 	fill(r *Row, t T) error
 }
@@ -69,13 +70,12 @@ type Column struct {
 	Name, Doc string
 	Owner     model.Owner
 	Class     model.Class
-	Permit    model.Permit
 	// CustomField is the one that the field lives in, if any.
 	CustomField string
 }
 
 func (f *FieldOf[T, V]) column() Column {
-	return Column{Name: f.Name, Doc: f.Doc, Owner: f.Owner, Class: f.Class, Permit: f.Permit, CustomField: f.Home.custom}
+	return Column{Name: f.Name, Doc: f.Doc, Owner: f.Owner, Class: f.Class, CustomField: f.Home.custom}
 }
 
 // Describe lists a table's fields.

@@ -23,10 +23,7 @@ func CustomField[T, V any](name string) Home[T, V] { return Home[T, V]{custom: n
 // Relation is an attribute that points to another row.
 func Relation[T any](name string, stored func(T) netbox.Link) Home[T, *netbox.Ref] {
 	return Home[T, *netbox.Ref]{
-		read: func(t T) (*netbox.Ref, bool) {
-			link := stored(t)
-			return &netbox.Ref{ID: link.ID, Name: link.Name}, true
-		},
+		read:  func(t T) (*netbox.Ref, bool) { return &netbox.Ref{ID: stored(t).ID, Name: stored(t).Name}, true },
 		write: func(r *Row, _ T, target *netbox.Ref) error { return r.Link(name, target) },
 	}
 }
@@ -60,13 +57,17 @@ func (h *Home[T, V]) get(r *Row, t T, codec Codec[V]) (V, model.Value) {
 }
 
 func (h *Home[T, V]) set(r *Row, t T, codec Codec[V], value V) error {
-	switch {
-	case h.custom != "":
-		r.SetCustom(h.custom, codec.attr(codec.Format(value), netbox.Null))
-	case h.attribute != "":
-		r.Set(h.attribute, codec.attr(codec.Format(value), netbox.Text("")))
-	default:
+	switch text := codec.Format(value); {
+	case h.write != nil:
 		return h.write(r, t, value)
+	case h.custom != "" && codec.Literal:
+		r.SetCustom(h.custom, netbox.Literal(text))
+	case h.custom != "":
+		r.SetCustom(h.custom, netbox.TextOrNull(text))
+	case codec.Literal:
+		r.Set(h.attribute, netbox.Literal(text))
+	default:
+		r.Set(h.attribute, netbox.Text(text))
 	}
 	return nil
 }

@@ -14,26 +14,24 @@ const IntentPrefix = "@"
 // Merge decides each field of a table for one row, and acts on it.
 func Merge[T any](r *Row, t T, table []Field[T]) {
 	for _, f := range table {
-		f.merge(r, t, f.column().Name)
+		f.Merge(r, t)
 	}
 }
 
-// MergeField decides one field, under a name that may hold a slot.
-func MergeField[T any](r *Row, t T, f Field[T], name string) { f.merge(r, t, name) }
-
-func (f *FieldOf[T, V]) merge(r *Row, t T, name string) {
+// Merge implements [Field].
+func (f *FieldOf[T, V]) Merge(r *Row, t T) {
 	o := r.Object
 	if f.Owner != model.OwnedByIntent && o.Pass.Settings.Skips(f.Name) && (!r.IsNew() || f.Name != "name") {
 		return
 	}
-	m := merging[T, V]{row: r, field: f, target: t, name: name, key: name}
+	m := merging[T, V]{row: r, field: f, target: t, name: r.Prefix + f.Name, key: f.Name}
 	if f.Owner == model.OwnedByIntent && r == o.Row {
-		m.key = IntentPrefix + name
+		m.key = IntentPrefix + f.Name
 	}
 	m.read()
-	outcome := m.resolve(plan.Merge(m.Case))
+	outcome := m.decide()
 	if o.Seen != nil && m.Proxmox.Known {
-		o.Seen[r.Prefix+name] = model.Agreed(m.Proxmox.Text, m.Proxmox.Text)
+		o.Seen[m.name] = model.Agreed(m.Proxmox.Text, m.Proxmox.Text)
 	}
 	holds := len(o.Holds)
 	m.act(outcome)
@@ -50,15 +48,13 @@ type merging[T, V any] struct {
 	target T
 	// shown is what a mirror would write, and wanted what a push would.
 	shown, wanted V
-	// name is the field's, and key its name in the baseline.
+	// name is the field's among all of the object's, and key its name in the row's baseline.
 	name, key string
 	// temporary is true if the policy holds for this pass only.
 	temporary bool
 }
 
 func (m *merging[T, V]) is(trait Traits) bool { return m.field.Traits&trait != 0 }
-
-func (m *merging[T, V]) fullName() string { return m.row.Prefix + m.name }
 
 func (m *merging[T, V]) read() {
 	f, r, o := m.field, m.row, m.row.Object
@@ -90,35 +86,29 @@ func (m *merging[T, V]) read() {
 	}
 	m.Building = o.Building
 	m.Fresh = r.Fresh || f.Owner == model.OwnedByIntent && r.Old != nil
-	m.Policy, m.temporary = o.Policy(m.fullName(), f.Alias, m.is(AdoptsByDefault))
+	m.Policy, m.temporary = o.policy(m.name, f.Alias, m.is(AdoptsByDefault))
 	cannotRevert := f.Class == model.Manual || f.Class == model.Immutable || f.Class == model.GrowOnly || f.Adopts != nil && f.Adopts(m.target)
 	if cannotRevert && f.Owner != model.OwnedByIntent && (m.Policy == model.Revert || f.Class == model.GrowOnly) {
 		m.Policy = model.Adopt
 	}
 	m.Exceeds = f.Exceeds != nil && f.Exceeds(have, m.wanted)
 	// What Proxmox made of a value that it has just been sent is the baseline.
-	m.Alike = m.Alike || m.is(Rewritten) && o.wasSent(m.fullName(), n)
+	m.Alike = m.Alike || m.is(Rewritten) && o.wasSent(m.name, n)
 }
 
-// resolve applies a person's choice of side to a field on which they differ.
-func (m *merging[T, V]) resolve(outcome plan.Outcome) plan.Outcome {
-	if !m.Managed || outcome == plan.Agree || outcome == plan.Skip || outcome == plan.Mirror {
-		return outcome
-	}
-	switch m.row.Object.Resolution(m.fullName()) {
-	case model.Proxmox:
-		if !m.field.Home.writable() {
-			return plan.Agree
-		}
+func (m *merging[T, V]) decide() plan.Outcome {
+	merged := plan.Merge(m.Case)
+	switch outcome := m.row.Object.resolve(m.name, merged); {
+	case outcome == merged:
+		return merged
+	case outcome == plan.Revert:
+		// From here on it reads as an edit in NetBox, even if the push must wait.
+		m.row.SetBase(m.key, model.Agreed(m.Proxmox.Text, m.Shown))
+		return plan.Revert
+	case m.field.Home.writable():
 		return plan.Mirror
-	case model.NetBox:
-		if outcome == plan.Conflict || outcome == plan.Drifted {
-			// From here on it reads as an edit in NetBox, even if the push must wait.
-			m.row.SetBase(m.key, model.Agreed(m.Proxmox.Text, m.Shown))
-			return plan.Revert
-		}
 	}
-	return outcome
+	return plan.Agree
 }
 
 func (m *merging[T, V]) act(outcome plan.Outcome) {
@@ -132,20 +122,20 @@ func (m *merging[T, V]) act(outcome plan.Outcome) {
 		}
 	case plan.Mirror:
 		if err := f.Home.set(r, m.target, f.Codec, m.shown); err != nil {
-			o.HoldFor(m.fullName(), err)
+			o.HoldFor(m.name, err)
 			return
 		}
-		r.Changed(m.name, m.NetBox.Text, m.Shown)
+		r.Changed(f.Name, m.NetBox.Text, m.Shown)
 		if remembered {
 			r.SetMirroredBase(m.key, model.Agreed(m.Proxmox.Text, m.Shown))
 		}
 	case plan.Push, plan.Revert:
 		m.push(outcome == plan.Revert)
 	case plan.Drifted:
-		o.Hold(model.Drifted, m.fullName(), fmt.Sprintf("changed in Proxmox to %s; NetBox has %s. %s",
+		o.Hold(model.Drifted, m.name, fmt.Sprintf("changed in Proxmox to %s; NetBox has %s. %s",
 			m.quote(m.Proxmox.Text), m.quote(m.NetBox.Text), o.ResolveHint()))
 	case plan.Conflict:
-		o.Hold(model.Conflict, m.fullName(), fmt.Sprintf("Proxmox has %s, NetBox has %s, and neither may overwrite the other. %s",
+		o.Hold(model.Conflict, m.name, fmt.Sprintf("Proxmox has %s, NetBox has %s, and neither may overwrite the other. %s",
 			m.quote(m.Proxmox.Text), m.quote(m.NetBox.Text), o.ResolveHint()))
 		if m.Base == nil || m.temporary {
 			// Otherwise the next pass would take it for a new wish, or revert it.
@@ -160,15 +150,15 @@ func (m *merging[T, V]) push(revert bool) {
 		// A wish that has to wait must still read as one in the next pass.
 		m.row.SetBase(m.key, model.Agreed(m.Proxmox.Text, m.Shown))
 	}
-	if f.Class != model.Manual && f.Class != model.Immutable && !o.Allows(m.fullName(), f.Permit) {
+	if f.Class != model.Manual && f.Class != model.Immutable && !o.Allows(m.name, f.Permit) {
 		return
 	}
 	if err := f.Push(m.target, m.wanted); err != nil {
-		o.HoldFor(m.fullName(), err)
+		o.HoldFor(m.name, err)
 		return
 	}
 	wish := Wish{Revert: revert, Unlisted: m.is(Unlisted), Value: model.Agreed(m.Proxmox.Text, m.NetBox.Text)}
-	wish.Name, wish.Class = m.fullName(), f.Class
+	wish.Name, wish.Class = m.name, f.Class
 	wish.Old, wish.New = m.show(m.Proxmox.Text), m.show(m.NetBox.Text)
 	wish.Restart = f.Class == model.InPlaceReboot && (f.Live == nil || !f.Live(m.target))
 	o.Wish(wish)
@@ -195,7 +185,7 @@ func (m *merging[T, V]) explain(outcome plan.Outcome, holds []model.Hold) {
 		}
 		return model.Line(m.show(v.Text), 200)
 	}
-	line := model.FieldExplained{Name: m.fullName(), Proxmox: side(m.Proxmox), NetBox: side(m.NetBox), Owner: m.Owner, Next: string(outcome)}
+	line := model.FieldExplained{Name: m.name, Proxmox: side(m.Proxmox), NetBox: side(m.NetBox), Owner: m.Owner, Next: string(outcome)}
 	if m.Base != nil {
 		line.Baseline = m.show(m.Base.String())
 	}

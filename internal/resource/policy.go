@@ -4,10 +4,11 @@ import (
 	"strings"
 
 	"pvebox/internal/model"
+	"pvebox/internal/plan"
 )
 
-// Policy says what follows drift in a field, and whether that is for this pass only.
-func (o *Object) Policy(name, alias string, adoptsByDefault bool) (policy model.Policy, temporary bool) {
+// policy says what follows drift in a field, and whether that is for this pass only.
+func (o *Object) policy(name, alias string, adoptsByDefault bool) (policy model.Policy, temporary bool) {
 	switch {
 	case o.Pass.OnDrift != "":
 		return o.Pass.OnDrift, true
@@ -32,4 +33,41 @@ func (o *Object) Policy(name, alias string, adoptsByDefault bool) (policy model.
 		return policy, false
 	}
 	return o.Pass.Settings.Push.OnDrift, false
+}
+
+// resolve applies a person's choice of side to a field on which they differ.
+func (o *Object) resolve(name string, outcome plan.Outcome) plan.Outcome {
+	held := outcome == plan.Conflict || outcome == plan.Drifted
+	switch use := o.Resolution(name); {
+	case use == model.Proxmox && (held || outcome.Pushes()):
+		return plan.Mirror
+	case use == model.NetBox && held:
+		return plan.Revert
+	}
+	return outcome
+}
+
+// Sides says which of the two have something.
+type Sides struct{ Proxmox, NetBox bool }
+
+// Presence is something of a managed object's that is there or not, and has no
+// baseline to itself: a tag, a NIC or a disk.
+type Presence struct {
+	// Name and Alias are what on_drift calls it.
+	Name, Alias string
+	Now         Sides
+	// Was is how the sides last agreed, or nil if they never have.
+	Was *Sides
+	// Building is true if a build overrules the policy.
+	Building bool
+}
+
+// Decide merges a presence like any field, and leaves it to the caller to act.
+func (o *Object) Decide(p Presence) plan.Outcome {
+	c := plan.Case{Proxmox: model.Flag(p.Now.Proxmox), NetBox: model.Flag(p.Now.NetBox), Owner: model.OwnedByProxmox, Managed: true, Building: p.Building}
+	if c.Shown = c.Proxmox.Text; p.Was != nil {
+		c.Base = &model.Pair{Proxmox: Flag.Format(p.Was.Proxmox), NetBox: Flag.Format(p.Was.NetBox)}
+	}
+	c.Policy, _ = o.policy(p.Name, p.Alias, false)
+	return o.resolve(p.Name, plan.Merge(c))
 }

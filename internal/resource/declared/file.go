@@ -132,12 +132,13 @@ func (f *file) mergeContent(have proxmox.Config) {
 	if _, known := l.Row.Next.Base[resource.IntentPrefix+name]; !known {
 		l.Row.SetBase(resource.IntentPrefix+name, model.Agreed(made, recipe(f.Entry)))
 	}
-	resource.MergeField(l.Row, f, &resource.FieldOf[*file, string]{
+	content := resource.FieldOf[*file, string]{
 		Name: name, Owner: model.OwnedByIntent, Class: model.Immutable,
 		Codec: resource.Text, Home: resource.Intent(func(f *file) (string, bool) { return recipe(f.Entry), true }),
 		Proxmox: func(*file) (string, bool) { return made, true },
 		Push:    func(*file, string) error { return errRemade },
-	}, name)
+	}
+	content.Merge(l.Row, f)
 }
 
 // recipe is a hash of all that decides a file's bytes. A URL may hold a credential,

@@ -73,11 +73,12 @@ func (l *List) Presence(e intent.Entry, exists bool, push func() error) {
 		l.Row.SetBase(resource.IntentPrefix+name, model.Pair{})
 	}
 	from := len(l.Wishes)
-	resource.MergeField(l.Row, e, &resource.FieldOf[intent.Entry, bool]{
+	presence := resource.FieldOf[intent.Entry, bool]{
 		Name: name, Alias: Present, Owner: model.OwnedByIntent, Class: model.InPlace, Permit: e.Permit,
 		Codec: Exists, Home: resource.Intent(func(e intent.Entry) (bool, bool) { return !e.Purged(), true }),
 		Proxmox: func(intent.Entry) (bool, bool) { return exists, true }, Push: func(intent.Entry, bool) error { return push() },
-	}, name)
+	}
+	presence.Merge(l.Row, e)
 	if last := len(l.Requests) - 1; len(l.Wishes) > from && l.Wishes[from].Revert && last >= 0 && l.Requests[last].Part == name {
 		change := &l.Requests[last].Change
 		change.Note = cmp.Or(change.Note, l.Wishes[from].Reason)
@@ -228,7 +229,7 @@ func (l *List) Attributes(e intent.Entry, have proxmox.Config, refuses func(attr
 		if a.isSecret() {
 			f.Traits |= resource.Secret
 		}
-		resource.MergeField(l.Row, a, &f, f.Name)
+		f.Merge(l.Row, a)
 	}
 	return params
 }

@@ -43,7 +43,14 @@ func addressField(kind model.Kind, f family) resource.Field[*nic] {
 			address, err := netip.ParsePrefix(n.ipConfig().Get(f.ip))
 			return address, err == nil || !n.guest.Pass.Settings.Skips("addresses")
 		},
-		Push: func(n *nic, _ netip.Prefix) error { return n.pushAddress(f, n.assigned(f)) },
+		Push: func(n *nic, address netip.Prefix) error {
+			gateway, err := n.gateway(f, n.assigned(f))
+			if err != nil {
+				return err
+			}
+			e, key := &n.guest.edit, ipOption(kind, n.slot)
+			return cmp.Or(e.putPart(key, "", f.ip, address.String()), e.putPart(key, "", f.gw, gateway))
+		},
 	}
 }
 
@@ -77,15 +84,6 @@ func (n *nic) assigned(f family) *netbox.Address {
 	return ipam.Assigned(&n.guest.vm.Host, n.stored, f.v6, n.ipConfig().Get(f.ip), func(row *netbox.Address) bool {
 		return n.guest.Building && row.State.Origin == model.Configured && !slices.Contains(n.configured(), row.Address)
 	})
-}
-
-func (n *nic) pushAddress(f family, row *netbox.Address) error {
-	g, key := n.guest, ipOption(n.guest.kind, n.slot)
-	gateway, err := n.gateway(f, row)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(g.edit.putPart(key, "", f.ip, row.Address.String()), g.edit.putPart(key, "", f.gw, gateway))
 }
 
 // gateway is the context's, else the prefix's, else the one that the NIC has, unless
@@ -170,7 +168,7 @@ var stacked = regexp.MustCompile(`^((bond|br|bridge|vmbr|team|lagg|vlan)\d{1,4}|
 
 // readInside gives each NIC the addresses of the guest's interfaces that have its
 // MAC. That includes bridges and VLANs on it, and leaves out containers' networks.
-func (g *guest) readInside() map[string]inside {
+func readInside(g *guest) map[string]inside {
 	found := map[string]inside{}
 	add := func(n *nic, live proxmox.LiveInterface) {
 		in := found[n.slot]

@@ -52,7 +52,7 @@ func cloudInitField[V any](name, customField string, codec resource.Codec[V], va
 	}
 }
 
-func (g *guest) readCloudInit() *cloudInit {
+func readCloudInit(g *guest) *cloudInit {
 	c := &cloudInit{guest: g}
 	if config := g.pve.Config; g.kind == model.KindQEMU {
 		c.user, c.ipconfig = model.Cut(model.Clean(config["ciuser"]), userLimit), model.Cut(model.Clean(config["ipconfig0"]), ipconfigLimit)
@@ -77,11 +77,11 @@ func cutKeys(keys string) (kept string, truncated bool) {
 	return strings.TrimSpace(keys[:end]), true
 }
 
-func (g *guest) mergeCloudInit() {
+func mergeCloudInit(g *guest) {
 	if g.Pass.Settings.Skips("cloud_init") {
 		return
 	}
-	r, c := g.Row, g.readCloudInit()
+	r, c := g.Row, readCloudInit(g)
 	before := len(r.Fields)
 	resource.Merge(r, c, cloudInitFields)
 	synced := r.Custom(netbox.FieldCloudInitAt)

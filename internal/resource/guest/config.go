@@ -36,12 +36,7 @@ func comments(config proxmox.Config) string {
 	return model.Clean(text)
 }
 
-func nameOption(kind model.Kind) string {
-	if kind == model.KindLXC {
-		return "hostname"
-	}
-	return "name"
-}
+func nameOption(kind model.Kind) string { return either(kind, "name", "hostname") }
 
 // nameOf prefers the config to the listing, which lags and makes names up.
 func nameOf(g *proxmox.Guest) string {
@@ -103,12 +98,7 @@ func parseNIC(kind model.Kind, text string) proxmox.Props {
 	return proxmox.ParseNIC(text)
 }
 
-func macPart(kind model.Kind) string {
-	if kind == model.KindLXC {
-		return "hwaddr"
-	}
-	return "macaddr"
-}
+func macPart(kind model.Kind) string { return either(kind, "macaddr", "hwaddr") }
 
 func macOf(kind model.Kind, nic proxmox.Props) string {
 	if mac := strings.ToUpper(nic.Get(macPart(kind))); macForm.MatchString(mac) {
@@ -155,11 +145,7 @@ type drive struct {
 }
 
 func parseDrive(kind model.Kind, text string) drive {
-	bare := "file"
-	if kind == model.KindLXC {
-		bare = "volume"
-	}
-	props := proxmox.ParseProps(text, bare)
+	props := proxmox.ParseProps(text, either(kind, "file", "volume"))
 	return drive{props, cmp.Or(props.Get("file"), props.Get("volume"))}
 }
 
@@ -184,12 +170,7 @@ func (d drive) storage() string {
 	return ""
 }
 
-func diskPattern(kind model.Kind) *regexp.Regexp {
-	if kind == model.KindLXC {
-		return mountSlot
-	}
-	return driveSlot
-}
+func diskPattern(kind model.Kind) *regexp.Regexp { return either(kind, driveSlot, mountSlot) }
 
 // diskSlots lists the slots that hold a disk: never a CD, the cloud-init drive or a bind mount.
 func diskSlots(kind model.Kind, config proxmox.Config) []string {

@@ -11,6 +11,7 @@ import (
 	"pvebox/internal/definition"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
 )
 
@@ -150,7 +151,7 @@ func (g *guest) takeSizes() {
 	sized := *g.vm
 	sized.VCPUs, sized.Memory = cmp.Or(sized.VCPUs, float64(g.recipe.CPU)), cmp.Or(sized.Memory, int64(g.recipe.MemoryMiB))
 	save := func(field string, empty bool, value int) {
-		if text := model.Number(value).Text; empty && g.pve != nil {
+		if text := resource.Number.Format(int64(value)); empty && g.pve != nil {
 			g.Row.Set(field, netbox.Literal(text))
 			g.Row.Changed(field, "", text)
 		}
@@ -180,7 +181,7 @@ func (r *recipe) origin() *model.Definition {
 }
 
 // showDefinition keeps the hash where people can see it, and filter by it.
-func (g *guest) showDefinition() {
+func showDefinition(g *guest) {
 	r, hash := g.Row, ""
 	if r.Next.Definition != nil {
 		hash = r.Next.Definition.Hash

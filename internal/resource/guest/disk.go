@@ -12,6 +12,7 @@ import (
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
@@ -19,9 +20,7 @@ import (
 
 // disk is one slot's volume and its virtual disk.
 type disk struct {
-	*resource.Row
-	guest *guest
-	slot  string
+	part
 	drive drive
 	// stored is blank if the row is to be created.
 	stored *netbox.Disk
@@ -59,6 +58,10 @@ var diskFields = []resource.Field[*disk]{
 
 var errBadStorage = errors.New("a storage's name starts with a letter, and has letters, digits and ._- only")
 
+func newDisk(g *guest, slot string) *disk {
+	return &disk{part: part{guest: g, slot: slot}, drive: parseDrive(g.kind, g.pve.Config[slot]), stored: &netbox.Disk{}}
+}
+
 func (d *disk) size() (mib int64, known bool) {
 	bytes, err := proxmox.ParseSize(d.drive.Get("size"))
 	if mib := proxmox.MiB(bytes); err == nil && mib <= maxSize {
@@ -67,34 +70,31 @@ func (d *disk) size() (mib int64, known bool) {
 	return 0, false
 }
 
-func (g *guest) mergeDisks() {
+func mergeDisks(g *guest) {
 	if g.Pass.Settings.Skips("disks") {
 		return
 	}
 	var slots []match.Slot
 	for _, slot := range diskSlots(g.kind, g.pve.Config) {
-		d := &disk{guest: g, slot: slot, drive: parseDrive(g.kind, g.pve.Config[slot]), stored: &netbox.Disk{}}
+		d := newDisk(g, slot)
 		size, _ := d.size()
 		slots = append(slots, match.Slot{Key: slot, Aliases: []string{d.drive.volume}, Size: size})
 		g.disks = append(g.disks, d)
 	}
-	parts := make([]match.Part, len(g.vm.Disks))
-	for i, row := range g.vm.Disks {
-		parts[i] = match.Part{ID: row.ID, Name: row.Name, Key: g.slotOf(&row.Row, diskPattern(g.kind).MatchString), Description: row.Description, Size: row.Size}
+	rows := &partRows{guest: g, model: netbox.Disks, pattern: diskPattern(g.kind)}
+	for _, row := range g.vm.Disks {
+		rows.add(&row.Row, match.Part{Description: row.Description, Size: row.Size})
 	}
-	found := match.Disks(slots, parts)
-	g.fillInOrder(found, slots, parts)
-
+	rows.pair(slots, match.Disks)
 	for _, d := range g.disks {
-		var stored *netbox.Row
-		if i := slices.IndexFunc(g.vm.Disks, func(row *netbox.Disk) bool { return row.ID == found[d.slot] }); i >= 0 {
-			d.stored, stored = g.vm.Disks[i], &g.vm.Disks[i].Row
+		var i int
+		if d.Row, i = rows.open(d.slot); i >= 0 {
+			d.stored = g.vm.Disks[i]
 		}
-		d.Row = g.partRow(netbox.Disks, d.slot, stored, parts)
 	}
 	for i, row := range g.vm.Disks {
-		if !slices.ContainsFunc(g.disks, func(d *disk) bool { return d.stored == row }) {
-			g.leftOverDisk(row, parts[i].Key, parts)
+		if rows.isLeftOver(i) {
+			leftOverDisk(rows, row, rows.parts[i].Key)
 		}
 	}
 	g.disks = slices.DeleteFunc(g.disks, func(d *disk) bool { return !d.merge() })
@@ -103,8 +103,7 @@ func (g *guest) mergeDisks() {
 // merge is false for a disk whose row is not written.
 func (d *disk) merge() bool {
 	g := d.guest
-	if resource.IsTooNew(d.Stored) {
-		g.Hold(model.Blocked, d.slot, "a newer pvebox wrote this disk's state, so it is left alone; upgrade pvebox")
+	if d.isTooNew("disk") {
 		return false
 	}
 	size, known := d.size()
@@ -125,7 +124,8 @@ func (d *disk) merge() bool {
 }
 
 // leftOverDisk deals with a row that has no volume: one that was detached, or is asked for.
-func (g *guest) leftOverDisk(stored *netbox.Disk, slot string, parts []match.Part) {
+func leftOverDisk(rows *partRows, stored *netbox.Disk, slot string) {
+	g := rows.guest
 	state := resource.PartState(&stored.Row, g.vm.ID)
 	name := strings.ToLower(stored.Name)
 	if resource.IsTooNew(&stored.Row) || state != nil && slices.ContainsFunc(g.disks, func(d *disk) bool { return d.slot == slot }) {
@@ -134,31 +134,32 @@ func (g *guest) leftOverDisk(stored *netbox.Disk, slot string, parts []match.Par
 	if state == nil || g.blueprint && state.Gone.IsZero() || g.Building && state.Gone.IsZero() && g.Row.Next.Slots[slot] == stored.ID {
 		// Other tools make rows for CDs and EFI disks too.
 		notDisk := match.IsSlot(name) && g.pve.Config[name] != "" && !g.Building
-		if !notDisk && (slot != "" || g.isWish(netbox.Disks, &stored.Row)) {
-			g.addDisk(stored, cmp.Or(slot, g.diskSlotFor(name, parts)))
+		if !notDisk && (slot != "" || rows.isWish(&stored.Row)) {
+			addDisk(g, stored, cmp.Or(slot, diskSlotFor(rows, name)))
 		}
 		return
 	}
-	if policy, _ := g.Policy(slot, "disks", false); g.Managed && state.Gone.IsZero() && policy != model.Adopt && g.Resolution(slot) != model.Proxmox {
+	if g.Managed && state.Gone.IsZero() && g.Decide(resource.Presence{Name: slot, Alias: "disks", Now: onlyInNetBox, Was: &inBoth}) != plan.Mirror {
 		g.Hold(model.Drifted, slot, "detached in Proxmox, and pvebox allocates no second volume; attach it again there, or delete this disk's row")
 		return
 	}
-	r := g.NewRow(netbox.Disks, netbox.StageParts, &stored.Row, state, "").PartOf(g.Row, slot)
+	r := rows.newRow(&stored.Row, state, slot)
 	g.former = append(g.former, formerPart{Row: r, keep: r.Keepsake()})
 }
 
-func (g *guest) diskSlotFor(name string, parts []match.Part) string {
+func diskSlotFor(rows *partRows, name string) string {
+	g := rows.guest
 	if match.IsSlot(name) {
 		return name
 	}
-	if g.kind == model.KindLXC && g.edit.config["rootfs"] == "" && !slices.ContainsFunc(parts, func(p match.Part) bool { return strings.EqualFold(p.Name, "rootfs") }) {
+	if g.kind == model.KindLXC && g.edit.config["rootfs"] == "" && !slices.ContainsFunc(rows.parts, func(p match.Part) bool { return strings.EqualFold(p.Name, "rootfs") }) {
 		return "rootfs"
 	}
 	bus, _ := splitSlot(bootDisk(g.kind, g.edit.config))
-	return g.freeSlot(either(g.kind, cmp.Or(bus, "scsi"), "mp"), diskPattern(g.kind).MatchString, parts)
+	return rows.freeSlot(either(g.kind, cmp.Or(bus, "scsi"), "mp"))
 }
 
-func (g *guest) addDisk(stored *netbox.Disk, slot string) {
+func addDisk(g *guest, stored *netbox.Disk, slot string) {
 	switch {
 	case !diskPattern(g.kind).MatchString(slot) || g.edit.config[slot] != "" || slot == "rootfs" && !g.blueprint:
 		g.Hold(model.Blocked, stored.Name, "there is no such free slot; name the disk after one, such as "+either(g.kind, "scsi1", "mp0"))
@@ -171,7 +172,7 @@ func (g *guest) addDisk(stored *netbox.Disk, slot string) {
 			return
 		}
 		g.edit.put(slot, volume)
-		g.addition(slot, stored.ID, false)
+		addition(g, slot, stored.ID, false)
 	}
 }
 

@@ -63,12 +63,12 @@ func (e *export) rows() {
 	}
 	named := func(slot string) resource.Values { return resource.Values{{Name: "name", JSON: intent.JSON(slot)}} }
 	for _, slot := range slotsIn(config, nicSlot) {
-		n := &nic{Row: &resource.Row{Next: &model.State{}}, guest: g, slot: slot, props: parseNIC(g.kind, config[slot])}
+		n := newNIC(g, slot)
+		n.Row = &resource.Row{Next: &model.State{}}
 		e.out.Interfaces = append(e.out.Interfaces, resource.Read(named(slot), n, nicFields[g.kind]))
 	}
 	for _, slot := range diskSlots(g.kind, config) {
-		d := &disk{guest: g, slot: slot, drive: parseDrive(g.kind, config[slot])}
-		e.out.Disks = append(e.out.Disks, resource.Read(named(slot), d, diskFields))
+		e.out.Disks = append(e.out.Disks, resource.Read(named(slot), newDisk(g, slot), diskFields))
 	}
 }
 

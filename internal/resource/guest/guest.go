@@ -277,13 +277,13 @@ func (g *guest) merge() {
 	resource.Merge(r, g, fields[g.kind])
 	resource.Merge(r, g.placed, resource.PlacementFields)
 	g.mergeSite()
-	g.mergeTags()
-	g.mergeCloudInit()
-	g.showDefinition()
+	mergeTags(g)
+	mergeCloudInit(g)
+	showDefinition(g)
 	r.Next.Strays = nil
-	g.mergeNICs()
-	g.mergeDisks()
-	g.mergeOptions()
+	mergeNICs(g)
+	mergeDisks(g)
+	mergeOptions(g)
 	r.Next.Slots, g.Merged = nil, true
 }
 

@@ -11,6 +11,7 @@ import (
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
@@ -19,9 +20,7 @@ import (
 
 // nic is one netN and its interface.
 type nic struct {
-	*resource.Row
-	guest *guest
-	slot  string
+	part
 	props proxmox.Props
 	// stored is blank if the interface is to be created.
 	stored *netbox.Port
@@ -86,7 +85,11 @@ var nicFields = byKind(func(kind model.Kind) []resource.Field[*nic] {
 	}
 })
 
-func (n *nic) put(part, value string) error { return n.guest.edit.putPart(n.slot, "", part, value) }
+func newNIC(g *guest, slot string) *nic {
+	return &nic{part: part{guest: g, slot: slot}, props: parseNIC(g.kind, g.pve.Config[slot]), stored: &netbox.Port{}}
+}
+
+func (n *nic) put(key, value string) error { return n.guest.edit.putPart(n.slot, "", key, value) }
 
 // wantedMAC is the interface's primary MAC. On a row that a person has just
 // entered, its only MAC counts as that.
@@ -97,16 +100,15 @@ func (n *nic) wantedMAC() string {
 	return strings.ToUpper(n.stored.PrimaryMAC.MAC)
 }
 
-func (g *guest) mergeNICs() {
+func mergeNICs(g *guest) {
 	if g.Pass.Settings.Skips("interfaces") {
 		return
 	}
 	var slots []match.Slot
 	for _, slot := range slotsIn(g.pve.Config, nicSlot) {
-		n := &nic{guest: g, slot: slot, props: parseNIC(g.kind, g.pve.Config[slot]), stored: &netbox.Port{}}
-		g.nics = append(g.nics, n)
+		g.nics = append(g.nics, newNIC(g, slot))
 	}
-	inside := g.readInside()
+	inside := readInside(g)
 	for _, n := range g.nics {
 		s := match.Slot{Key: n.slot, MAC: macOf(g.kind, n.props), Aliases: append(inside[n.slot].names, n.props.Get("name"))}
 		for _, address := range slices.Concat(n.configured(), inside[n.slot].addresses) {
@@ -114,27 +116,25 @@ func (g *guest) mergeNICs() {
 		}
 		slots = append(slots, s)
 	}
-	parts := make([]match.Part, len(g.vm.Ports))
-	for i, port := range g.vm.Ports {
-		parts[i] = match.Part{ID: port.ID, Name: port.Name, Key: g.slotOf(&port.Row, nicSlot.MatchString), Description: port.Description, MACs: portMACs(port)}
+	rows := &partRows{guest: g, model: netbox.VMPorts, pattern: nicSlot}
+	for _, port := range g.vm.Ports {
+		p := match.Part{Description: port.Description, MACs: portMACs(port)}
 		for _, address := range port.Addresses {
-			parts[i].Addresses = append(parts[i].Addresses, address.Address.Addr().String())
+			p.Addresses = append(p.Addresses, address.Address.Addr().String())
 		}
+		rows.add(&port.Row, p)
 	}
-	found := match.NICs(slots, parts)
-	g.fillInOrder(found, slots, parts)
-
+	rows.pair(slots, match.NICs)
 	for _, n := range g.nics {
-		var stored *netbox.Row
-		if i := slices.IndexFunc(g.vm.Ports, func(p *netbox.Port) bool { return p.ID == found[n.slot] }); i >= 0 {
-			n.stored, stored = g.vm.Ports[i], &g.vm.Ports[i].Row
+		var i int
+		if n.Row, i = rows.open(n.slot); i >= 0 {
+			n.stored = g.vm.Ports[i]
 		}
-		n.Row = g.partRow(netbox.VMPorts, n.slot, stored, parts)
 		n.merge(inside[n.slot])
 	}
 	for i, port := range g.vm.Ports {
-		if !slices.ContainsFunc(g.nics, func(n *nic) bool { return n.stored == port }) {
-			g.leftOverPort(port, parts[i].Key, parts)
+		if rows.isLeftOver(i) {
+			leftOverPort(rows, port, rows.parts[i].Key)
 		}
 	}
 }
@@ -147,8 +147,7 @@ func (n *nic) merge(inside inside) {
 		port.Configured = n.configured()
 	}
 	g.ports = append(g.ports, port)
-	if resource.IsTooNew(n.Stored) {
-		g.Hold(model.Blocked, n.slot, "a newer pvebox wrote this interface's state, so it is left alone; upgrade pvebox")
+	if n.isTooNew("interface") {
 		return
 	}
 	if base, ok := n.Next.Base["mac"]; ok && n.stored.PrimaryMAC.ID != 0 && base.NetBox != n.wantedMAC() && n.wantedMAC() != macOf(g.kind, n.props) {
@@ -164,43 +163,44 @@ func (n *nic) merge(inside inside) {
 
 // leftOverPort deals with an interface that has no NIC: one that was removed, is
 // asked for, or is people's note of something inside the guest.
-func (g *guest) leftOverPort(stored *netbox.Port, slot string, parts []match.Part) {
+func leftOverPort(rows *partRows, stored *netbox.Port, slot string) {
+	g := rows.guest
 	port := &ipam.Port{Name: stored.Name, Model: netbox.VMPorts, Ref: &stored.Ref, Rows: stored.Addresses}
 	g.ports = append(g.ports, port)
 	state := resource.PartState(&stored.Row, g.vm.ID)
 	if state == nil || g.pve.Config[state.Key] != "" {
 		plausible := match.IsPhysical(stored.Name) || stored.Custom[netbox.FieldBridge] != ""
-		if state == nil && plausible && !resource.IsTooNew(&stored.Row) && (slot != "" || g.isWish(netbox.VMPorts, &stored.Row)) {
-			g.addNIC(stored, cmp.Or(slot, g.nicSlotFor(stored.Name, parts)), false)
+		if state == nil && plausible && !resource.IsTooNew(&stored.Row) && (slot != "" || rows.isWish(&stored.Row)) {
+			addNIC(rows, stored, cmp.Or(slot, nicSlotFor(rows, stored.Name)), false)
 		}
 		return
 	}
 	if g.Managed && state.Gone.IsZero() && !g.intent.Has("networks."+slot) && nicSlot.MatchString(slot) {
-		switch policy, _ := g.Policy(slot, "interfaces", false); {
-		case g.Resolution(slot) == model.Proxmox:
-		case g.Building, policy == model.Revert, g.Resolution(slot) == model.NetBox:
-			g.addNIC(stored, slot, !g.Building)
+		// A person who takes NetBox's side gets the NIC back, even where its removal would be adopted.
+		switch outcome := g.Decide(resource.Presence{Name: slot, Alias: "interfaces", Now: onlyInNetBox, Was: &inBoth, Building: g.Building}); {
+		case outcome.Pushes(), g.Resolution(slot) == model.NetBox:
+			addNIC(rows, stored, slot, !g.Building)
 			return
-		case policy == model.ReportOnly:
+		case outcome == plan.Drifted:
 			g.Hold(model.Drifted, slot, "removed in Proxmox. "+g.ResolveHint())
 			return
 		}
 	}
-	r := g.NewRow(netbox.VMPorts, netbox.StageParts, &stored.Row, state, "").PartOf(g.Row, slot)
+	r := rows.newRow(&stored.Row, state, slot)
 	keep := r.PortKeepsake(stored, g.vm.Ports)
 	port.Removed, port.Deleted = true, keep == ""
 	g.former = append(g.former, formerPart{Row: r, keep: keep, port: port})
 }
 
-func (g *guest) nicSlotFor(name string, parts []match.Part) string {
+func nicSlotFor(rows *partRows, name string) string {
 	if slot := strings.ToLower(name); nicSlot.MatchString(slot) {
 		return slot
 	}
 	guess := match.GuessSlot(name)
-	if nicSlot.MatchString(guess) && g.edit.config[guess] == "" && !slices.ContainsFunc(parts, func(p match.Part) bool { return p.Name == guess }) {
+	if nicSlot.MatchString(guess) && rows.guest.edit.config[guess] == "" && !slices.ContainsFunc(rows.parts, func(p match.Part) bool { return p.Name == guess }) {
 		return guess
 	}
-	return g.freeSlot("net", nicSlot.MatchString, parts)
+	return rows.freeSlot("net")
 }
 
 // blankNIC is a NIC with nothing but what Proxmox demands.
@@ -210,7 +210,8 @@ func (g *guest) blankNIC(slot string) string {
 }
 
 // addNIC makes a NIC of all that an interface says.
-func (g *guest) addNIC(stored *netbox.Port, slot string, revert bool) {
+func addNIC(rows *partRows, stored *netbox.Port, slot string, revert bool) {
+	g := rows.guest
 	switch {
 	case slot == "" || g.edit.config[slot] != "":
 		g.Hold(model.Blocked, stored.Name, "there is no free slot for this interface; name it after one, from net0 to net31")
@@ -223,11 +224,11 @@ func (g *guest) addNIC(stored *netbox.Port, slot string, revert bool) {
 	}
 	before := g.edit
 	g.edit.put(slot, g.blankNIC(slot))
-	n := &nic{guest: g, slot: slot, stored: stored, Row: g.NewRow(netbox.VMPorts, netbox.StageParts, &stored.Row, nil, "")}
-	n.Fresh, n.Prefix = true, slot+"."
+	n := &nic{part: part{Row: rows.newRow(&stored.Row, nil, slot), guest: g, slot: slot}, stored: stored}
+	n.Fresh = true
 	if !resource.Fill(n.Row, n, nicFields[g.kind]) {
 		g.edit = before
 		return
 	}
-	g.addition(slot, stored.ID, revert)
+	addition(g, slot, stored.ID, revert)
 }

@@ -25,7 +25,7 @@ type option struct {
 
 // mergeOptions merges the keys that the context has. An absent key is not owned,
 // so it has no baseline either.
-func (g *guest) mergeOptions() {
+func mergeOptions(g *guest) {
 	r := g.Row
 	owned := []string{resource.IntentPrefix + "source"}
 	for _, setting := range g.intent.Settings {
@@ -39,13 +39,13 @@ func (g *guest) mergeOptions() {
 		ofDrive := strings.HasPrefix(key, driveBase) && g.intent.ConfigDrive != nil
 		return strings.HasPrefix(key, resource.IntentPrefix) && (!g.Managed || !ofDrive && !slices.Contains(owned, key))
 	})
-	g.dropPathless()
+	dropPathless(g)
 }
 
 // mergeSource holds a change to what a finished guest was built from.
 func (g *guest) mergeSource() {
 	if g.Managed && g.Row.Next.Source != "" && !g.Building && g.Row.Next.Definition == nil {
-		resource.MergeField(g.Row, g, &sourceField, sourceField.Name)
+		sourceField.Merge(g.Row, g)
 	}
 }
 
@@ -76,7 +76,7 @@ func (o option) superseded() bool {
 
 func (o option) merge() {
 	f := resource.FieldOf[option, string]{
-		Name: o.Path, Owner: model.OwnedByIntent, Class: o.Class, Traits: resource.Rewritten,
+		Name: o.Name, Owner: model.OwnedByIntent, Class: o.Class, Traits: resource.Rewritten,
 		Codec: resource.Text, Home: resource.Intent(func(o option) (string, bool) { return o.Normal(o.Value), true }),
 		Proxmox: option.have, Push: option.push, Alike: option.Alike,
 	}
@@ -89,7 +89,7 @@ func (o option) merge() {
 	if o.Type == intent.SecretName && !o.asSecret(&f) {
 		return
 	}
-	resource.MergeField(o.guest.Row, o, &f, o.Name)
+	f.Merge(o.guest.Row, o)
 }
 
 // makes reports whether the key makes or removes its slot, rather than editing it.
@@ -254,7 +254,7 @@ func (o option) bind(d drive) error {
 }
 
 // dropPathless takes back a new mount point that has nowhere to appear.
-func (g *guest) dropPathless() {
+func dropPathless(g *guest) {
 	if g.kind != model.KindLXC || len(g.Wishes) == 0 {
 		return
 	}

@@ -1,6 +1,8 @@
 package guest
 
 import (
+	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,11 +11,26 @@ import (
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/plan"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/ipam"
 )
 
-// This file has what interfaces and disks have in common.
+// part is a NIC or a disk, with its row.
+type part struct {
+	*resource.Row
+	guest *guest
+	slot  string
+}
+
+// isTooNew reports whether the row must be left alone, and holds it if so.
+func (p part) isTooNew(noun string) bool {
+	tooNew := resource.IsTooNew(p.Stored)
+	if tooNew {
+		p.guest.Hold(model.Blocked, p.slot, "a newer pvebox wrote this "+noun+"'s state, so it is left alone; upgrade pvebox")
+	}
+	return tooNew
+}
 
 // formerPart is a row whose NIC or disk is gone.
 type formerPart struct {
@@ -24,53 +41,76 @@ type formerPart struct {
 	port *ipam.Port
 }
 
-// slotOf is the slot that a part's state, or the guest's record of a push, gives it.
-func (g *guest) slotOf(row *netbox.Row, pattern func(string) bool) string {
-	if state := resource.PartState(row, g.vm.ID); state != nil {
-		return state.Key
-	}
-	for slot, id := range g.Row.Next.Slots {
-		if id == row.ID && pattern(slot) {
-			return slot
-		}
-	}
-	return ""
+// partRows are a guest's interfaces, or its virtual disks, while they are given to slots.
+type partRows struct {
+	guest *guest
+	model *netbox.Model
+	// pattern matches the slots that such a part can be in.
+	pattern *regexp.Regexp
+	// stored and parts have the same rows in the same order.
+	stored []*netbox.Row
+	parts  []match.Part
+	found  match.Parts
 }
 
-// fillInOrder gives a new guest's slots to the rows that a person has entered for
-// it under other names: the first to the first, and so on.
-func (g *guest) fillInOrder(found match.Parts, slots []match.Slot, parts []match.Part) {
-	if !g.Building {
+// add enters a row, with the slot that its state, or the guest's record of a push, gives it.
+func (rows *partRows) add(row *netbox.Row, p match.Part) {
+	p.ID, p.Name = row.ID, row.Name
+	for slot, id := range rows.guest.Row.Next.Slots {
+		if id == row.ID && rows.pattern.MatchString(slot) {
+			p.Key = slot
+		}
+	}
+	if state := resource.PartState(row, rows.guest.vm.ID); state != nil {
+		p.Key = state.Key
+	}
+	rows.stored, rows.parts = append(rows.stored, row), append(rows.parts, p)
+}
+
+// pair gives the rows to slots. On a new guest, those that a person has entered
+// under other names fill what is left: the first to the first, and so on.
+func (rows *partRows) pair(slots []match.Slot, matcher func([]match.Slot, []match.Part) match.Parts) {
+	if rows.found = matcher(slots, rows.parts); !rows.guest.Building {
 		return
 	}
 	for _, slot := range slots {
-		for _, part := range parts {
-			used := slices.ContainsFunc(slots, func(s match.Slot) bool { return found[s.Key] == part.ID })
-			if found[slot.Key] == 0 && !used && part.Key == "" && !match.IsSlot(part.Name) {
-				found[slot.Key] = part.ID
+		for i, p := range rows.parts {
+			if rows.found[slot.Key] == 0 && rows.isLeftOver(i) && p.Key == "" && !match.IsSlot(p.Name) {
+				rows.found[slot.Key] = p.ID
 			}
 		}
 	}
 }
 
-// partRow starts the merge of the row for a slot. If stored is nil, one is
+func (rows *partRows) isLeftOver(i int) bool {
+	return !slices.Contains(slices.Collect(maps.Values(rows.found)), rows.parts[i].ID)
+}
+
+func (rows *partRows) newRow(stored *netbox.Row, state *model.State, slot string) *resource.Row {
+	return rows.guest.NewRow(rows.model, netbox.StageParts, stored, state, "").PartOf(rows.guest.Row, slot)
+}
+
+// open starts the merge of a slot's row, and gives its index. With -1, one is
 // created under a name that no other of the guest's has.
-func (g *guest) partRow(m *netbox.Model, slot string, stored *netbox.Row, others []match.Part) *resource.Row {
-	if stored == nil {
+func (rows *partRows) open(slot string) (*resource.Row, int) {
+	g := rows.guest
+	i := slices.IndexFunc(rows.parts, func(p match.Part) bool { return p.ID == rows.found[slot] })
+	if i < 0 {
 		names := match.Names{}
-		for _, other := range others {
+		for _, other := range rows.parts {
 			names.Hold(other.Name)
 		}
-		r := g.NewRow(m, netbox.StageParts, nil, nil, names.Take(slot, "Proxmox")).PartOf(g.Row, slot)
+		r := g.NewRow(rows.model, netbox.StageParts, nil, nil, names.Take(slot, "Proxmox")).PartOf(g.Row, slot)
 		r.Set("virtual_machine", netbox.To(g.Row.Ref()))
 		r.Set("name", netbox.Text(r.Ref().Name))
-		return r
+		return r, i
 	}
+	stored := rows.stored[i]
 	state := resource.PartState(stored, g.vm.ID)
 	if state != nil && state.Key != slot {
 		state = nil // It was copied from another part.
 	}
-	r := g.NewRow(m, netbox.StageParts, stored, state, "").PartOf(g.Row, slot)
+	r := rows.newRow(stored, state, slot)
 	r.Next.Gone = time.Time{}
 	if state == nil {
 		if r.Fresh = g.Row.Next.Slots[slot] == stored.ID; r.Fresh || g.Building {
@@ -79,26 +119,29 @@ func (g *guest) partRow(m *netbox.Model, slot string, stored *netbox.Row, others
 			r.Note = "the row " + stored.Name
 		}
 	}
-	return r
+	return r, i
 }
+
+var onlyInNetBox, inBoth = resource.Sides{NetBox: true}, resource.Sides{Proxmox: true, NetBox: true}
 
 // isWish reports whether a row that has never had anything behind it asks for a
 // new NIC or disk. One that was there before the tag may be stale, so is held.
-func (g *guest) isWish(m *netbox.Model, row *netbox.Row) bool {
-	id := m.Name + " " + strconv.Itoa(row.ID)
-	switch {
-	case g.Building:
+func (rows *partRows) isWish(row *netbox.Row) bool {
+	g, id := rows.guest, rows.model.Name+" "+strconv.Itoa(row.ID)
+	if g.Building || g.Managed && g.Row.Old != nil && row.StateErr == nil && !slices.Contains(g.Row.Old.Strays, id) {
 		return true
+	}
+	switch outcome := g.Decide(resource.Presence{Name: row.Name, Now: onlyInNetBox}); {
 	case !g.Managed:
-	case g.Row.Old != nil && row.StateErr == nil && !slices.Contains(g.Row.Old.Strays, id), g.Resolution(row.Name) == model.NetBox:
+	case outcome.Pushes():
 		return true
-	case g.Resolution(row.Name) == model.Proxmox:
-		r := g.NewRow(m, netbox.StageParts, row, nil, "").PartOf(g.Row, row.Name)
+	case outcome == plan.Mirror:
+		r := rows.newRow(row, nil, row.Name)
 		r.Next.Gone = g.Pass.Now
 		r.Commit()
 		return false
 	default:
-		g.Hold(model.Conflict, row.Name, "Proxmox has no such "+m.Name+", and the row is older than the tag; delete it, or "+
+		g.Hold(model.Conflict, row.Name, "Proxmox has no such "+rows.model.Name+", and the row is older than the tag; delete it, or "+
 			strings.Replace(g.ResolveHint(), "Run", "run", 1))
 	}
 	g.Row.Next.Strays = append(g.Row.Next.Strays, id)
@@ -106,11 +149,11 @@ func (g *guest) isWish(m *netbox.Model, row *netbox.Row) bool {
 }
 
 // freeSlot returns the first slot on a bus that neither the guest nor a row's name has, or "".
-func (g *guest) freeSlot(bus string, valid func(string) bool, parts []match.Part) string {
-	for n := 0; valid(bus + strconv.Itoa(n)); n++ {
+func (rows *partRows) freeSlot(bus string) string {
+	for n := 0; rows.pattern.MatchString(bus + strconv.Itoa(n)); n++ {
 		slot := bus + strconv.Itoa(n)
-		named := slices.ContainsFunc(parts, func(p match.Part) bool { return strings.EqualFold(p.Name, slot) || p.Key == slot })
-		if g.edit.config[slot] == "" && !named {
+		named := slices.ContainsFunc(rows.parts, func(p match.Part) bool { return strings.EqualFold(p.Name, slot) || p.Key == slot })
+		if rows.guest.edit.config[slot] == "" && !named {
 			return slot
 		}
 	}
@@ -118,7 +161,7 @@ func (g *guest) freeSlot(bus string, valid func(string) bool, parts []match.Part
 }
 
 // addition records that the edit makes a new NIC or disk.
-func (g *guest) addition(slot string, row int, revert bool) {
+func addition(g *guest, slot string, row int, revert bool) {
 	g.slots[slot] = row
 	wish := resource.Wish{Revert: revert, FieldChange: model.FieldChange{Name: slot, New: g.edit.config[slot], Class: model.InPlace}}
 	if bus, _ := splitSlot(slot); bus == "ide" || bus == "sata" {

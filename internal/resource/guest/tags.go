@@ -42,9 +42,9 @@ func tagsIn(text string) tagSet {
 }
 
 // rowTags are the row's tags that may cross to Proxmox.
-func (g *guest) rowTags(inProxmox tagSet) tagSet {
+func rowTags(tags netbox.TagList, inProxmox tagSet) tagSet {
 	set := tagSet{}
-	for _, tag := range g.vm.Tags {
+	for _, tag := range tags {
 		spelling := resource.ProxmoxTag(tag)
 		key := resource.TagKey(spelling)
 		if !netbox.IsOwnTag(tag.Slug) && !netbox.IsOwnTag(tag.Name) && (!isToolTag(tag) || inProxmox[key] != "") {
@@ -54,138 +54,113 @@ func (g *guest) rowTags(inProxmox tagSet) tagSet {
 	return set
 }
 
-// tagMerge is the merge of two sets, one tag at a time.
-type tagMerge struct {
-	proxmox, netbox tagSet
-	// The baseline, before and after.
-	oldProxmox, oldNetBox, newProxmox, newNetBox tagSet
-	known                                        bool
-	// What each side is to have.
-	pushed, mirrored tagSet
-	revert           bool
-	drifted          []string
+// tagSides has the tags of each side.
+type tagSides struct{ proxmox, netbox tagSet }
+
+func (s tagSides) clone() tagSides { return tagSides{maps.Clone(s.proxmox), maps.Clone(s.netbox)} }
+
+func (s tagSides) have(key string) resource.Sides {
+	return resource.Sides{Proxmox: s.proxmox[key] != "", NetBox: s.netbox[key] != ""}
 }
 
-func (g *guest) mergeTags() {
+// mergeTags merges two sets, one tag at a time, under one baseline.
+func mergeTags(g *guest) {
 	if g.Pass.Settings.Skips("tags") {
 		g.placed.Retag(false, nil, nil)
 		return
 	}
-	r := g.Row
-	base, known := r.Next.Base["tags"]
-	m := tagMerge{proxmox: tagsIn(g.pve.Config["tags"]), oldProxmox: tagsIn(base.Proxmox), oldNetBox: tagsIn(base.NetBox), known: known && !base.Lost}
-	m.netbox = g.rowTags(m.proxmox)
-	m.newProxmox, m.newNetBox = maps.Clone(m.proxmox), maps.Clone(m.netbox)
-	m.pushed, m.mirrored = maps.Clone(m.proxmox), maps.Clone(m.netbox)
+	base, known := g.Row.Next.Base["tags"]
+	inProxmox := tagsIn(g.pve.Config["tags"])
+	now, was := tagSides{inProxmox, rowTags(g.vm.Tags, inProxmox)}, tagSides{tagsIn(base.Proxmox), tagsIn(base.NetBox)}
+	// next is what each side is to have, and agreed the new baseline.
+	next, agreed, all := now.clone(), now.clone(), maps.Clone(now.proxmox)
+	maps.Copy(all, now.netbox)
 
 	var add []*netbox.Ref
-	all := maps.Clone(m.proxmox)
-	maps.Copy(all, m.netbox)
+	var drifted []string
+	revert := !g.Building && g.Resolution("tags") == model.NetBox
 	for _, key := range slices.Sorted(maps.Keys(all)) {
-		outcome := g.mergeTag(&m, key)
-		if outcome == plan.Mirror && m.proxmox[key] != "" {
-			tag, err := g.Pass.Tag(m.proxmox[key], netbox.VMs)
+		has, had := now.have(key), was.have(key)
+		outcome := decideTag(g, has, had, known && !base.Lost)
+		if outcome == plan.Mirror && has.Proxmox {
+			tag, err := g.Pass.Tag(now.proxmox[key], netbox.VMs)
 			if add = append(add, tag); err != nil {
 				g.HoldFor("tags", err)
 				outcome = plan.Skip
 			}
 		}
-		m.act(key, outcome)
+		switch outcome {
+		case plan.Agree:
+			continue
+		case plan.Mirror:
+			next.netbox.with(key, key, has.Proxmox)
+			agreed.netbox.with(key, key, has.Proxmox)
+			continue
+		case plan.Push, plan.Revert:
+			next.proxmox.with(key, now.netbox[key], has.NetBox)
+			revert = revert || outcome == plan.Revert
+		case plan.Drifted, plan.Conflict:
+			drifted = append(drifted, key)
+		}
+		agreed.proxmox.with(key, key, had.Proxmox)
+		agreed.netbox.with(key, key, had.NetBox)
 	}
 
-	if m.mirrored.String() != m.netbox.String() {
-		r.Changed("tags", m.netbox.String(), m.mirrored.String())
+	outcome := plan.Agree
+	if next.netbox.String() != now.netbox.String() {
+		g.Row.Changed("tags", now.netbox.String(), next.netbox.String())
+		outcome = plan.Mirror
 	}
 	g.placed.Retag(false, add, func(tag netbox.Named) bool {
 		key := resource.TagKey(resource.ProxmoxTag(tag))
-		return m.netbox[key] != "" && m.mirrored[key] == ""
+		return now.netbox[key] != "" && next.netbox[key] == ""
 	})
-	r.SetMirroredBase("tags", model.Pair{Proxmox: m.newProxmox.String(), NetBox: m.newNetBox.String()})
-	g.pushTags(&m)
+	g.Row.SetMirroredBase("tags", model.Pair{Proxmox: agreed.proxmox.String(), NetBox: agreed.netbox.String()})
+	if drifted != nil {
+		g.Hold(model.Drifted, "tags", strings.Join(drifted, ", ")+" changed in Proxmox. "+g.ResolveHint())
+	}
+	if next.proxmox.String() != now.proxmox.String() {
+		pushTags(g, now.proxmox, next.proxmox, revert)
+		outcome = plan.Push
+	}
+	if drifted != nil {
+		outcome = plan.Drifted
+	}
 	if g.Pass.Explain == g.Key {
-		g.explainTags(&m, base)
+		g.Fields = append(g.Fields, model.FieldExplained{
+			Name: "tags", Proxmox: now.proxmox.String(), NetBox: now.netbox.String(), Baseline: base.String(), Owner: model.Shared, Next: string(outcome),
+		})
 	}
 }
 
-// mergeTag decides one tag, as a field that is set or not.
-func (g *guest) mergeTag(m *tagMerge, key string) plan.Outcome {
-	inProxmox, inNetBox := m.proxmox[key] != "", m.netbox[key] != ""
+func decideTag(g *guest, now, was resource.Sides, remembered bool) plan.Outcome {
 	switch {
-	case inProxmox == inNetBox:
+	case now.Proxmox == now.NetBox:
 		return plan.Agree
 	case g.Building:
 		return plan.Push
-	case !g.Managed || !m.known:
-		// A tag of people's stays; one that came from Proxmox goes with it.
-		if inProxmox || m.oldProxmox[key] != "" {
-			return plan.Mirror
-		}
-		return plan.Agree
-	}
-	base := model.Agreed(model.Flag(m.oldProxmox[key] != "").Text, model.Flag(m.oldNetBox[key] != "").Text)
-	policy, _ := g.Policy("tags", "", false)
-	c := plan.Case{Proxmox: model.Flag(inProxmox), NetBox: model.Flag(inNetBox), Base: &base, Owner: model.OwnedByProxmox, Managed: true, Policy: policy}
-	c.Shown = c.Proxmox.Text
-	outcome := plan.Merge(c)
-	switch use := g.Resolution("tags"); {
-	case outcome == plan.Agree:
-	case use == model.Proxmox:
+	case g.Managed && remembered:
+		return g.Decide(resource.Presence{Name: "tags", Now: now, Was: &was})
+	case now.Proxmox || was.Proxmox:
+		// A tag that came from Proxmox goes with it; one of people's stays.
 		return plan.Mirror
-	case use == model.NetBox && outcome != plan.Mirror:
-		return plan.Revert
 	}
-	return outcome
+	return plan.Agree
 }
 
-func (m *tagMerge) act(key string, outcome plan.Outcome) {
-	switch outcome {
-	case plan.Agree:
-		return
-	case plan.Mirror:
-		m.mirrored.with(key, key, m.proxmox[key] != "")
-		m.newNetBox.with(key, key, m.proxmox[key] != "")
-		return
-	case plan.Push, plan.Revert:
-		m.pushed.with(key, m.netbox[key], m.netbox[key] != "")
-		m.revert = m.revert || outcome == plan.Revert
-	case plan.Drifted, plan.Conflict:
-		m.drifted = append(m.drifted, key)
-	}
-	m.newProxmox.with(key, key, m.oldProxmox[key] != "")
-	m.newNetBox.with(key, key, m.oldNetBox[key] != "")
-}
-
-func (g *guest) pushTags(m *tagMerge) {
-	if m.drifted != nil {
-		g.Hold(model.Drifted, "tags", strings.Join(m.drifted, ", ")+" changed in Proxmox. "+g.ResolveHint())
-	}
-	if m.pushed.String() == m.proxmox.String() || !g.Allows("tags", model.PermitConfigure) {
+func pushTags(g *guest, have, want tagSet, revert bool) {
+	if !g.Allows("tags", model.PermitConfigure) {
 		return
 	}
 	// Tags that never cross stay as they are.
 	tags := slices.DeleteFunc(proxmox.SplitTags(g.pve.Config["tags"]), func(tag string) bool { return !netbox.IsOwnTag(tag) })
-	for _, key := range slices.Sorted(maps.Keys(m.pushed)) {
-		if !proxmox.IsTag(m.pushed[key]) {
+	for _, key := range slices.Sorted(maps.Keys(want)) {
+		if !proxmox.IsTag(want[key]) {
 			g.Hold(model.Blocked, "tags", "Proxmox takes no tag that starts with a hyphen; rename "+key)
 			return
 		}
-		tags = append(tags, m.pushed[key])
+		tags = append(tags, want[key])
 	}
 	g.edit.put("tags", strings.Join(tags, ";"))
-	g.Wish(resource.Wish{Revert: m.revert, FieldChange: model.FieldChange{Name: "tags", Old: m.proxmox.String(), New: m.pushed.String(), Class: model.InPlace}})
-}
-
-func (g *guest) explainTags(m *tagMerge, base model.Pair) {
-	next := plan.Agree
-	switch {
-	case m.drifted != nil:
-		next = plan.Drifted
-	case m.pushed.String() != m.proxmox.String():
-		next = plan.Push
-	case m.mirrored.String() != m.netbox.String():
-		next = plan.Mirror
-	}
-	g.Fields = append(g.Fields, model.FieldExplained{
-		Name: "tags", Proxmox: m.proxmox.String(), NetBox: m.netbox.String(), Baseline: base.String(), Owner: model.Shared, Next: string(next),
-	})
+	g.Wish(resource.Wish{Revert: revert, FieldChange: model.FieldChange{Name: "tags", Old: have.String(), New: want.String(), Class: model.InPlace}})
 }

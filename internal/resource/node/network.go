@@ -68,41 +68,43 @@ var portFields = []resource.Field[*port]{
 	},
 	relation("parent", "The interface that a VLAN is on", func(p *netbox.Port) netbox.Link { return p.Parent }, (*port).parent),
 	addressField("cidr"), addressField("cidr6"),
+	newMembership("lag", "The bond that has it in `slaves`", func(p *netbox.Port) netbox.Link { return p.LAG }, func(p *port) *port {
+		return p.master("lag", "slaves", "ovs_bonds")
+	}),
+	newMembership("bridge", "The bridge that has it in `bridge_ports`", func(p *netbox.Port) netbox.Link { return p.Bridge }, func(p *port) *port {
+		return cmp.Or(p.all.named(p.pve.Options["ovs_bridge"]), p.master("bridge", "bridge_ports", "ovs_ports"))
+	}),
 }
 
 // membership is a port's place in a bond or bridge. NetBox has it on the port,
 // and Proxmox in a list of the other's.
 type membership struct {
-	name, doc string
-	stored    func(*netbox.Port) netbox.Link
-	master    func(*port) *port
+	*resource.FieldOf[*port, *netbox.Ref]
+	stored func(*netbox.Port) netbox.Link
+	master func(*port) *port
 }
 
-var memberships = []membership{
-	{"lag", "The bond that has it in `slaves`", func(p *netbox.Port) netbox.Link { return p.LAG }, func(p *port) *port {
-		return p.master("lag", "slaves", "ovs_bonds")
-	}},
-	{"bridge", "The bridge that has it in `bridge_ports`", func(p *netbox.Port) netbox.Link { return p.Bridge }, func(p *port) *port {
-		return cmp.Or(p.all.named(p.pve.Options["ovs_bridge"]), p.master("bridge", "bridge_ports", "ovs_ports"))
-	}},
-}
-
-func (m membership) field() *resource.FieldOf[*port, *netbox.Ref] {
-	f := relation(m.name, m.doc, m.stored, m.master)
+func newMembership(name, doc string, stored func(*netbox.Port) netbox.Link, master func(*port) *port) membership {
+	f := relation(name, doc, stored, master)
 	f.Alias, f.Class, f.Permit = "interfaces", model.InPlace, model.PermitNodeNetwork
-	f.Push = func(p *port, _ *netbox.Ref) error { return p.move(m.master(p), m.stored(p.stored)) }
-	return f
+	f.Push = func(p *port, _ *netbox.Ref) error { return p.move(master(p), stored(p.stored)) }
+	return membership{f, stored, master}
 }
+
+// Merge only mirrors a membership in which Proxmox has the last word.
+func (m membership) Merge(r *resource.Row, p *port) {
+	f := *m.FieldOf
+	if p.rebase(f.Name, m.master(p), m.stored(p.stored)) {
+		f.Class = ""
+	}
+	f.Merge(r, p)
+}
+
+// Describe lists the fields of a node's interfaces.
+func Describe() []resource.Column { return resource.Describe(portFields) }
 
 func (p *port) merge() {
 	resource.Merge(p.Row, p, portFields)
-	for _, m := range memberships {
-		f := m.field()
-		if p.rebase(m.name, m.master(p), m.stored(p.stored)) {
-			f.Class = ""
-		}
-		resource.MergeField(p.Row, p, f, f.Name)
-	}
 	// Only what was a Linux bond or bridge under the tag is made again if it is deleted.
 	if delete(p.Next.Base, declared.Present); p.all.wiring != nil && entryKinds[p.pve.Type] != nil {
 		p.SetBase(declared.Present, model.Agreed(declared.Present, declared.Present))

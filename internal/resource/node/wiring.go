@@ -104,7 +104,7 @@ func (w *wiring) planAbsent(rows []*netbox.Port) {
 		default:
 			r := n.NewRow(netbox.DevicePorts, netbox.StageParts, &row.Row, state, "").PartOf(n.Row, a.name)
 			r.Fresh = state == nil
-			resource.MergeField(r, a, &presentField, presentField.Name)
+			presentField.Merge(r, a)
 			// A new row gets its state once its interface is there.
 			if w.coming[row.ID] = !w.abandoned[row.ID]; w.coming[row.ID] && state != nil {
 				r.Commit()
