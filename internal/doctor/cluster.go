@@ -46,11 +46,9 @@ func (e *clusterExam) run(ctx context.Context) {
 func (e *clusterExam) reach(ctx context.Context) (working *proxmox.Client, standing proxmox.Standing) {
 	pve := e.config.Proxmox
 	var faults []error
-	for _, url := range pve.URLs {
-		client := proxmox.New(proxmox.Options{
-			URLs: []string{url}, Token: pve.Token, Username: pve.Username, Password: pve.Password,
-			RootCAs: pve.RootCAs, Fingerprints: pve.Fingerprints, Insecure: pve.Insecure, Timeout: pve.Timeout,
-		})
+	for _, url := range e.config.Proxmox.URLs {
+		pve.URLs = []string{url}
+		client := proxmox.New(proxmox.Options{Proxmox: pve})
 		found, err := client.Standing(ctx)
 		if err != nil {
 			faults = append(faults, err)

@@ -132,11 +132,8 @@ func New(cfg *config.Config, o Options) *Engine {
 			}
 			e.tellWaiters(s)
 		}
-		pve := c.Proxmox
 		s.netbox, s.proxmox = e.netbox.Observed(observe), proxmox.New(proxmox.Options{
-			URLs: pve.URLs, Token: pve.Token, Username: pve.Username, Password: pve.Password, RootCAs: pve.RootCAs,
-			Fingerprints: pve.Fingerprints, Insecure: pve.Insecure, Timeout: pve.Timeout, Observe: observe, Now: o.Now,
-			Hidden: slices.Collect(maps.Values(c.Settings.Secrets)),
+			Proxmox: c.Proxmox, Observe: observe, Now: o.Now, Hidden: slices.Collect(maps.Values(c.Settings.Secrets)),
 		})
 		e.clusters = append(e.clusters, s)
 	}

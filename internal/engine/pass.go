@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -220,7 +219,7 @@ func (p *pass) checkRules(ctx context.Context, ops []*netbox.Op) error {
 func (p *pass) readRules(ctx context.Context) error {
 	names, err := p.site.netbox.DangerousRules(ctx)
 	switch {
-	case netbox.StatusOf(err) == http.StatusForbidden:
+	case netbox.IsDenied(err):
 		p.unread = append(p.unread, model.Unread{What: "NetBox's event rules, which could make another tool act on pvebox's writes", Reason: err.Error()})
 	case err != nil:
 		return err

@@ -2,8 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
-	"net/http"
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -41,7 +39,7 @@ func (p *pass) installSchemas(ctx context.Context) error {
 		if err == nil && op != nil {
 			err = p.installSchema(ctx, op)
 		}
-		if _, denied := errors.AsType[*netbox.DeniedError](err); denied || netbox.StatusOf(err) == http.StatusForbidden {
+		if netbox.IsDenied(err) {
 			p.log.Info("NetBox will not check intent as it is typed", "reason", err)
 		} else if err != nil {
 			return err

@@ -28,6 +28,11 @@ func StatusOf(err error) int {
 	return 0
 }
 
+// IsDenied reports whether NetBox, or a preflight, has refused the token something.
+func IsDenied(err error) bool {
+	return StatusOf(err) == http.StatusForbidden || errors.As(err, new(*DeniedError))
+}
+
 func (e *Error) Error() string {
 	detail := flatten(e.body, 0)
 	switch {

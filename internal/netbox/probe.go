@@ -2,7 +2,6 @@ package netbox
 
 import (
 	"context"
-	"errors"
 	"net/http"
 )
 
@@ -11,10 +10,8 @@ import (
 func (c *Client) Lacks(ctx context.Context, m *Model, actions []string) ([]string, error) {
 	var lacking []string
 	for _, action := range actions {
-		err := c.probe(ctx, m, action)
-		_, denied := errors.AsType[*DeniedError](err)
-		switch {
-		case denied, StatusOf(err) == http.StatusForbidden:
+		switch err := c.probe(ctx, m, action); {
+		case IsDenied(err):
 			lacking = append(lacking, action)
 		case err != nil:
 			return nil, err

@@ -3,7 +3,6 @@ package netbox
 import (
 	"context"
 	"maps"
-	"net/http"
 	"net/url"
 	"slices"
 	"time"
@@ -49,7 +48,7 @@ func (c *Client) StartWatch(ctx context.Context) (*Watch, error) {
 	w := &Watch{}
 	models := []*Model{Clusters, ConfigContexts}
 	var err error
-	if w.log, err = markLog(ctx, c); StatusOf(err) == http.StatusForbidden {
+	if w.log, err = markLog(ctx, c); IsDenied(err) {
 		w.log, models = nil, slices.Concat(models, inCatalog, nested)
 	} else if err != nil {
 		return nil, err
@@ -92,7 +91,7 @@ func openWindows(ctx context.Context, c *Client, windows []*window) ([]*window, 
 	for i, w := range windows {
 		group.Go(func() error {
 			err := w.look(ctx, c)
-			if StatusOf(err) == http.StatusForbidden {
+			if IsDenied(err) {
 				windows[i], err = nil, nil
 			}
 			return err

@@ -124,7 +124,7 @@ func (r reader) named(ctx context.Context, listings []Listing) (map[Listing][]*n
 
 func (r reader) populated(ctx context.Context, _ []None) (map[None]Ranges, error) {
 	rows, err := r.c.PopulatedRanges(ctx)
-	if netbox.StatusOf(err) == http.StatusForbidden {
+	if netbox.IsDenied(err) {
 		return map[None]Ranges{{}: {Unread: err.Error()}}, nil
 	}
 	return map[None]Ranges{{}: {Rows: rows}}, err
@@ -160,7 +160,7 @@ func (r reader) attachments(ctx context.Context, rows []RowID) (map[RowID]Attach
 	found := map[RowID]Attachment{}
 	for m, ids := range ids {
 		attached, err := r.c.Attachments(ctx, m, ids)
-		if err != nil && netbox.StatusOf(err) != http.StatusForbidden {
+		if err != nil && !netbox.IsDenied(err) {
 			return nil, err
 		}
 		for _, id := range ids {

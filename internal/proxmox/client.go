@@ -2,14 +2,13 @@
 //
 // Reading gives a [Snapshot] that also says what could not be read: start at
 // [Client.Survey] and [Client.Fill]. A write is sent at most once; [Uncertain],
-// [Transient], [Stale] and [Moved] tell what its failure means. The package
+// [Transient], [LostRace] and [Moved] tell what its failure means. The package
 // knows Proxmox's formats, such as [Props], but not what any option is for.
 package proxmox
 
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -22,6 +21,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"pvebox/internal/config"
 	"pvebox/internal/model"
 	"pvebox/internal/transport"
 )
@@ -31,20 +31,9 @@ const idleTimeout = 3 * time.Second
 
 // Options says how to reach a cluster.
 type Options struct {
-	// URLs are tried in order. Each is a scheme, host and port.
-	URLs []string
-	// Token is "user@realm!id=secret". Without one, Username and Password log in.
-	Token    model.Secret
-	Username string
-	Password model.Secret
+	config.Proxmox
 	// Hidden are the secrets that are sent to guests. No error or task may repeat one.
-	Hidden []model.Secret
-
-	RootCAs      *x509.CertPool
-	Fingerprints [][32]byte
-	Insecure     bool
-	// Timeout limits each request.
-	Timeout time.Duration
+	Hidden  []model.Secret
 	Observe func(model.Call)
 	// Now is the clock for tickets and for the pace of agents; nil is the system's.
 	Now func() time.Time
@@ -108,12 +97,6 @@ func checkPath(path string) error {
 		return fmt.Errorf("%q is not a path of the Proxmox API: a name in it is empty, only dots, or holds a slash", path)
 	}
 	return nil
-}
-
-// Send makes one request and returns the reply's data. The path is below
-// /api2/json; build it with [Path].
-func (c *Client) Send(ctx context.Context, method, path string, params Params) (json.RawMessage, error) {
-	return c.do(ctx, request{method: method, path: path, params: params})
 }
 
 // Get reads an object.

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"pvebox/internal/config"
 	"pvebox/internal/model"
 )
 
@@ -20,7 +21,7 @@ func kinds(err error) string {
 	for _, kind := range []struct {
 		name string
 		is   func(error) bool
-	}{{"transient", Transient}, {"stale", Stale}, {"uncertain", Uncertain}, {"moved", Moved}} {
+	}{{"transient", Transient}, {"stale", isStale}, {"uncertain", Uncertain}, {"moved", Moved}} {
 		if kind.is(err) {
 			names = append(names, kind.name)
 		}
@@ -111,11 +112,11 @@ func TestFailover(t *testing.T) {
 	})
 	t.Run("a write moves on only until it has left", func(t *testing.T) {
 		first, second, c := pair(t, hangUp)
-		_, err := c.Send(t.Context(), "PUT", "/x", nil)
+		_, err := c.send(t.Context(), "PUT", "/x", nil)
 		if !Uncertain(err) || first.count("/x") != 1 || second.count("/x") != 0 {
 			t.Error(err, first.hits, second.hits)
 		}
-		if _, err := c.Send(t.Context(), "PUT", "/x", nil); err != nil {
+		if _, err := c.send(t.Context(), "PUT", "/x", nil); err != nil {
 			t.Error("the next write did not use the next URL:", err)
 		}
 	})
@@ -139,7 +140,7 @@ func TestFailover(t *testing.T) {
 			first, second := newFake(t), newFake(t)
 			first.on(ticketPath, raw(status, ""))
 			second.on(ticketPath, data(`{"ticket":"PVE:1"}`))
-			c := New(Options{URLs: []string{first.URL, second.URL}, Username: "root@pam", Password: model.NewSecret("password")})
+			c := New(Options{Proxmox: config.Proxmox{URLs: []string{first.URL, second.URL}, Username: "root@pam", Password: model.NewSecret("password")}})
 			if _, err := c.Get(t.Context(), "/version", nil); err != nil || first.count("/") != 1 {
 				t.Error(status, err, first.hits)
 			}
@@ -147,7 +148,7 @@ func TestFailover(t *testing.T) {
 	})
 	t.Run("all are down", func(t *testing.T) {
 		urls := []string{deadURL(), deadURL()}
-		_, err := New(Options{URLs: urls, Token: model.NewSecret(testToken)}).Send(t.Context(), "POST", "/x", nil)
+		_, err := New(Options{Proxmox: config.Proxmox{URLs: urls, Token: model.NewSecret(testToken)}}).send(t.Context(), "POST", "/x", nil)
 		wantText(t, err, urls[0], urls[1], "connection refused")
 		if kinds(err) != "transient" {
 			t.Error(kinds(err))
@@ -159,10 +160,10 @@ func TestTokenIsReadForEachRequest(t *testing.T) {
 	f := newFake(t)
 	f.on("/x", func(w http.ResponseWriter, r *http.Request) { data(`"`+r.Header.Get("Authorization")+`"`)(w, r) })
 	var token string
-	c := New(Options{URLs: []string{f.URL}, Token: model.SecretFrom(func() string { return token })})
+	c := New(Options{Proxmox: config.Proxmox{URLs: []string{f.URL}, Token: model.SecretFrom(func() string { return token })}})
 	for _, secret := range []string{"old", "new"} {
 		token = "a@pve!b=" + secret + "\n"
-		if got, err := c.Send(t.Context(), "GET", "/x", nil); string(got) != `"PVEAPIToken=a@pve!b=`+secret+`"` {
+		if got, err := c.send(t.Context(), "GET", "/x", nil); string(got) != `"PVEAPIToken=a@pve!b=`+secret+`"` {
 			t.Errorf("sent %s: %v", got, err)
 		}
 	}
@@ -187,7 +188,7 @@ func TestTicket(t *testing.T) {
 		data("null")(w, r)
 	})
 	now := time.Now()
-	c := New(Options{URLs: []string{deadURL(), f.URL}, Username: "root@pam", Password: model.NewSecret("a&b;c"), Now: func() time.Time { return now }})
+	c := New(Options{Proxmox: config.Proxmox{URLs: []string{deadURL(), f.URL}, Username: "root@pam", Password: model.NewSecret("a&b;c")}, Now: func() time.Time { return now }})
 	for i, step := range []struct {
 		name   string
 		before func()
@@ -202,7 +203,7 @@ func TestTicket(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 8 {
 			wg.Go(func() {
-				if _, err := c.Send(t.Context(), "POST", "/x", nil); err != nil {
+				if _, err := c.send(t.Context(), "POST", "/x", nil); err != nil {
 					t.Error(step.name, err)
 				}
 			})
@@ -222,7 +223,7 @@ func TestLoginFailures(t *testing.T) {
 	} {
 		f := newFake(t)
 		f.on(ticketPath, reply)
-		_, err := New(Options{URLs: []string{f.URL}, Username: "root@pam", Password: model.NewSecret("wrong")}).Survey(t.Context())
+		_, err := New(Options{Proxmox: config.Proxmox{URLs: []string{f.URL}, Username: "root@pam", Password: model.NewSecret("wrong")}}).Survey(t.Context())
 		wantText(t, err, want)
 		if f.count("/") != 1 {
 			t.Errorf("%s: %v", want, f.hits)
@@ -245,7 +246,7 @@ func TestNoSecretIsInAnyError(t *testing.T) {
 			f := newFake(t)
 			f.on("/x", reply)
 			f.on(ticketPath, login)
-			for _, o := range []Options{
+			for _, o := range []config.Proxmox{
 				{Token: model.NewSecret(testToken)},
 				{Token: model.NewSecret(marker)},
 				{Token: model.NewSecret("sync@pve!box:" + marker + "=x")},
@@ -253,8 +254,8 @@ func TestNoSecretIsInAnyError(t *testing.T) {
 				{Username: "root@pam", Password: model.NewSecret("login-" + marker)},
 			} {
 				o.URLs = []string{f.URL}
-				c := New(o)
-				_, err := c.Send(t.Context(), "POST", "/x", params)
+				c := New(Options{Proxmox: o})
+				_, err := c.send(t.Context(), "POST", "/x", params)
 				if err == nil {
 					t.Fatal("no error")
 				}
@@ -271,7 +272,7 @@ func TestNoSecretIsInAnyError(t *testing.T) {
 func TestABadNameLeadsToNoOtherEndpoint(t *testing.T) {
 	c := newFake(t).client() // which fails the test on any request
 	for _, name := range []string{"", ".", "..", "a/b", "/"} {
-		_, err := c.Send(t.Context(), "DELETE", Path("nodes", "pve1", "network", name), nil)
+		_, err := c.send(t.Context(), "DELETE", Path("nodes", "pve1", "network", name), nil)
 		wantText(t, err, "is not a path of the Proxmox API")
 	}
 	_, err := c.Submit(t.Context(), DeleteVolume("pve1", "local:iso/../../x"))

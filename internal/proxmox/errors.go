@@ -238,9 +238,6 @@ func misconfigured(err error) bool {
 	return redirect || pin || certificate
 }
 
-// Stale reports whether the config changed since its digest was read.
-func Stale(err error) bool { return RefusalOf(err) == StaleDigest }
-
 // Uncertain reports whether a write that failed may have happened all the same.
 func Uncertain(err error) bool {
 	if _, ok := errors.AsType[*transport.Error](err); ok {

@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"pvebox/internal/config"
 	"pvebox/internal/model"
 )
 
@@ -90,7 +92,7 @@ func (f *fake) count(prefix string) (n int) {
 }
 
 func (f *fake) options() Options {
-	return Options{URLs: []string{f.URL + "/"}, Token: model.NewSecret(testToken)}
+	return Options{Proxmox: config.Proxmox{URLs: []string{f.URL + "/"}, Token: model.NewSecret(testToken)}}
 }
 
 func (f *fake) client() *Client { return New(f.options()) }
@@ -150,3 +152,10 @@ func wantText(t *testing.T, got any, parts ...string) {
 		}
 	}
 }
+
+// send makes a request on any path.
+func (c *Client) send(ctx context.Context, method, path string, params Params) (json.RawMessage, error) {
+	return c.do(ctx, request{method: method, path: path, params: params})
+}
+
+func isStale(err error) bool { return RefusalOf(err) == StaleDigest }

@@ -209,7 +209,7 @@ func TestRefresh(t *testing.T) {
 	want := &Guest{
 		VMID: 100, Kind: model.KindLXC, Node: "pve2", Name: "db", Pool: "old", HA: true, Status: Running, Uptime: 7 * time.Second,
 		Config: Config{"digest": "d", "hostname": "db"}, Live: []LiveInterface{{Name: "lo"}},
-		Detail: &Detail{PID: 42, Uptime: 7 * time.Second, Pending: []Pending{{Key: "mp0", Current: "a", Delete: true}, {Key: "swap", Current: "0", Value: "512"}}},
+		Detail: &Detail{PID: 42, Pending: []Pending{{Key: "mp0", Current: "a", Delete: true}, {Key: "swap", Current: "0", Value: "512"}}},
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" || old.Node != "pve1" {
 		t.Fatal(err, diff, old)

@@ -67,7 +67,6 @@ func (g *Guest) readDetail(ctx context.Context, c *Client) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	detail.Uptime = g.Uptime
 	g.Detail = &detail
 	return nil
 }

@@ -42,7 +42,7 @@ func readVNets(ctx context.Context, c *Client) ([]VNet, error) {
 	}
 	vnets := make([]VNet, len(entries))
 	for i, e := range entries {
-		vnets[i] = VNet{Name: e["vnet"], Zone: e["zone"], Alias: e["alias"]}
+		vnets[i] = VNet{Name: e["vnet"]}
 		zone := slices.IndexFunc(zones, func(z Config) bool { return z["zone"] == e["zone"] })
 		if zone < 0 {
 			return nil, fmt.Errorf("the zone %q of the vnet %q is not listed; check SDN.Audit on /sdn/zones", e["zone"], e["vnet"])

@@ -19,7 +19,7 @@ func TestAHungNodeIsNotTriedThroughEveryURL(t *testing.T) {
 		t.Errorf("asked %v, and at the spare URL %v", f.hits, spare.hits)
 	}
 
-	_, err := c.Send(t.Context(), http.MethodPut, "/nodes/pve1/qemu/100/config", nil)
+	_, err := c.send(t.Context(), http.MethodPut, "/nodes/pve1/qemu/100/config", nil)
 	wantText(t, err, "node pve1 does not answer")
 	if kinds(err) != "transient" || f.count("/nodes/pve1/") != maxTimeouts {
 		t.Errorf("a write to the hung node is %q, after %v", kinds(err), f.hits)

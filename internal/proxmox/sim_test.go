@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"pvebox/internal/config"
 	"pvebox/internal/lab/pvesim"
 	"pvebox/internal/model"
 )
@@ -34,7 +35,7 @@ func eachRelease(t *testing.T, test func(*testing.T, *pvesim.Sim, Options)) {
 			})
 			roots := x509.NewCertPool()
 			roots.AppendCertsFromPEM(sim.CAPEM())
-			test(t, sim, Options{URLs: sim.URLs(), RootCAs: roots, Token: model.NewSecret(sim.Token())})
+			test(t, sim, Options{Proxmox: config.Proxmox{URLs: sim.URLs(), RootCAs: roots, Token: model.NewSecret(sim.Token())}})
 		})
 	}
 }
@@ -90,7 +91,7 @@ func TestAGuestsLifeInTheSimulator(t *testing.T) {
 		ref, keys := g.Ref(), "ü; a+b=c&d"
 
 		done(c.Submit(ctx, ref.Configure(Params{"cores": "4", "description": keys, "digest": g.Config["digest"]})))
-		if _, err := c.Submit(ctx, ref.Configure(Params{"cores": "2", "digest": g.Config["digest"]})); !Stale(err) {
+		if _, err := c.Submit(ctx, ref.Configure(Params{"cores": "2", "digest": g.Config["digest"]})); !isStale(err) {
 			t.Errorf("an old digest: %v", err)
 		}
 		done(c.Submit(ctx, ref.Resize("scsi0", 2048, "")))

@@ -105,7 +105,7 @@ type NodeInterface struct {
 
 // VNet is an SDN network, which a guest names as its bridge.
 type VNet struct {
-	Name, Zone, Alias string
+	Name string
 	// VLAN is 0 unless the zone is a vlan or qinq zone.
 	VLAN    int
 	Subnets []Subnet
@@ -201,8 +201,7 @@ type LiveInterface struct {
 
 // Detail is what only a guest's own status and pending list tell.
 type Detail struct {
-	PID    int
-	Uptime time.Duration
+	PID int
 	// Pending has only the options that wait for a restart, by key.
 	Pending []Pending
 }

@@ -19,8 +19,6 @@ type StorageStatus struct {
 type Volume struct {
 	// ID is like "local:iso/debian.iso".
 	ID, Content string
-	// Size is in bytes.
-	Size int64
 	// VMID is the owner, or 0.
 	VMID int
 }
@@ -45,7 +43,7 @@ func (c *Client) Content(ctx context.Context, node, storage, content string) ([]
 	entries, err := c.GetList(ctx, Path("nodes", node, "storage", storage, "content"), Params{}.with("content", content))
 	var volumes []Volume
 	for _, e := range entries {
-		volumes = append(volumes, Volume{ID: e["volid"], Content: e["content"], Size: e.Int("size"), VMID: int(e.Int("vmid"))})
+		volumes = append(volumes, Volume{ID: e["volid"], Content: e["content"], VMID: int(e.Int("vmid"))})
 	}
 	slices.SortFunc(volumes, func(a, b Volume) int { return cmp.Compare(a.ID, b.ID) })
 	return volumes, err

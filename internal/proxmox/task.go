@@ -70,7 +70,7 @@ type TaskState struct {
 	Exit string
 }
 
-// Err is a failed task's exit as an error, for [Transient] and [Stale]. It is
+// Err is a failed task's exit as an error, for [Transient] and [LostRace]. It is
 // nil for a task that succeeded or still runs.
 func (s TaskState) Err() error {
 	if !s.Done || s.OK {
