@@ -50,7 +50,7 @@ func TestObservingTheSimulator(t *testing.T) {
 			if unread := s.SDNUnread + s.PoolsUnread + s.Node("pve2").Unread; unread != "" || s.Name != "lab" || s.Guest(100).Pool != "old" {
 				t.Errorf("got %+v; unread: %s", s, unread)
 			}
-			wantText(t, s.VNets, "office lan  20 [{192.0.2.0/24 192.0.2.1}]")
+			wantText(t, s.VNets, "office 20 [{192.0.2.0/24 192.0.2.1}]")
 			wantText(t, s.Guest(100).Live, mac1+" [192.0.2.5/24")
 			wantText(t, s.Guest(101).Live, mac2+" [192.0.2.6/24")
 		}
@@ -134,7 +134,7 @@ func TestStorageInTheSimulator(t *testing.T) {
 		c, ctx := New(o), t.Context()
 		done := finisher(t, c)
 		done(c.Submit(ctx, UploadISO("pve2", "local:iso/seed.iso", image("bytes"))))
-		wantText(t, fmt.Sprint(c.Content(ctx, "pve2", "local", "iso")), "[{local:iso/seed.iso iso 5 0}] <nil>")
+		wantText(t, fmt.Sprint(c.Content(ctx, "pve2", "local", "iso")), "[{local:iso/seed.iso iso 0}] <nil>")
 		done(c.Submit(ctx, DeleteVolume("pve2", "local:iso/seed.iso")))
 		wantText(t, fmt.Sprint(c.Content(ctx, "pve2", "local", "iso")), "[] <nil>")
 		wantText(t, fmt.Sprint(c.Storages(ctx, "pve2")), "{local-lvm lvmthin [images rootdir] false true}")

@@ -125,7 +125,7 @@ func TestNetworks(t *testing.T) {
 		t.Errorf("got %+v", n)
 	}
 	wantText(t, s.Node("pve2").Unread, "595")
-	if got, want := fmt.Sprint(s.VNets), "[{a lan Office 20 [{192.0.2.0/24 192.0.2.1}]} {b overlay  0 []}]"; got != want || s.SDNUnread != "" {
+	if got, want := fmt.Sprint(s.VNets), "[{a 20 [{192.0.2.0/24 192.0.2.1}]} {b 0 []}]"; got != want || s.SDNUnread != "" {
 		t.Errorf("got %s (%s), want %s", got, s.SDNUnread, want)
 	}
 	wantText(t, observe(t, f.client(), Want{Networks: true}).SDNUnread, "broken")

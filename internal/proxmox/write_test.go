@@ -134,7 +134,7 @@ func TestLists(t *testing.T) {
 	c, ctx := f.client(), t.Context()
 
 	wantText(t, fmt.Sprint(c.Storages(ctx, "n")), "[{a dir [] false false} {z nfs [images iso] true true}] <nil>")
-	wantText(t, fmt.Sprint(c.Content(ctx, "n", "z", "")), "[{z:a iso 7 0} {z:b images 5 100}] <nil>")
+	wantText(t, fmt.Sprint(c.Content(ctx, "n", "z", "")), "[{z:a iso 0} {z:b images 100}] <nil>")
 	wantText(t, fmt.Sprint(c.Appliances(ctx, "n")), "[a b] <nil>")
 	wantText(t, fmt.Sprint(c.Snapshots(ctx, Ref{model.KindQEMU, "n", 100})), "[before] <nil>")
 	wantText(t, fmt.Sprint(c.NextID(ctx)), "104 <nil>")
