@@ -136,6 +136,7 @@ keep_logins() {
 }
 
 dump_database() {
+	install_all
 	running postgres || die "the lab is not running; start it with: $0 up"
 	# Nobody may be connected to a database while it is copied.
 	sql 'DROP DATABASE IF EXISTS dump' "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'netbox'" \
@@ -144,6 +145,7 @@ dump_database() {
 }
 
 restore_database() {
+	install_all
 	[[ -f $lab/dumped ]] || die "the lab has no dump; make one with: $0 dump"
 	replace_database dump
 }

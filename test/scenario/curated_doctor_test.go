@@ -288,7 +288,7 @@ func TestUninstallKeepsTheInventoryAndPeoplesContexts(t *testing.T) {
 	o := hosting(reporting(vm(101, "web", options{"tags": "prod"}), "192.0.2.11/24"), vm(102, "db"))
 	o.Config = "webhook_secret: long-and-random-enough"
 	s := scene.Start(t, o)
-	if !s.NetBox.AtLeast(4) {
+	if !s.NetBox.AtLeast(4, 0) {
 		t.Skip("context profiles exist from NetBox 4.4")
 	}
 	s.Manage("web")

@@ -63,13 +63,13 @@ func (n *NetBox) do(method, path, body string) []byte {
 	return reply
 }
 
-// AtLeast reports whether NetBox is 4.minor or newer.
-func (n *NetBox) AtLeast(minor int) bool {
+// AtLeast reports whether NetBox is 4.minor.patch or newer.
+func (n *NetBox) AtLeast(minor, patch int) bool {
 	n.scene.T.Helper()
-	var have [2]int
-	_, err := fmt.Sscanf(Row{JSON: n.do(http.MethodGet, "status/", "")}.Get("netbox-version"), "%d.%d", &have[0], &have[1])
+	var have [3]int
+	_, err := fmt.Sscanf(Row{JSON: n.do(http.MethodGet, "status/", "")}.Get("netbox-version"), "%d.%d.%d", &have[0], &have[1], &have[2])
 	n.scene.Must(err)
-	return slices.Compare(have[:], []int{4, minor}) >= 0
+	return slices.Compare(have[:], []int{4, minor, patch}) >= 0
 }
 
 // List reads all rows of a list that match a query, by id.

@@ -41,6 +41,9 @@ var released = sync.OnceValues(func() (string, error) {
 // AsReleased runs a part of the story with the first release in place of this build.
 func (s *Scene) AsReleased(part func()) {
 	s.T.Helper()
+	if !s.NetBox.AtLeast(4, 4) {
+		s.T.Skip("the first release cannot read NetBox before 4.4.4")
+	}
 	binary, err := released()
 	if errors.Is(err, errNoHistory) {
 		s.T.Skip(err)
