@@ -26,16 +26,13 @@ func explainCommand(a *app) *cobra.Command {
 			ctx, cancel := a.interruptible(cmd.Context())
 			defer cancel()
 			_, found, err := a.find(ctx, clusters, args[0])
-			var reply struct {
+			reply := struct {
 				Objects []*model.Explanation `json:"objects"`
-			}
-			for _, f := range found {
-				reply.Objects = append(reply.Objects, f.Explanation)
-			}
+			}{found}
 			if output.json() && len(found) > 0 {
 				return errors.Join(err, render.JSON(a.stdout, reply))
 			}
-			return errors.Join(err, render.Explanations(a.stdout, reply.Objects, a.style(output)))
+			return errors.Join(err, render.Explanations(a.stdout, found, a.style(output)))
 		},
 	}
 	output.add(cmd)
@@ -53,13 +50,12 @@ func oneName(_ *cobra.Command, args []string) error {
 // finding is what one cluster knows of a name.
 type finding struct {
 	*model.Explanation
-	label string
-	err   error
+	err error
 }
 
 // find looks for an object in each cluster. It may return both findings and an
 // error, when only some of the clusters could be asked.
-func (a *app) find(ctx context.Context, names []string, name string) (eng *engine.Engine, found []finding, err error) {
+func (a *app) find(ctx context.Context, names []string, name string) (eng *engine.Engine, found []*model.Explanation, err error) {
 	cfg, clusters, err := a.loadClusters(names)
 	if err != nil {
 		return nil, nil, err
@@ -67,15 +63,15 @@ func (a *app) find(ctx context.Context, names []string, name string) (eng *engin
 	eng = a.engine(cfg, engine.Options{})
 	answers := eachCluster(clusters, func(label string) finding {
 		explanation, err := eng.Explain(ctx, label, name)
-		return finding{explanation, label, err}
+		return finding{explanation, err}
 	})
 	a.stderr.clear()
-	for _, f := range answers {
+	for i, f := range answers {
 		switch {
 		case f.err == nil:
-			found = append(found, f)
+			found = append(found, f.Explanation)
 		case !errors.Is(f.err, engine.ErrNoObject):
-			a.complain(f.label + ": " + f.err.Error())
+			a.complain(clusters[i].Label + ": " + f.err.Error())
 			err = exitFailed
 		}
 	}

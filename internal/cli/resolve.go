@@ -50,15 +50,15 @@ func (f *resolveFlags) run(ctx context.Context, a *app, name string) error {
 	if len(found) > 1 {
 		var labels []string
 		for _, other := range found {
-			labels = append(labels, other.label)
+			labels = append(labels, other.Cluster)
 		}
 		return usagef("%q is in more than one cluster (%s); add --cluster", name, strings.Join(labels, ", "))
 	}
 	object := found[0]
-	if err := checkField(object.Explanation, f.field); err != nil {
+	if err := checkField(object, f.field); err != nil {
 		return err
 	}
-	report := passUntilDone(ctx, eng, object.label, engine.Request{
+	report := passUntilDone(ctx, eng, object.Cluster, engine.Request{
 		Only:    []model.Key{object.Key},
 		Resolve: &engine.Resolve{Name: string(object.Key), Field: f.field, Use: f.use},
 	}, time.Duration(f.timeout))

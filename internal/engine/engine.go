@@ -171,19 +171,17 @@ func (e *Engine) Pass(ctx context.Context, label string, req Request) *model.Rep
 
 // with runs a function on a new pass, once no other is using the cluster.
 func (e *Engine) with(ctx context.Context, label string, req Request, run func(*pass) error) error {
-	for _, c := range e.clusters {
-		if c.Label != label {
-			continue
-		}
-		select {
-		case c.busy <- struct{}{}:
-			defer func() { <-c.busy }()
-			return run(newPass(e, c, req))
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	i := slices.Index(e.Clusters(), label)
+	if i < 0 {
+		return fmt.Errorf("no cluster is configured as %q", label)
 	}
-	return fmt.Errorf("no cluster is configured as %q", label)
+	select {
+	case e.clusters[i].busy <- struct{}{}:
+		defer func() { <-e.clusters[i].busy }()
+		return run(newPass(e, e.clusters[i], req))
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // NetBox is the client that belongs to no cluster.

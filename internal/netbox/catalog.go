@@ -53,7 +53,7 @@ type Catalog struct {
 	Status
 	Fields    []*FieldDefinition
 	Tags      []*Tag
-	Platforms []*Platform
+	Platforms []*Named
 	Clusters  []*Cluster
 }
 

@@ -119,17 +119,10 @@ type Tag struct {
 	ObjectTypes []string `json:"object_types"`
 }
 
-// Platform is an operating system.
-type Platform struct {
-	Named
-	Manufacturer Link `json:"manufacturer"`
-}
-
 // Cluster is a cluster of any type.
 type Cluster struct {
 	Row
 	Tags      TagList `json:"tags"`
-	Tenant    Link    `json:"tenant"`
 	ScopeType string  `json:"scope_type"`
 	ScopeID   int     `json:"scope_id"`
 }
@@ -195,7 +188,6 @@ type VM struct {
 	Disk        int64   `json:"disk"`
 	StartOnBoot Choice  `json:"start_on_boot"`
 	Serial      string  `json:"serial"`
-	Description string  `json:"description"`
 	Comments    string  `json:"comments"`
 
 	Disks     []*Disk    `json:"-"`
@@ -253,15 +245,14 @@ type Disk struct {
 // Address is an IP address.
 type Address struct {
 	Row
-	Address     netip.Prefix `json:"address"`
-	VRF         Link         `json:"vrf"`
-	Status      Choice       `json:"status"`
-	Role        Choice       `json:"role"`
-	Tags        TagList      `json:"tags"`
-	DNSName     string       `json:"dns_name"`
-	Description string       `json:"description"`
-	PortType    string       `json:"assigned_object_type"`
-	PortID      int          `json:"assigned_object_id"`
+	Address  netip.Prefix `json:"address"`
+	VRF      Link         `json:"vrf"`
+	Status   Choice       `json:"status"`
+	Role     Choice       `json:"role"`
+	Tags     TagList      `json:"tags"`
+	DNSName  string       `json:"dns_name"`
+	PortType string       `json:"assigned_object_type"`
+	PortID   int          `json:"assigned_object_id"`
 	// Port is read only for an address that is looked up by its value.
 	Port *AssignedPort `json:"assigned_object"`
 }

@@ -60,11 +60,8 @@ type RowID struct {
 	ID    int
 }
 
-// FindMovedGuests reads what NetBoxFacts.MovedGuests holds.
-type FindMovedGuests func(ctx context.Context, birthmarks []string) (map[string]*netbox.VM, error)
-
-// NewNetBoxFacts returns empty tables.
-func NewNetBoxFacts(c *netbox.Client, movedGuests FindMovedGuests) *NetBoxFacts {
+// NewNetBoxFacts returns empty tables. The caller knows the other clusters, and so reads MovedGuests.
+func NewNetBoxFacts(c *netbox.Client, movedGuests func(context.Context, []string) (map[string]*netbox.VM, error)) *NetBoxFacts {
 	f := &NetBoxFacts{}
 	unnamed := url.Values{"omit": {"name"}}
 	f.Addresses = bulk(&f.set, byValue(c, netbox.Addresses, unnamed, "address", func(a *netbox.Address) netip.Addr { return a.Address.Addr() }))
