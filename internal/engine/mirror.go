@@ -26,7 +26,7 @@ func (p *pass) mirror(ctx context.Context) error {
 			err = p.apply(ctx, ops)
 		}
 		p.record(ops)
-		if err != nil || !p.learn(ops) {
+		if err != nil || !p.noteRefusals(ops) {
 			return err
 		}
 		if err := p.reader.catchUp(ctx, ops); err != nil {
@@ -77,9 +77,9 @@ func (p *pass) apply(ctx context.Context, ops []*netbox.Op) error {
 	}}, ops)
 }
 
-// learn remembers what NetBox refused, so that the next plan holds it, and
+// noteRefusals remembers what NetBox refused, so that the next plan holds it, and
 // reports whether any op failed.
-func (p *pass) learn(ops []*netbox.Op) bool {
+func (p *pass) noteRefusals(ops []*netbox.Op) bool {
 	for _, op := range ops {
 		if op.Result == netbox.Refused {
 			p.orders.Refused[op.Fingerprint()] = op.Reason

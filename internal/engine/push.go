@@ -74,7 +74,7 @@ func (p *pass) round(ctx context.Context, objects []*resource.Object) error {
 	if err := p.relist(ctx, touched); err != nil {
 		return err
 	}
-	if p.learn(records) {
+	if p.noteRefusals(records) {
 		return p.reader.reread(ctx)
 	}
 	return nil
