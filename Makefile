@@ -61,7 +61,7 @@ lint: ## Run the linters
 	shellcheck -x .ci/run $$(git ls-files '*.sh')
 
 generate: ## Write the generated pages of docs/ anew
-	go test ./internal/resource/reference -update
+	go test ./internal/resource/reference ./internal/doctor -update
 
 screenshot: build lab-tool ## Take the README's picture of the status page anew; needs chromium
 	bin/pvebox-lab screenshot docs/status-page.png

@@ -14,6 +14,7 @@ import (
 	"pvebox/internal/doctor"
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
+	"pvebox/internal/resource/kinds"
 )
 
 type doctorFlags struct {
@@ -74,7 +75,7 @@ func (f *doctorFlags) printSetup(a *app) error {
 	if err != nil {
 		return usagef("--allow goes with --pveum 8 or --pveum 9; the checks take push.allow from the config")
 	}
-	known := model.Words(model.Permits)
+	known := model.Words(kinds.Permits())
 	var allow []model.Permit
 	for _, word := range f.allow {
 		if word = strings.ToLower(strings.TrimSpace(word)); !slices.Contains(known, word) {

@@ -6,10 +6,9 @@
 package config
 
 import (
-	"crypto/x509"
-	"time"
-
 	"pvebox/internal/model"
+	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
 )
 
 // Config is all that pvebox was told.
@@ -33,16 +32,7 @@ type Daemon struct {
 }
 
 // NetBox says how to reach NetBox.
-type NetBox struct {
-	// URL has any base path, but no "/api" and no final slash.
-	URL   string
-	Token model.Secret
-	// RootCAs is nil for the system's.
-	RootCAs  *x509.CertPool
-	Insecure bool
-	// Timeout limits each request.
-	Timeout time.Duration
-}
+type NetBox = netbox.Options
 
 // Cluster is one Proxmox cluster or standalone node.
 type Cluster struct {
@@ -56,18 +46,4 @@ type Cluster struct {
 }
 
 // Proxmox says how to reach a cluster.
-type Proxmox struct {
-	// URLs are tried in order. Each is a scheme, host and port.
-	URLs []string
-	// Token is "user@realm!id=secret". Without one, Username and Password log in.
-	Token    model.Secret
-	Username string
-	Password model.Secret
-	// RootCAs is nil for the system's.
-	RootCAs *x509.CertPool
-	// Fingerprints pin certificates by their SHA-256, in place of RootCAs.
-	Fingerprints [][32]byte
-	Insecure     bool
-	// Timeout limits each request.
-	Timeout time.Duration
-}
+type Proxmox = proxmox.Access

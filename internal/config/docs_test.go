@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"pvebox/internal/model"
+	"pvebox/internal/resource/kinds"
 )
 
 func manual(t *testing.T) string {
@@ -33,8 +34,17 @@ func allKeys(t reflect.Type) (keys []string) {
 }
 
 func TestManualNamesEveryKeyAndWord(t *testing.T) {
-	page := manual(t)
-	for _, list := range [][]string{allKeys(reflect.TypeFor[file]()), model.Skippable, model.Words(model.Permits), model.Words(model.Policies)} {
+	reference, err := os.ReadFile("../../docs/fields.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	page, words := manual(t), string(reference)
+	for _, word := range append(kinds.Skips(), model.Words(kinds.Permits())...) {
+		if !strings.Contains(words, "`"+word+"`") {
+			t.Errorf("docs/fields.md lacks %s", word)
+		}
+	}
+	for _, list := range [][]string{allKeys(reflect.TypeFor[file]()), model.Words(model.Policies)} {
 		for _, word := range list {
 			if !regexp.MustCompile("[`.\\[]" + word + "[`.,]|\\b" + word + ":|, " + word + "[],]").MatchString(page) {
 				t.Errorf("docs/configuration.md lacks %s", word)

@@ -9,6 +9,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"pvebox/internal/model"
+	"pvebox/internal/resource/kinds"
 )
 
 // JSONSchema describes the config file, for editors. It lists each word in its
@@ -30,9 +31,9 @@ func JSONSchema() (*jsonschema.Schema, error) {
 		reflect.TypeFor[vmidRange]():       textOrNumber,
 		reflect.TypeFor[percent]():         textOrNumber,
 		reflect.TypeFor[address]():         textOrNumber,
-		reflect.TypeFor[permit]():          enum(model.Permits),
+		reflect.TypeFor[permit]():          enum(kinds.Permits()),
 		reflect.TypeFor[policy]():          enum(model.Policies),
-		reflect.TypeFor[skippable]():       enum(model.Skippable),
+		reflect.TypeFor[skippable]():       enum(kinds.Skips()),
 		reflect.TypeFor[json.RawMessage](): {},
 		reflect.TypeFor[imagesFile]():      {Type: "object", AdditionalProperties: textOrNumber},
 		reflect.TypeFor[secretFile]():      {AnyOf: []*jsonschema.Schema{text, secret}},

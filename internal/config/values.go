@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"pvebox/internal/model"
+	"pvebox/internal/resource/kinds"
 )
 
 // choose finds a word among the choices, in any letter case and with - for _.
@@ -28,9 +29,9 @@ type (
 	skippable string
 )
 
-func (p *permit) UnmarshalText(text []byte) error    { return choose(p, text, model.Permits) }
+func (p *permit) UnmarshalText(text []byte) error    { return choose(p, text, kinds.Permits()) }
 func (p *policy) UnmarshalText(text []byte) error    { return choose(p, text, model.Policies) }
-func (s *skippable) UnmarshalText(text []byte) error { return choose(s, text, model.Skippable) }
+func (s *skippable) UnmarshalText(text []byte) error { return choose(s, text, kinds.Skips()) }
 
 // pattern is a shell pattern.
 type pattern string

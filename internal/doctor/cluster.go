@@ -12,6 +12,7 @@ import (
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource/cluster"
+	"pvebox/internal/resource/kinds"
 )
 
 // clusterExam checks one Proxmox cluster.
@@ -48,7 +49,7 @@ func (e *clusterExam) reach(ctx context.Context) (working *proxmox.Client, stand
 	var faults []error
 	for _, url := range e.config.Proxmox.URLs {
 		pve.URLs = []string{url}
-		client := proxmox.New(proxmox.Options{Proxmox: pve})
+		client := proxmox.New(proxmox.Options{Access: pve})
 		found, err := client.Standing(ctx)
 		if err != nil {
 			faults = append(faults, err)
@@ -72,12 +73,12 @@ func (e *clusterExam) reach(ctx context.Context) (working *proxmox.Client, stand
 func (e *clusterExam) checkPrivileges(s proxmox.Standing) {
 	settings := &e.config.Settings
 	var missing, partial, extras []string
-	for _, p := range Privileges {
+	for _, p := range kinds.Privileges() {
 		if !p.Applies(settings.Push.Allow) {
 			continue
 		}
 		for _, name := range p.On(s.Version.Major) {
-			switch all, part := p.reach(s.Privileges, name); {
+			switch all, part := reach(p, s.Privileges, name); {
 			case all, p.Only != "" && (part || slices.Contains(missing, name)):
 			case name == s.Version.AgentPrivilege() && settings.Skips("addresses"):
 			case p.Only != "":

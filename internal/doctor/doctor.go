@@ -1,7 +1,7 @@
 // Package doctor checks that pvebox can do what its config asks, and words the
 // fix for each fault. It changes nothing on either side.
 //
-// [Permissions] and [Privileges] are the only lists of what the two tokens need:
+// [Permissions] and the kinds' privileges are the only lists of what the two tokens need:
 // the checks, the printed commands and the manual all come from them. Start at [Run].
 package doctor
 

@@ -15,6 +15,7 @@ import (
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/resource/kinds"
 	"pvebox/internal/uninstall"
 )
 
@@ -53,7 +54,7 @@ func setupBlocks() string {
 
 func privilegeTable(extras bool) string {
 	text := "| For | Privileges | On |\n|---|---|---|\n"
-	for _, p := range Privileges {
+	for _, p := range kinds.Privileges() {
 		purpose, names := code(p.Words), code(p.On(9))
 		switch {
 		case (p.Only != "") != extras:
@@ -119,8 +120,8 @@ func TestThePermissionsPageIsCurrent(t *testing.T) {
 }
 
 func TestEveryWordOfPushAllowHasItsPrivileges(t *testing.T) {
-	for _, word := range model.Permits {
-		if slices.Equal(Setup(9, words(word)), Setup(9, nil)) {
+	for _, word := range kinds.Permits() {
+		if slices.Equal(Setup(9, []model.Permit{word}), Setup(9, nil)) {
 			t.Errorf("%s is granted nothing", word)
 		}
 	}
@@ -135,9 +136,11 @@ func TestAnIdentityStaysOneWordInACommand(t *testing.T) {
 
 func TestTheRulesPageNamesEveryWordOfSkip(t *testing.T) {
 	page := read(t, "../../docs/rules.md")
-	for _, word := range model.Skippable {
-		if !strings.Contains(page, "`"+word+"`") {
-			t.Errorf("it lacks %s", word)
+	for _, kind := range kinds.All {
+		for _, word := range kind.Skips {
+			if kind.OfGuest == nil && !strings.Contains(page, "`"+word+"`") {
+				t.Errorf("it lacks %s", word)
+			}
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/cluster"
+	"pvebox/internal/resource/kinds"
 )
 
 // Cluster lends a command the steps of a pass over one cluster.
@@ -43,7 +44,7 @@ func (c Cluster) PlanForExport(ctx context.Context) (*resource.Pass, error) {
 // PlanAllowingAll plans on the rows as they now are in memory, as if push.allow had every word.
 func (c Cluster) PlanAllowingAll(ctx context.Context) (*resource.Pass, error) {
 	settings := *c.Settings()
-	settings.Push.Allow, c.pass.estate.Settings = model.Permits, &settings
+	settings.Push.Allow, c.pass.estate.Settings = kinds.Permits(), &settings
 	return c.planAgain(ctx)
 }
 

@@ -133,7 +133,7 @@ func New(cfg *config.Config, o Options) *Engine {
 			e.tellWaiters(s)
 		}
 		s.netbox, s.proxmox = e.netbox.Observed(observe), proxmox.New(proxmox.Options{
-			Proxmox: c.Proxmox, Observe: observe, Now: o.Now, Hidden: slices.Collect(maps.Values(c.Settings.Secrets)),
+			Access: c.Proxmox, Observe: observe, Now: o.Now, Hidden: slices.Collect(maps.Values(c.Settings.Secrets)),
 		})
 		e.clusters = append(e.clusters, s)
 	}

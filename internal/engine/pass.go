@@ -13,11 +13,8 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
+	"pvebox/internal/planner"
 	"pvebox/internal/resource"
-	"pvebox/internal/resource/cluster"
-	"pvebox/internal/resource/guest"
-	"pvebox/internal/resource/ipam"
-	"pvebox/internal/resource/node"
 )
 
 // pass is one pass in progress.
@@ -77,7 +74,14 @@ func (p *pass) run(ctx context.Context) error {
 		p.describe()
 		return cmp.Or(p.checkRules(ctx, p.planned()), p.installSchemas(ctx))
 	}
-	if err := p.preflight(ctx, p.planned()); err != nil {
+	err := p.preflight(ctx, p.planned())
+	if denied, ok := errors.AsType[*netbox.DeniedError](err); ok && denied.Model == netbox.CustomFields {
+		// A token that served an earlier release goes on serving.
+		if p.orders.NoNewFields = true; p.replan(ctx) == nil {
+			err = p.preflight(ctx, p.planned())
+		}
+	}
+	if err != nil {
 		return err
 	}
 	if err := p.push(ctx); err != nil {
@@ -87,20 +91,6 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	return p.installSchemas(ctx)
-}
-
-// build asks each handler for its part of the plan. It does no I/O.
-func build(estate *observe.Estate, orders resource.Orders) *resource.Pass {
-	p := resource.NewPass(estate, orders)
-	book := ipam.NewBook(p)
-	c := cluster.Plan(p)
-	nodes := node.Plan(p, c, book)
-	guests := guest.Plan(p, c, nodes, book)
-	book.Settle()
-	c.Finish()
-	nodes.Finish()
-	guests.Finish()
-	return p
 }
 
 // makePlan plans again and again, until planning has all the facts that it asks for.
@@ -113,7 +103,7 @@ func (p *pass) makePlan(ctx context.Context) error {
 	}
 	caughtUp := false
 	for range limit {
-		next := build(p.estate, p.orders)
+		next := planner.Build(p.estate, p.orders)
 		asked, err := p.estate.Fetch(ctx)
 		if err == nil && !asked {
 			asked, err = p.reader.confirm(ctx, next, p.selected)

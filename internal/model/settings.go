@@ -54,13 +54,6 @@ type Settings struct {
 // Images maps an image to a template's name or VMID.
 type Images map[string]string
 
-// Skippable lists what Settings.Skip may name: first kinds, then fields.
-var Skippable = []string{
-	"templates", "node_networks", "interfaces", "disks", "addresses", "vlans", "prefixes", "cloud_init",
-	"name", "status", "device", "vcpus", "memory", "start_on_boot", "tags", "comments", "pool", "platform",
-	"primary_ip", "mac", "mtu", "enabled", "bridge", "storage",
-}
-
 // DefaultSettings returns what applies where the config is silent.
 func DefaultSettings() Settings {
 	return Settings{
@@ -206,12 +199,6 @@ const (
 	PermitStorage     Permit = "storage"
 	PermitAccess      Permit = "access"
 )
-
-// Permits lists every word of push.allow.
-var Permits = []Permit{
-	PermitConfigure, PermitPower, PermitCreate, PermitReboot, PermitMigrate, PermitDestroy,
-	PermitNodeNetwork, PermitNode, PermitStorage, PermitAccess,
-}
 
 // Policy says what follows a change made in Proxmox to a managed object.
 type Policy string

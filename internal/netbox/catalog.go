@@ -101,10 +101,10 @@ func (cat *Catalog) Field(name string) *FieldDefinition {
 
 // HoldsForeign reports whether somebody has filled a custom field that is not
 // pvebox's. A default does not count, nor does a value in given.
-func (cat *Catalog) HoldsForeign(custom Custom, given map[string]json.RawMessage) bool {
+func (cat *Catalog) HoldsForeign(custom Custom, given map[string]json.RawMessage, isOwn func(name string) bool) bool {
 	for name, value := range custom {
 		field := cat.Field(name)
-		if !IsOwnField(name) && value != customText(given[name]) && (field == nil || value != customText(field.Default)) {
+		if !isOwn(name) && value != customText(given[name]) && (field == nil || value != customText(field.Default)) {
 			return true
 		}
 	}

@@ -8,6 +8,7 @@ package netbox
 import (
 	"bytes"
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -19,7 +20,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 	"pvebox/internal/transport"
 )
@@ -28,7 +28,16 @@ import (
 const inFlight = 6
 
 // Options says how to reach NetBox.
-type Options = config.NetBox
+type Options struct {
+	// URL has any base path, but no "/api" and no final slash.
+	URL   string
+	Token model.Secret
+	// RootCAs is nil for the system's.
+	RootCAs  *x509.CertPool
+	Insecure bool
+	// Timeout limits each request.
+	Timeout time.Duration
+}
 
 // Client talks to one NetBox. It is safe for concurrent use.
 type Client struct {

@@ -33,11 +33,6 @@ const (
 	FieldCloudInitAt = "pvebox_cloudinit_synced"
 )
 
-// IsOwnField reports whether a custom field is pvebox's.
-func IsOwnField(name string) bool {
-	return slices.ContainsFunc(OwnFields, func(f OwnField) bool { return f.Name == name })
-}
-
 // IsOwnTag reports whether a tag is one that never crosses between the sides.
 func IsOwnTag(tag string) bool { return strings.HasPrefix(strings.ToLower(tag), model.TagOwn) }
 
@@ -52,45 +47,16 @@ type OwnField struct {
 	Editable, Hidden bool
 }
 
+// The types of pvebox's custom fields.
 const (
-	text     = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_TEXT
-	longText = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_LONGTEXT
-	integer  = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_INTEGER
-	boolean  = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_BOOLEAN
-	dateTime = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_DATETIME
-	document = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_JSON
-	choice   = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_SELECT
-
-	proxmoxGroup   = "Proxmox"
-	cloudInitGroup = "Cloud-Init"
+	TextField     = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_TEXT
+	LongTextField = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_LONGTEXT
+	IntegerField  = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_INTEGER
+	BooleanField  = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_BOOLEAN
+	DateTimeField = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_DATETIME
+	JSONField     = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_JSON
+	ChoiceField   = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_SELECT
 )
-
-var (
-	onVMs     = []*Model{VMs}
-	onObjects = []*Model{VMs, Devices, Clusters}
-)
-
-// OwnFields lists them all, in the order in which NetBox shows them.
-var OwnFields = []OwnField{
-	{Name: FieldSync, Label: "Sync", Description: "How this row stands with Proxmox", Type: choice, On: onObjects, Group: proxmoxGroup, Choices: model.Words(model.Statuses)},
-	{Name: FieldMessage, Label: "Sync message", Description: "Why, and what to do", Type: text, On: onObjects, Group: proxmoxGroup},
-	{Name: FieldVMID, Label: "VMID", Description: "Leave it empty on a new guest to get a free one", Type: integer, On: onVMs, Group: proxmoxGroup, Editable: true},
-	{Name: FieldKind, Label: "Kind", Description: "A VM, a container, or a template of either", Type: choice, On: onVMs, Group: proxmoxGroup, Editable: true,
-		Choices: []string{"qemu", "lxc", "qemu-template", "lxc-template"}},
-	{Name: FieldPool, Label: "Pool", Description: "The resource pool", Type: text, On: onVMs, Group: proxmoxGroup, Editable: true},
-	{Name: FieldBuiltFrom, Label: "Definition hash", Description: "Of the definition that the VM was built from", Type: text, On: onVMs, Group: proxmoxGroup},
-	{Name: FieldBridge, Label: "Proxmox bridge", Description: "The bridge or vnet", Type: text, On: []*Model{VMPorts}, Group: proxmoxGroup, Editable: true},
-	{Name: FieldStorage, Label: "Storage", Description: "The storage that holds the volume", Type: text, On: []*Model{Disks}, Group: proxmoxGroup, Editable: true},
-	{Name: FieldGateway, Label: "Gateway", Description: "For addresses pushed from this prefix", Type: text, On: []*Model{Prefixes}, Group: proxmoxGroup, Editable: true},
-	{Name: FieldResources, Label: "Resources", Description: "Pools, storage, users, tokens and grants to push", Type: document, On: []*Model{Clusters}, Group: proxmoxGroup, Editable: true},
-	{Name: FieldCIUser, Label: "User", Type: text, On: onVMs, Group: cloudInitGroup},
-	{Name: FieldSSHKeys, Label: "SSH keys", Type: longText, On: onVMs, Group: cloudInitGroup},
-	{Name: FieldIPConfig, Label: "IP config (net0)", Type: text, On: onVMs, Group: cloudInitGroup},
-	{Name: FieldKeysCut, Label: "SSH keys truncated", Description: "Proxmox has more keys than are shown", Type: boolean, On: onVMs, Group: cloudInitGroup},
-	{Name: FieldCloudInitAt, Label: "Last synced", Type: dateTime, On: onVMs, Group: cloudInitGroup},
-	{Name: FieldState, Label: "pvebox state", Description: "What pvebox remembers of this row. Do not edit it.", Type: document, Hidden: true,
-		On: []*Model{Clusters, Devices, DevicePorts, VMs, VMPorts, Disks, MACs, Addresses, VLANs, Prefixes}},
-}
 
 // ObjectTypes names the models that the field is on.
 func (f OwnField) ObjectTypes() []string {
@@ -103,12 +69,12 @@ func (f OwnField) ObjectTypes() []string {
 
 // Install returns the op that creates the field, or puts it on the models that
 // lack it. It is nil if the field is as it should be. A field with Choices still
-// needs its "choice_set" when it is created.
-func (f OwnField) Install(found *FieldDefinition) (*Op, error) {
+// needs its "choice_set" when it is created. NetBox shows fields by their place.
+func (f OwnField) Install(found *FieldDefinition, place int) (*Op, error) {
 	if found == nil {
-		return f.create(), nil
+		return f.create(place), nil
 	}
-	if string(found.Type) != string(f.Type) && (f.Type != choice || string(found.Type) != string(text)) {
+	if string(found.Type) != string(f.Type) && (f.Type != ChoiceField || string(found.Type) != string(TextField)) {
 		return nil, fmt.Errorf("the custom field %s is of type %s, but pvebox needs %s; rename or delete it in NetBox", f.Name, found.Type, f.Type)
 	}
 	types := slices.Concat(found.ObjectTypes, f.ObjectTypes())
@@ -121,8 +87,7 @@ func (f OwnField) Install(found *FieldDefinition) (*Op, error) {
 	return op, nil
 }
 
-func (f OwnField) create() *Op {
-	place := slices.IndexFunc(OwnFields, func(other OwnField) bool { return other.Name == f.Name })
+func (f OwnField) create(place int) *Op {
 	request := gonetbox.WritableCustomFieldRequest{
 		Name: f.Name, Label: &f.Label, Description: &f.Description, GroupName: &f.Group, Type: &f.Type,
 		ObjectTypes: f.ObjectTypes(), Weight: new(int32(100 + place)),

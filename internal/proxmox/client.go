@@ -9,6 +9,7 @@ package proxmox
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -21,7 +22,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 	"pvebox/internal/transport"
 )
@@ -29,9 +29,26 @@ import (
 // idleTimeout is well below the 5 s after which pveproxy hangs up.
 const idleTimeout = 3 * time.Second
 
-// Options says how to reach a cluster.
+// Access says how to reach a cluster.
+type Access struct {
+	// URLs are tried in order. Each is a scheme, host and port.
+	URLs []string
+	// Token is "user@realm!id=secret". Without one, Username and Password log in.
+	Token    model.Secret
+	Username string
+	Password model.Secret
+	// RootCAs is nil for the system's.
+	RootCAs *x509.CertPool
+	// Fingerprints pin certificates by their SHA-256, in place of RootCAs.
+	Fingerprints [][32]byte
+	Insecure     bool
+	// Timeout limits each request.
+	Timeout time.Duration
+}
+
+// Options is what a client is made from.
 type Options struct {
-	config.Proxmox
+	Access
 	// Hidden are the secrets that are sent to guests. No error or task may repeat one.
 	Hidden  []model.Secret
 	Observe func(model.Call)

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 )
 
@@ -140,7 +139,7 @@ func TestFailover(t *testing.T) {
 			first, second := newFake(t), newFake(t)
 			first.on(ticketPath, raw(status, ""))
 			second.on(ticketPath, data(`{"ticket":"PVE:1"}`))
-			c := New(Options{Proxmox: config.Proxmox{URLs: []string{first.URL, second.URL}, Username: "root@pam", Password: model.NewSecret("password")}})
+			c := New(Options{Access: Access{URLs: []string{first.URL, second.URL}, Username: "root@pam", Password: model.NewSecret("password")}})
 			if _, err := c.Get(t.Context(), "/version", nil); err != nil || first.count("/") != 1 {
 				t.Error(status, err, first.hits)
 			}
@@ -148,7 +147,7 @@ func TestFailover(t *testing.T) {
 	})
 	t.Run("all are down", func(t *testing.T) {
 		urls := []string{deadURL(), deadURL()}
-		_, err := New(Options{Proxmox: config.Proxmox{URLs: urls, Token: model.NewSecret(testToken)}}).send(t.Context(), "POST", "/x", nil)
+		_, err := New(Options{Access: Access{URLs: urls, Token: model.NewSecret(testToken)}}).send(t.Context(), "POST", "/x", nil)
 		wantText(t, err, urls[0], urls[1], "connection refused")
 		if kinds(err) != "transient" {
 			t.Error(kinds(err))
@@ -160,7 +159,7 @@ func TestTokenIsReadForEachRequest(t *testing.T) {
 	f := newFake(t)
 	f.on("/x", func(w http.ResponseWriter, r *http.Request) { data(`"`+r.Header.Get("Authorization")+`"`)(w, r) })
 	var token string
-	c := New(Options{Proxmox: config.Proxmox{URLs: []string{f.URL}, Token: model.SecretFrom(func() string { return token })}})
+	c := New(Options{Access: Access{URLs: []string{f.URL}, Token: model.SecretFrom(func() string { return token })}})
 	for _, secret := range []string{"old", "new"} {
 		token = "a@pve!b=" + secret + "\n"
 		if got, err := c.send(t.Context(), "GET", "/x", nil); string(got) != `"PVEAPIToken=a@pve!b=`+secret+`"` {
@@ -188,7 +187,7 @@ func TestTicket(t *testing.T) {
 		data("null")(w, r)
 	})
 	now := time.Now()
-	c := New(Options{Proxmox: config.Proxmox{URLs: []string{deadURL(), f.URL}, Username: "root@pam", Password: model.NewSecret("a&b;c")}, Now: func() time.Time { return now }})
+	c := New(Options{Access: Access{URLs: []string{deadURL(), f.URL}, Username: "root@pam", Password: model.NewSecret("a&b;c")}, Now: func() time.Time { return now }})
 	for i, step := range []struct {
 		name   string
 		before func()
@@ -223,7 +222,7 @@ func TestLoginFailures(t *testing.T) {
 	} {
 		f := newFake(t)
 		f.on(ticketPath, reply)
-		_, err := New(Options{Proxmox: config.Proxmox{URLs: []string{f.URL}, Username: "root@pam", Password: model.NewSecret("wrong")}}).Survey(t.Context())
+		_, err := New(Options{Access: Access{URLs: []string{f.URL}, Username: "root@pam", Password: model.NewSecret("wrong")}}).Survey(t.Context())
 		wantText(t, err, want)
 		if f.count("/") != 1 {
 			t.Errorf("%s: %v", want, f.hits)
@@ -246,7 +245,7 @@ func TestNoSecretIsInAnyError(t *testing.T) {
 			f := newFake(t)
 			f.on("/x", reply)
 			f.on(ticketPath, login)
-			for _, o := range []config.Proxmox{
+			for _, o := range []Access{
 				{Token: model.NewSecret(testToken)},
 				{Token: model.NewSecret(marker)},
 				{Token: model.NewSecret("sync@pve!box:" + marker + "=x")},
@@ -254,7 +253,7 @@ func TestNoSecretIsInAnyError(t *testing.T) {
 				{Username: "root@pam", Password: model.NewSecret("login-" + marker)},
 			} {
 				o.URLs = []string{f.URL}
-				c := New(Options{Proxmox: o})
+				c := New(Options{Access: o})
 				_, err := c.send(t.Context(), "POST", "/x", params)
 				if err == nil {
 					t.Fatal("no error")

@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -256,3 +257,8 @@ func Moved(err error) bool { return RefusalOf(err) == NotOnNode }
 
 // NoRoute reports whether the server, or a proxy before it, does not offer a route at all.
 func NoRoute(err error) bool { return statusOf(err) == http.StatusNotImplemented }
+
+// Retryable reports whether a request met a lock, lost a race, or did not get through.
+func Retryable(err error) bool {
+	return Transient(err) || LostRace(err) || errors.Is(err, context.Canceled)
+}

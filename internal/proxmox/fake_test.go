@@ -11,7 +11,6 @@ import (
 	"sync"
 	"testing"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 )
 
@@ -92,7 +91,7 @@ func (f *fake) count(prefix string) (n int) {
 }
 
 func (f *fake) options() Options {
-	return Options{Proxmox: config.Proxmox{URLs: []string{f.URL + "/"}, Token: model.NewSecret(testToken)}}
+	return Options{Access: Access{URLs: []string{f.URL + "/"}, Token: model.NewSecret(testToken)}}
 }
 
 func (f *fake) client() *Client { return New(f.options()) }

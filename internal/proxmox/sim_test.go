@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"pvebox/internal/config"
 	"pvebox/internal/lab/pvesim"
 	"pvebox/internal/model"
 )
@@ -35,7 +34,7 @@ func eachRelease(t *testing.T, test func(*testing.T, *pvesim.Sim, Options)) {
 			})
 			roots := x509.NewCertPool()
 			roots.AppendCertsFromPEM(sim.CAPEM())
-			test(t, sim, Options{Proxmox: config.Proxmox{URLs: sim.URLs(), RootCAs: roots, Token: model.NewSecret(sim.Token())}})
+			test(t, sim, Options{Access: Access{URLs: sim.URLs(), RootCAs: roots, Token: model.NewSecret(sim.Token())}})
 		})
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/jarcoal/httpmock"
 
-	"pvebox/internal/config"
 	"pvebox/internal/model"
 )
 
@@ -28,7 +27,7 @@ func TestWhatEachWriteSends(t *testing.T) {
 		}
 		return httpmock.NewStringResponse(200, `{"data":"`+string(someTask)+`"}`), nil
 	})
-	c := New(Options{Proxmox: config.Proxmox{URLs: []string{"https://pve.test:8006"}, Token: model.NewSecret(testToken)}})
+	c := New(Options{Access: Access{URLs: []string{"https://pve.test:8006"}, Token: model.NewSecret(testToken)}})
 	c.endpoints.http.Transport = mock
 	ctx, qemu, lxc := t.Context(), Ref{model.KindQEMU, "n", 100}, Ref{model.KindLXC, "n", 101}
 	sends := func(want string) func(UPID, error) {

@@ -29,6 +29,8 @@ type Orders struct {
 	Exporting bool
 	// Accept has the hashes of held plans that a person has let through.
 	Accept []string
+	// NoNewFields is true if the token may create no custom field. A kind of a later release is then left out.
+	NoNewFields bool
 	// MirrorOnly is true once the pass has stopped pushing.
 	MirrorOnly bool
 	// Guarded objects wait for a person to accept their part of the plan.
@@ -57,6 +59,7 @@ type Pass struct {
 	*observe.Estate
 	Orders
 	Order
+	Kinds   []*Kind
 	Objects []*Object
 	Unread  []model.Unread
 	// Scope is what the guards measure against.
@@ -73,8 +76,8 @@ type Pass struct {
 }
 
 // NewPass starts a plan with what NetBox needs before any other row.
-func NewPass(estate *observe.Estate, orders Orders) *Pass {
-	p := &Pass{Estate: estate, Orders: orders, changes: map[*netbox.Op]model.Change{}, folded: map[observe.RowID]bool{}, destroyed: model.DestroyTimes{}}
+func NewPass(estate *observe.Estate, orders Orders, kinds []*Kind) *Pass {
+	p := &Pass{Estate: estate, Orders: orders, Kinds: kinds, changes: map[*netbox.Op]model.Change{}, folded: map[observe.RowID]bool{}, destroyed: model.DestroyTimes{}}
 	p.planSchema()
 	return p
 }

@@ -151,7 +151,7 @@ func (r *Row) Keepsake() string {
 	switch {
 	case !r.Old.WasCreated():
 		return "it was in NetBox before pvebox"
-	case pass.Catalog.HoldsForeign(r.Stored.Custom, pass.Settings.CustomFields[r.Op.Model.Type]):
+	case pass.Catalog.HoldsForeign(r.Stored.Custom, pass.Settings.CustomFields[r.Op.Model.Type], func(name string) bool { return IsOwnField(pass.Kinds, name) }):
 		return "it has a value in somebody's custom field"
 	}
 	if what := pass.Rows.Attachments.Find(r.ID()).What; what != "" {

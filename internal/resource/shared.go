@@ -49,8 +49,16 @@ func (p *Pass) planSchema() {
 	p.shared = shared{object: p.NewObject(SharedKey, "NetBox"), made: map[madeKey]*netbox.Ref{}}
 	p.shared.object.Ignored = true
 	p.indexTags()
-	for _, field := range netbox.OwnFields {
-		op, err := field.Install(p.Catalog.Field(field.Name))
+	var fields []netbox.OwnField
+	for _, k := range p.Kinds {
+		if p.HasFieldsOf(k) {
+			fields = append(fields, k.CustomFields...)
+		} else {
+			p.NotRead(k.Name, "the NetBox token may not create its custom fields; grant it add on extras.customfield")
+		}
+	}
+	for place, field := range fields {
+		op, err := field.Install(p.Catalog.Field(field.Name), place)
 		if err != nil {
 			p.Fail(err)
 		}

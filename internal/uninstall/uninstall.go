@@ -16,6 +16,7 @@ import (
 	"pvebox/internal/definition"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/kinds"
 )
 
 // Item is a row of pvebox's own.
@@ -119,7 +120,7 @@ func (s *survey) profiles(ctx context.Context) error {
 }
 
 func (s *survey) choiceSets(ctx context.Context) error {
-	return s.named(ctx, netbox.ChoiceSets, netbox.IsOwnField, "the custom field %s has its choices")
+	return s.named(ctx, netbox.ChoiceSets, kinds.IsOwnField, "the custom field %s has its choices")
 }
 
 func (s *survey) contexts(ctx context.Context) error {
@@ -162,7 +163,7 @@ func (s *survey) fields(ctx context.Context) error {
 		Choices netbox.Link `json:"choice_set"`
 	}](ctx, s.client, netbox.CustomFields, nil)
 	for _, field := range fields {
-		if netbox.IsOwnField(field.Name) {
+		if kinds.IsOwnField(field.Name) {
 			s.add(netbox.CustomFields, field.Ref, "")
 		} else {
 			s.uses(field.Ref, netbox.ChoiceSets, strconv.Itoa(field.Choices.ID))

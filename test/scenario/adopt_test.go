@@ -11,6 +11,7 @@ import (
 	"pvebox/internal/lab/pvesim"
 	"pvebox/internal/lab/scene"
 	"pvebox/internal/model"
+	"pvebox/internal/resource/kinds"
 )
 
 // runExpecting runs a command, and checks its exit code and parts of its output.
@@ -39,7 +40,7 @@ func TestAdoptingAWholeEstateSendsNothingToProxmox(t *testing.T) {
 	for i, sample := range samples {
 		spec.Guests = append(spec.Guests, pvesim.SampleGuest(1000+i, sample))
 	}
-	s := scene.Start(t, scene.Options{Proxmox: spec, Config: "push: {allow: [" + strings.Trim(strings.ReplaceAll(fmt.Sprint(model.Permits), " ", ", "), "[]") + "]}"})
+	s := scene.Start(t, scene.Options{Proxmox: spec, Config: "push: {allow: [" + strings.Trim(strings.ReplaceAll(fmt.Sprint(kinds.Permits()), " ", ", "), "[]") + "]}"})
 	before := s.PVE.Dump()
 	runExpecting(s, 0, "adopt --all --yes", "adopted.")
 	s.ExpectNoWrites(model.Proxmox)

@@ -16,6 +16,7 @@ import (
 	"pvebox/internal/lab/pvesim"
 	"pvebox/internal/lab/scene"
 	"pvebox/internal/model"
+	"pvebox/internal/resource/kinds"
 )
 
 // command runs the built program if the test has one, and else the same code in this process.
@@ -228,15 +229,15 @@ func TestDoctorNamesAnyOneMissingPrivilege(t *testing.T) {
 		t.Run(fmt.Sprint("Proxmox ", major), func(t *testing.T) {
 			t.Parallel()
 			var words, all []string
-			for _, word := range model.Permits {
+			for _, word := range kinds.Permits() {
 				words = append(words, string(word))
 			}
 			s := scene.Start(t, scene.Options{StandIn: true, Proxmox: pvesim.Spec{Major: major, Guests: []pvesim.Guest{reporting(vm(101, "web"), "192.0.2.1/24")}}})
-			useProxmoxToken(s, pveum(s, doctor.Setup(major, model.Permits)), allow(words...))
+			useProxmoxToken(s, pveum(s, doctor.Setup(major, kinds.Permits())), allow(words...))
 			if d := examine(s); !d.OK {
 				t.Fatal(d.text())
 			}
-			for _, p := range doctor.Privileges {
+			for _, p := range kinds.Privileges() {
 				if p.Only == "" {
 					all = append(all, p.On(major)...)
 				}

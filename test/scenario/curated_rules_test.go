@@ -21,6 +21,7 @@ import (
 	"pvebox/internal/lab/pvesim"
 	"pvebox/internal/lab/scene"
 	"pvebox/internal/model"
+	"pvebox/internal/resource/kinds"
 )
 
 func mixedGuests() []pvesim.Guest {
@@ -119,7 +120,14 @@ var skipTraces = map[string]string{
 }
 
 func TestEachWordOfSkipStopsItsOwnWrites(t *testing.T) {
-	if words := slices.Sorted(maps.Keys(skipTraces)); !slices.Equal(words, slices.Sorted(slices.Values(model.Skippable))) {
+	var all []string
+	for _, kind := range kinds.All {
+		// A kind that is only a table is skipped by the merge itself, and has a story of its own.
+		if kind.OfGuest == nil {
+			all = append(all, kind.Skips...)
+		}
+	}
+	if words := slices.Sorted(maps.Keys(skipTraces)); !slices.Equal(words, slices.Sorted(slices.Values(all))) {
 		t.Fatalf("the traces are for %v", words)
 	}
 	for word, trace := range skipTraces {

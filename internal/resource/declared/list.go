@@ -86,7 +86,7 @@ func (l *List) End() (*model.Task, error) {
 	if t == nil {
 		return nil, nil
 	}
-	if l.Row.Next.Task = nil; err != nil && !push.IsRetryable(err) {
+	if l.Row.Next.Task = nil; err != nil && !proxmox.Retryable(err) {
 		if l.Fail(t.Target, t.Intent, "the "+t.Kind+" request failed: "+err.Error()); t.UPID != "" {
 			l.failedTask = t.Target
 		}

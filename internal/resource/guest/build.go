@@ -303,7 +303,7 @@ func (g *guest) buildSteps(steps []step) []step {
 	if starts && !isTemplate(g.pve) && g.pve.Status == proxmox.Stopped {
 		return []step{g.powerStep(proxmox.Start)}
 	}
-	r.Next.Build, g.Building = nil, false
+	r.Next.Build, g.Building, g.Unsettled = nil, false, g.Unsettled || g.awaitsKinds
 	g.mergeSource()
 	status := cmp.Or(g.power().Text, plan.Active)
 	if g.vm.Status == plan.Staged {

@@ -58,6 +58,9 @@ func (x exporter) Export(inherited json.RawMessage) resource.Export {
 func (e *export) rows() {
 	g, config := e.guest, e.pve.Config
 	e.out.Fields = resource.Read(nil, g, fields[g.kind])
+	for _, kind := range g.Pass.Kinds {
+		e.out.Fields = resource.Read(e.out.Fields, &resource.Guest{Object: g.Object, Proxmox: g.pve}, kind.OfGuest)
+	}
 	if tags := proxmox.SplitTags(config["tags"]); len(tags) > 0 {
 		e.out.Fields = append(e.out.Fields, resource.Value{Name: "tags", JSON: intent.JSON(tags)})
 	}

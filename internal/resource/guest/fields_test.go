@@ -16,6 +16,7 @@ import (
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/cluster"
 	"pvebox/internal/resource/ipam"
+	"pvebox/internal/resource/kinds"
 	"pvebox/internal/resource/node"
 )
 
@@ -92,7 +93,7 @@ func decode[T any](t *testing.T, into *T, text string) {
 func (p pair) merge() *guest {
 	estate := &observe.Estate{
 		Name: "lab", Called: "lab", Rows: observe.NewNetBoxFacts(nil, nil), Live: observe.NewProxmoxFacts(nil),
-		Settings:  &model.Settings{Skip: []string{"cloud_init"}, Push: model.Push{OnDrift: model.Revert, Allow: model.Permits}},
+		Settings:  &model.Settings{Skip: []string{"cloud_init"}, Push: model.Push{OnDrift: model.Revert, Allow: kinds.Permits()}},
 		Catalog:   &netbox.Catalog{Status: netbox.Status{Version: netbox.Version{Major: 4, Minor: 5}}},
 		Proxmox:   &proxmox.Snapshot{},
 		Inventory: &netbox.Inventory{},
@@ -103,7 +104,7 @@ func (p pair) merge() *guest {
 		estate.Inventory.Devices = append(estate.Inventory.Devices, device)
 		estate.Proxmox.Nodes = append(estate.Proxmox.Nodes, &proxmox.Node{Name: name, Online: true})
 	}
-	pass := resource.NewPass(estate, resource.Orders{})
+	pass := resource.NewPass(estate, resource.Orders{}, kinds.All)
 	all := &Guests{pass: pass, cluster: cluster.Plan(pass), book: ipam.NewBook(pass)}
 	all.nodes = node.Plan(pass, all.cluster, all.book)
 	g := all.newGuest(p.pve, p.vm)

@@ -64,6 +64,9 @@ type guest struct {
 	disks  []*disk
 	former []formerPart
 	ports  []*ipam.Port
+	// ofKinds are the requests of the registry's kinds, and awaitsKinds is true if a new guest will need some.
+	ofKinds     []step
+	awaitsKinds bool
 	// slots has where each new part of a person's goes.
 	slots model.Slots
 	// finish completes the plan once the addresses are settled.
@@ -284,6 +287,7 @@ func (g *guest) merge() {
 	mergeNICs(g)
 	mergeDisks(g)
 	mergeOptions(g)
+	g.ofKinds = mergeKinds(g)
 	r.Next.Slots, g.Merged = nil, true
 }
 

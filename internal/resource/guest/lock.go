@@ -63,6 +63,9 @@ func (g *guest) holdLocked() {
 
 // lockAllows reports whether a step can be sent to the locked guest, though an earlier one may have to wait.
 func (g *guest) lockAllows(s step, overtakes bool) bool {
+	if s.Label != "" {
+		return !overtakes // Another kind's request is not for the guest's config.
+	}
 	switch s.Kind {
 	case taskPool:
 		return true // A pool is not in the guest's config.

@@ -11,7 +11,6 @@ import (
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
-	"pvebox/internal/resource/push"
 )
 
 // step is one request that a guest needs.
@@ -55,7 +54,7 @@ func (g *guest) addRequests(reborn bool) {
 	if g.Building {
 		steps = g.buildSteps(steps)
 	}
-	steps = append(steps, g.restartStep(steps)...)
+	steps = slices.Concat(steps, g.restartStep(steps), g.ofKinds)
 	steps = append(steps, g.snapshotStep(steps)...)
 	if steps = withRetirement(steps, mark, destroy, g.pve.Config.Bool("protection")); len(steps) == 0 && g.awaits != "" {
 		g.Hold(model.Waiting, "", "for "+g.awaits)
@@ -147,7 +146,7 @@ func (g *guest) hasRefusedConfig() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Keys(g.Row.Next.Failures)), isConfig) ||
 		slices.ContainsFunc(g.Outcomes(), func(o resource.Outcome) bool {
 			err := errors.Join(o.Err, o.Task.Err())
-			return isConfig(o.Push.Part) && err != nil && !push.IsRetryable(err)
+			return isConfig(o.Push.Part) && err != nil && !proxmox.Retryable(err)
 		})
 }
 

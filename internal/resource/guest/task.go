@@ -70,7 +70,7 @@ func (g *guest) followTask() (busy bool) {
 
 func (g *guest) failed(t *model.Task, err error) {
 	s := g.Row.Next
-	if s.Task = nil; push.IsRetryable(err) {
+	if s.Task = nil; proxmox.Retryable(err) {
 		return
 	}
 	g.queue.Fail(t.Part, t.Intent, "Proxmox refused the "+t.Kind+" request: "+err.Error()+advice(t, err))
@@ -152,7 +152,7 @@ func (g *guest) awaitFollowUp(t *model.Task) {
 	}
 	lags := g.pve.HA || t.Kind == taskRestart || t.Kind == taskTemplate
 	switch err := g.queue.FollowUpFailure(t, w); {
-	case err != nil && !push.IsRetryable(err):
+	case err != nil && !proxmox.Retryable(err):
 		g.failed(t, err)
 	case lags && g.Pass.Now.Sub(t.At) < effectWait:
 		g.queue.Await("Proxmox has taken the " + t.Kind + " request, and is yet to carry it out")

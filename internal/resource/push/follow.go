@@ -1,7 +1,6 @@
 package push
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -143,9 +142,4 @@ func (q *Queue) markTasks(t *model.Task) bool {
 	}
 	t.Before = proxmox.Newest(tasks)
 	return true
-}
-
-// IsRetryable reports whether a request met a lock, lost a race, or did not get through.
-func IsRetryable(err error) bool {
-	return proxmox.Transient(err) || proxmox.LostRace(err) || errors.Is(err, context.Canceled)
 }

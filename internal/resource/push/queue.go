@@ -14,6 +14,7 @@ import (
 
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
+	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 )
 
@@ -170,7 +171,7 @@ func (q *Queue) attempt(ready []resource.Request) {
 func (q *Queue) setbacks() []error {
 	var setbacks []error
 	for _, sent := range q.Outcomes() {
-		if err := errors.Join(sent.Err, sent.Task.Err()); IsRetryable(err) {
+		if err := errors.Join(sent.Err, sent.Task.Err()); proxmox.Retryable(err) {
 			setbacks = append(setbacks, err)
 		}
 	}

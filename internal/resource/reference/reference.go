@@ -10,6 +10,7 @@ import (
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/guest"
 	"pvebox/internal/resource/intent"
+	"pvebox/internal/resource/kinds"
 )
 
 const introduction = `# Fields
@@ -29,6 +30,15 @@ func Page() string {
 	var page strings.Builder
 	page.WriteString(introduction)
 	vm, container := guest.Describe(model.KindQEMU), guest.Describe(model.KindLXC)
+	header(&page, "## Kinds", "Kind", "Is", "Words of `push.allow`", "Words of `skip`", "Custom fields")
+	for _, k := range kinds.All {
+		var fields []string
+		for _, f := range k.CustomFields {
+			fields = append(fields, f.Name)
+		}
+		row(&page, k.Name, k.Doc, quoted(k.Permits), quoted(k.Skips), quoted(fields))
+		vm.Machine, container.Machine = append(vm.Machine, resource.Describe(k.OfGuest)...), append(container.Machine, resource.Describe(k.OfGuest)...)
+	}
 	native(&page, "The virtual machine", vm.Machine, container.Machine)
 	native(&page, "An interface (`netN`)", vm.Interface, container.Interface)
 	native(&page, "A virtual disk", vm.Disk, container.Disk)
@@ -41,6 +51,14 @@ func Page() string {
 	options(&page, "Containers", func(o intent.Option) bool { return !o.IsDirective() && o.Kind == model.KindLXC })
 	nodes(&page)
 	return page.String()
+}
+
+func quoted[S ~string](words []S) string {
+	texts := make([]string, len(words))
+	for i, word := range words {
+		texts[i] = "`" + string(word) + "`"
+	}
+	return strings.Join(texts, ", ")
 }
 
 func row(page *strings.Builder, cells ...string) {
@@ -70,7 +88,7 @@ func native(page *strings.Builder, title string, vm, container []resource.Column
 	}
 }
 
-var kinds = map[model.Kind]string{model.KindQEMU: "VMs only. ", model.KindLXC: "Containers only. "}
+var onlyFor = map[model.Kind]string{model.KindQEMU: "VMs only. ", model.KindLXC: "Containers only. "}
 
 func options(page *strings.Builder, title string, belongs func(intent.Option) bool) {
 	header(page, "### "+title, "Key", "Example", "Meaning", "Class")
@@ -80,7 +98,7 @@ func options(page *strings.Builder, title string, belongs func(intent.Option) bo
 		}
 		meaning := o.Doc + "."
 		if o.IsDirective() {
-			meaning = kinds[o.Kind] + meaning
+			meaning = onlyFor[o.Kind] + meaning
 		}
 		if o.Enum != nil {
 			meaning += " One of `" + strings.Join(o.Enum, "`, `") + "`."

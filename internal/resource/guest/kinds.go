@@ -1,0 +1,38 @@
+package guest
+
+import (
+	"slices"
+
+	"pvebox/internal/model"
+	"pvebox/internal/resource"
+)
+
+// mergeKinds merges the registry's kinds that belong to a guest, and returns their requests.
+func mergeKinds(g *guest) (steps []step) {
+	r := g.Row
+	for _, kind := range g.Pass.Kinds {
+		if kind.OfGuest == nil || !g.Pass.HasFieldsOf(kind) {
+			continue
+		}
+		if g.Building {
+			// A new guest has none of it, so what the row says is a wish for the pass after the build.
+			for _, column := range resource.Describe(kind.OfGuest) {
+				r.SetBase(column.Name, model.Pair{})
+				g.awaitsKinds = g.awaitsKinds || r.Custom(column.CustomField) != ""
+			}
+			continue
+		}
+		part, from := &resource.Guest{Object: g.Object, Proxmox: g.pve}, len(g.Wishes)
+		resource.Merge(r, part, kind.OfGuest)
+		for _, s := range part.Requests {
+			s.Part, s.Label, s.Node, s.Follows, s.Sent = kind.Name, kind.Name, g.pve.Node, true, slices.Clone(g.Wishes[from:])
+			s.Change.Action = model.ActionUpdate
+			for _, w := range s.Sent {
+				s.Change.Fields = append(s.Change.Fields, w.FieldChange)
+			}
+			steps = append(steps, s)
+		}
+		g.Wishes = g.Wishes[:from] // They are no options of the guest's config.
+	}
+	return steps
+}
