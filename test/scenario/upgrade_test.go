@@ -18,6 +18,15 @@ func states(s *scene.Scene) map[string]string {
 		for _, row := range s.NetBox.List(list, "") {
 			var state map[string]json.RawMessage
 			s.Must(json.Unmarshal([]byte(row.Get("pvebox_state")), &state))
+			// A later release may add the baseline of a new field.
+			var base map[string]json.RawMessage
+			if state["base"] != nil {
+				s.Must(json.Unmarshal(state["base"], &base))
+				delete(state, "base")
+			}
+			for field, pair := range base {
+				state["base."+field] = pair
+			}
 			for key, value := range state {
 				all[list+"/"+row.String()+" "+key] = string(value)
 			}
