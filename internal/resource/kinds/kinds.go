@@ -14,7 +14,7 @@ import (
 
 // All lists the kinds. NetBox shows their custom fields in this order.
 var All = []*resource.Kind{
-	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit,
+	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha,
 }
 
 // Permits lists every word of push.allow.
