@@ -99,3 +99,30 @@ func TestThePlannerHasNoClockFileNetworkOrLogger(t *testing.T) {
 		}
 	}
 }
+
+func TestNoTypeHasOverFortyMethods(t *testing.T) {
+	for name, files := range product(t) {
+		methods := map[string]int{}
+		for _, file := range files {
+			for _, decl := range file.Decls {
+				if f, ok := decl.(*ast.FuncDecl); ok && f.Recv != nil {
+					methods[receiver(f.Recv.List[0].Type)]++
+				}
+			}
+		}
+		for receiver, n := range methods {
+			if n > 40 {
+				t.Errorf("%s.%s has %d methods; give one of its jobs a type of its own", name, receiver, n)
+			}
+		}
+	}
+}
+
+func receiver(expr ast.Expr) string {
+	for node := range ast.Preorder(expr) {
+		if name, ok := node.(*ast.Ident); ok {
+			return name.Name
+		}
+	}
+	return ""
+}

@@ -24,16 +24,19 @@ const (
 	maxVMID = 999999999
 )
 
+// builder makes the guest of a staged row.
+type builder struct{ *guest }
+
 // planBuild is for a planned or staged row whose guest does not exist yet. Once
 // it does, the usual merge completes it, with NetBox winning every field.
-func (g *guest) planBuild() {
+func (g *builder) planBuild() {
 	if g.vm.Context == nil {
 		g.Unsettled = true
 		return
 	}
 	g.Building, g.finish = true, g.Finish
 	g.Pass.Scope.Guests++
-	if t := g.Row.Next.Task; g.followTask() {
+	if t := g.Row.Next.Task; g.tasks.followTask() {
 		g.all.fetching[t.Target] = true
 		return
 	}
@@ -47,7 +50,7 @@ func (g *guest) planBuild() {
 	if design == nil || len(g.Holds) > holds {
 		return
 	}
-	g.enqueue(design.steps)
+	g.requests.enqueue(design.steps)
 	for i := range g.queue.Requests {
 		r := &g.queue.Requests[i]
 		r.Prepare, r.Custom, r.Follows = design.record, netbox.Attrs{netbox.FieldVMID: netbox.Literal(strconv.Itoa(design.vmid))}, true
@@ -63,7 +66,7 @@ func (g *guest) planBuild() {
 }
 
 // listLacks turns what would hold a build into a list of things to do.
-func (g *guest) listLacks(from int) {
+func (g *builder) listLacks(from int) {
 	if len(g.Holds) == from {
 		g.Hold(model.Waiting, "", "planned, and complete; set the status to Staged to build it")
 	}
@@ -84,7 +87,7 @@ type design struct {
 }
 
 // design checks that the row is complete, and holds it for all that it lacks.
-func (g *guest) design() *design {
+func (g *builder) design() *design {
 	s, err := g.chooseSource()
 	if g.Drift = nil; err != nil {
 		if !errors.Is(err, errHeld) {
@@ -110,11 +113,11 @@ func (g *guest) design() *design {
 	if nodeErr != nil || !g.Allows("", model.PermitCreate) {
 		return nil
 	}
-	if wait := g.awaitedThing(d.build.Node, g.buildNeeds(s)); wait != nil {
+	if wait := g.requests.awaitedThing(d.build.Node, g.requests.buildNeeds(s)); wait != nil {
 		g.HoldFor("", wait)
 		return nil
 	}
-	d.draft(g)
+	d.draft(g.guest)
 	for _, hold := range d.Holds {
 		if !hold.Status.Healthy() {
 			g.Hold(hold.Status, hold.Field, hold.Reason)
@@ -127,13 +130,13 @@ func (g *guest) design() *design {
 var errHeld = errors.New("already held")
 
 // chooseSource reads the context, and with the source also the kind of guest.
-func (g *guest) chooseSource() (source, error) {
+func (g *builder) chooseSource() (source, error) {
 	key := g.Pass.Settings.ContextKey
 	kinds := []model.Kind{model.KindQEMU, model.KindLXC}
 	if kind := model.Kind(strings.TrimSuffix(g.vm.Custom[netbox.FieldKind], "-template")); slices.Contains(kinds, kind) {
 		kinds = []model.Kind{kind}
 	}
-	if !g.readDefinition() {
+	if !g.definition.readDefinition() {
 		return source{}, errHeld
 	} else if g.recipe != nil {
 		kinds = []model.Kind{model.KindQEMU}
@@ -141,7 +144,7 @@ func (g *guest) chooseSource() (source, error) {
 	var found []source
 	var failure error
 	for _, kind := range kinds {
-		wanted, _ := intent.Parse(g.context(), key, kind)
+		wanted, _ := intent.Parse(g.definition.context(), key, kind)
 		s, err := readSource(wanted)
 		if s.kind = kind; err == nil && s.way == byClone {
 			s.template, err = g.findTemplate(s.name, "source.clone")
@@ -170,7 +173,7 @@ func (g *guest) chooseSource() (source, error) {
 }
 
 // chooseNode takes the row's device, or else the online node with most free memory.
-func (g *guest) chooseNode(earlier string) (string, error) {
+func (g *builder) chooseNode(earlier string) (string, error) {
 	p := g.Pass
 	name := cmp.Or(g.device().Text, earlier)
 	if name == "" {
@@ -196,7 +199,7 @@ func (g *guest) chooseNode(earlier string) (string, error) {
 
 // chooseVMID takes the row's VMID, or else one that no guest and no row has. A
 // stranger's is never taken.
-func (g *guest) chooseVMID() (vmid int, chosen bool, err error) {
+func (g *builder) chooseVMID() (vmid int, chosen bool, err error) {
 	p, build := g.Pass, g.Row.Next.Build
 	vmid, _ = strconv.Atoi(g.vm.Custom[netbox.FieldVMID])
 	if build != nil && g.vmid != vmid && g.vmid != 0 && !p.Live.Free.Find(g.vmid) {
@@ -242,7 +245,7 @@ func (d *design) record(state *model.State) {
 }
 
 // completeEdit adds to a new guest's edit what nobody has to ask for.
-func (g *guest) completeEdit() {
+func (g *builder) completeEdit() {
 	e := &g.edit
 	if !g.blueprint && hasNonce(e.config["description"], g.Row.Next.Build.Nonce) {
 		e.put("description", comments(e.config))
@@ -255,7 +258,7 @@ func (g *guest) completeEdit() {
 		}
 	}
 	g.enableAgent()
-	needsDrive := g.kind == model.KindQEMU && !g.needsSeed() && g.intent.Bool("cloud_init.drive", true) && cloudInitDrive(e.config) == "" &&
+	needsDrive := g.kind == model.KindQEMU && !g.seeds.needsSeed() && g.intent.Bool("cloud_init.drive", true) && cloudInitDrive(e.config) == "" &&
 		slices.ContainsFunc(e.keys(), isCloudInitOption)
 	if !needsDrive {
 		return
@@ -275,7 +278,7 @@ func (g *guest) completeEdit() {
 var cdSlots = []string{"ide2", "ide0", "ide3", "ide1", "sata5"}
 
 // freeDriveSlot is a slot for cloud-init's CD-ROM drive, or "".
-func (g *guest) freeDriveSlot() string {
+func (g *builder) freeDriveSlot() string {
 	for _, slot := range cdSlots {
 		if g.edit.config[slot] == "" && !g.intent.Has("disks."+slot) {
 			return slot
@@ -285,13 +288,13 @@ func (g *guest) freeDriveSlot() string {
 }
 
 // buildSteps adds what ends a build, and ends it when nothing is left.
-func (g *guest) buildSteps(steps []step) []step {
+func (g *builder) buildSteps(steps []step) []step {
 	r, build := g.Row, g.Row.Next.Build
 	if g.Pass.Proxmox.Node(g.device().Text) != nil {
 		build.Node = g.device().Text
 	}
 	if build.Node != g.pve.Node && g.edit.node == "" {
-		steps = slices.Insert(steps, 0, g.migrateStep(build.Node))
+		steps = slices.Insert(steps, 0, g.requests.migrateStep(build.Node))
 	}
 	if build.Fetched != "" {
 		steps = slices.Insert(steps, 0, g.discardStep()...)
@@ -301,7 +304,7 @@ func (g *guest) buildSteps(steps []step) []step {
 	}
 	starts := g.vm.Status == plan.Active || g.vm.Status == plan.Staged && g.intent.Bool("start", true)
 	if starts && !isTemplate(g.pve) && g.pve.Status == proxmox.Stopped {
-		return []step{g.powerStep(proxmox.Start)}
+		return []step{g.requests.powerStep(proxmox.Start)}
 	}
 	r.Next.Build, g.Building, g.Unsettled = nil, false, g.Unsettled || g.awaitsKinds
 	g.mergeSource()
@@ -317,7 +320,7 @@ func (g *guest) buildSteps(steps []step) []step {
 }
 
 // discardStep deletes an image that was fetched only to be imported.
-func (g *guest) discardStep() []step {
+func (g *builder) discardStep() []step {
 	build := g.Row.Next.Build
 	storage, _, _ := strings.Cut(build.Fetched, ":")
 	volumes, err := g.Pass.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "import"})
@@ -329,7 +332,7 @@ func (g *guest) discardStep() []step {
 		build.Fetched = ""
 		return nil
 	}
-	s, volume := g.newStep(taskDiscard, model.ActionDelete, nil), build.Fetched
+	s, volume := g.requests.newStep(taskDiscard, model.ActionDelete, nil), build.Fetched
 	s.Change.Part = "image " + volume
 	s.Write = proxmox.DeleteVolume(g.pve.Node, volume)
 	return []step{s}

@@ -22,11 +22,11 @@ import (
 var driveBase = resource.IntentPrefix + intent.GuestConfigDrive.Key
 
 // configDriveSteps puts the VM's config drive on its node, or purges it.
-func (g *guest) configDriveSteps() []step {
+func (g *requester) configDriveSteps() []step {
 	if g.intent.ConfigDrive == nil {
 		return nil
 	}
-	list := declared.On(push.NewQueue(g.Object, g.watch), g.pve.Node)
+	list := declared.On(push.NewQueue(g.Object, g.tasks.watch), g.pve.Node)
 	from, missing := len(g.Wishes), len(g.Pass.Missing)
 	for _, e := range g.intent.ConfigDrive {
 		list.File(e, nil)
@@ -44,7 +44,7 @@ func (g *guest) configDriveSteps() []step {
 
 // awaitedThing is a reason to wait if one of some names is that of a thing which is
 // declared, but not there yet. A file may be named in any way that a source can.
-func (g *guest) awaitedThing(node string, named needs) error {
+func (g *requester) awaitedThing(node string, named needs) error {
 	thing, waits := g.Pass.Awaited(node, func(t resource.Thing) bool {
 		return slices.ContainsFunc(named[t.Kind], func(name string) bool {
 			file := path.Base(t.Name)
@@ -71,7 +71,7 @@ func (n needs) volume(name string) {
 }
 
 // buildNeeds are all that a staged row names.
-func (g *guest) buildNeeds(s source) needs {
+func (g *requester) buildNeeds(s source) needs {
 	n := needs{}
 	n.add(resource.ThingPool, g.vm.Custom[netbox.FieldPool])
 	if s.way != byClone {
@@ -101,7 +101,7 @@ func (g *guest) buildNeeds(s source) needs {
 }
 
 // editNeeds are all that the next edit newly names.
-func (g *guest) editNeeds() needs {
+func (g *requester) editNeeds() needs {
 	n, e := needs{}, &g.edit
 	if e.repool {
 		n.add(resource.ThingPool, e.pool)

@@ -26,8 +26,11 @@ type recipe struct {
 	template string
 }
 
+// definitionReader finds the definition that a row is built from.
+type definitionReader struct{ *guest }
+
 // definitionTags lists the definitions that the row is tagged with.
-func (g *guest) definitionTags() []string {
+func (g *definitionReader) definitionTags() []string {
 	var names []string
 	for _, tag := range g.vm.Tags {
 		if name, ok := strings.CutPrefix(tag.Slug, definition.TagPrefix); ok {
@@ -39,7 +42,7 @@ func (g *guest) definitionTags() []string {
 
 // readDefinition finds the definition that the guest is built from. It is false,
 // and the guest held, if there is one that cannot be used.
-func (g *guest) readDefinition() bool {
+func (g *definitionReader) readDefinition() bool {
 	var err error
 	if g.pve == nil {
 		g.recipe, err = g.chooseRecipe()
@@ -54,7 +57,7 @@ func (g *guest) readDefinition() bool {
 	return err == nil
 }
 
-func (g *guest) openRecipe(name string) (*recipe, error) {
+func (g *definitionReader) openRecipe(name string) (*recipe, error) {
 	record, d, fault := definition.Open(g.vm.Context[definition.ContextKey], name)
 	switch {
 	case fault != nil && fault.Code == definition.NotFound:
@@ -66,7 +69,7 @@ func (g *guest) openRecipe(name string) (*recipe, error) {
 }
 
 // chooseRecipe is for a guest that is still to be made.
-func (g *guest) chooseRecipe() (*recipe, error) {
+func (g *definitionReader) chooseRecipe() (*recipe, error) {
 	names := g.definitionTags()
 	switch {
 	case len(names) == 0:
@@ -86,7 +89,7 @@ func (g *guest) chooseRecipe() (*recipe, error) {
 	if r.template = g.Pass.Settings.Images[r.Image]; r.template == "" {
 		return nil, fmt.Errorf("the image %s is mapped to no template; add to pvebox's config: definitions: {images: {%[1]s: TEMPLATE}}, with a template's name or VMID", r.Image)
 	}
-	switch template, err := g.findTemplate(r.template, "definitions.images in pvebox's config"); {
+	switch template, err := g.builder.findTemplate(r.template, "definitions.images in pvebox's config"); {
 	case err != nil:
 		return nil, err
 	case template.Kind != model.KindQEMU:
@@ -97,7 +100,7 @@ func (g *guest) chooseRecipe() (*recipe, error) {
 
 // recallRecipe is for a guest that exists. Only the very definition that it was
 // built from applies, so that neither saving one nor tagging changes a VM.
-func (g *guest) recallRecipe() (*recipe, error) {
+func (g *definitionReader) recallRecipe() (*recipe, error) {
 	built, names := g.Row.Next.Definition, g.definitionTags()
 	if built == nil || !slices.Contains(names, built.Name) {
 		if len(names) > 0 {
@@ -116,14 +119,14 @@ func (g *guest) recallRecipe() (*recipe, error) {
 }
 
 // ownIntent is what the row's local context alone asks. Its faults are found in the rendered one.
-func (g *guest) ownIntent(kind model.Kind) intent.Guest {
+func (g *definitionReader) ownIntent(kind model.Kind) intent.Guest {
 	key := g.Pass.Settings.ContextKey
 	own, _ := intent.Parse(g.vm.Local[key], key, kind)
 	return own
 }
 
 // context is the value of pvebox's key in the row's context, with any definition in it.
-func (g *guest) context() json.RawMessage {
+func (g *definitionReader) context() json.RawMessage {
 	rendered, r := g.vm.Context[g.Pass.Settings.ContextKey], g.recipe
 	if _, isObject := intent.AsObject(rendered); r == nil || !isObject && !intent.IsNull(rendered) {
 		return rendered
@@ -147,7 +150,7 @@ func (g *guest) context() json.RawMessage {
 
 // takeSizes gives the row the definition's sizes where it has none, as if a
 // person had entered them. They are saved once the guest exists.
-func (g *guest) takeSizes() {
+func (g *definitionReader) takeSizes() {
 	sized := *g.vm
 	sized.VCPUs, sized.Memory = cmp.Or(sized.VCPUs, float64(g.recipe.CPU)), cmp.Or(sized.Memory, int64(g.recipe.MemoryMiB))
 	save := func(field string, empty bool, value int) {
@@ -162,7 +165,7 @@ func (g *guest) takeSizes() {
 }
 
 // bootSize is what a new guest's boot disk grows to if it has no row, in MiB.
-func (g *guest) bootSize() int64 {
+func (g *definitionReader) bootSize() int64 {
 	switch {
 	case len(g.vm.Disks) == 0 && g.vm.Disk > 0:
 		return g.vm.Disk

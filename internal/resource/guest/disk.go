@@ -114,9 +114,9 @@ func (d *disk) merge() bool {
 	if d.IsNew() {
 		// NetBox demands a size, even of a volume whose size Proxmox has not recorded.
 		d.Set("size", netbox.Literal("0"))
-		if g.Building && d.slot == bootDisk(g.kind, g.pve.Config) && known && g.bootSize() > size {
-			g.edit.grow(d.slot, g.bootSize())
-			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: d.slot + ".size", Old: resource.Number.Format(size), New: resource.Number.Format(g.bootSize()), Class: model.GrowOnly}})
+		if g.Building && d.slot == bootDisk(g.kind, g.pve.Config) && known && g.definition.bootSize() > size {
+			g.edit.grow(d.slot, g.definition.bootSize())
+			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: d.slot + ".size", Old: resource.Number.Format(size), New: resource.Number.Format(g.definition.bootSize()), Class: model.GrowOnly}})
 		}
 	}
 	resource.Merge(d.Row, d, diskFields)

@@ -26,10 +26,10 @@ const (
 // own that is never applied. That finds all the row lacks, and for a guest that
 // is not a clone gives the whole config to create it with.
 func (d *design) draft(of *guest) {
-	g := &guest{
-		all: of.all, kind: of.kind, vmid: of.vmid, vm: of.vm, stored: true, intent: of.intent, recipe: of.recipe, blueprint: true, slots: model.Slots{},
+	g := assemble(&guest{
+		all: of.all, kind: of.kind, vmid: of.vmid, vm: of.vm, stored: true, intent: of.intent, recipe: of.recipe, blueprint: true,
 		Object: &resource.Object{Object: of.Object.Object, Pass: of.Pass},
-	}
+	})
 	d.guest = g
 	g.pve = &proxmox.Guest{VMID: g.vmid, Kind: g.kind, Node: d.build.Node, Status: proxmox.Stopped, Config: d.startingConfig()}
 	g.state = &model.State{Version: model.StateVersion, Managed: true, Build: &d.build}
@@ -43,10 +43,10 @@ func (d *design) draft(of *guest) {
 		d.giveDefaults()
 	}
 	g.merge()
-	g.completeEdit()
+	g.builder.completeEdit()
 	create := d.createStep()
 	seed, snapshot := d.foresee()
-	d.steps = slices.Concat(g.configDriveSteps(), fetch, []step{create}, seed)
+	d.steps = slices.Concat(g.requests.configDriveSteps(), fetch, []step{create}, seed)
 	if g.intent.Bool("start", true) && !g.edit.template {
 		d.steps = append(d.steps, step{Change: model.Change{Action: model.ActionStart}})
 	}
@@ -128,7 +128,7 @@ func (d *design) bootRow() (slot, storage string) {
 // createStep makes the guest. Its description carries the nonce.
 func (d *design) createStep() step {
 	e := &d.edit
-	s := d.newStep(taskCreate, model.ActionCreate, func(resource.Wish) bool { return true })
+	s := d.requests.newStep(taskCreate, model.ActionCreate, func(resource.Wish) bool { return true })
 	for i := range s.Change.Fields {
 		s.Change.Fields[i].Old, s.Change.Fields[i].Class, s.Change.Fields[i].Reason = "", "", ""
 	}

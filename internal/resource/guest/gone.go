@@ -11,8 +11,11 @@ import (
 	"pvebox/internal/resource/ipam"
 )
 
+// absence plans a row that has no guest.
+type absence struct{ *guest }
+
 // planAlone is for a row that has no guest.
-func (g *guest) planAlone() {
+func (g *absence) planAlone() {
 	p, vm := g.all.pass, g.vm
 	foreign := vm.State != nil && vm.State.Cluster != p.Name
 	if foreign || vm.Tags.Has(model.TagIgnore) {
@@ -34,7 +37,7 @@ func (g *guest) planAlone() {
 		g.fold()
 	case wanted && (unborn || !g.state.Gone.IsZero()):
 		g.start()
-		g.planBuild()
+		g.builder.planBuild()
 	case unborn:
 		g.explainNoGuest()
 	default:
@@ -45,7 +48,7 @@ func (g *guest) planAlone() {
 
 // dropCopiedState clears a state that came from another row. Once that row is gone,
 // nothing would tell it from pvebox's own, and a row of people's could be pruned.
-func (g *guest) dropCopiedState() {
+func (g *absence) dropCopiedState() {
 	g.Object = g.all.pass.NewObject(g.key(), g.vm.Name)
 	g.Ignored = true
 	r := g.Own(g.NewRow(netbox.VMs, netbox.StageRows, &g.vm.Row, nil, ""))
@@ -54,7 +57,7 @@ func (g *guest) dropCopiedState() {
 }
 
 // explainNoGuest is for a row that never had a guest, and does not ask for one.
-func (g *guest) explainNoGuest() {
+func (g *absence) explainNoGuest() {
 	g.Examined = true
 	if g.Managed = g.vm.Managed(); g.Managed {
 		g.Hold(model.Blocked, "", "no guest in Proxmox is this row's; set the status to Staged to create one, or set "+netbox.FieldVMID+" to one that has no row")
@@ -70,7 +73,7 @@ func (g *guest) explainNoGuest() {
 
 // provenGone reports whether the cluster, with quorum, calls the VMID free, or has
 // given it to another guest. The listing proves nothing: it is filtered in silence.
-func (g *guest) provenGone() bool {
+func (g *absence) provenGone() bool {
 	p := g.Pass
 	if !p.Proxmox.Quorate {
 		return false
@@ -88,7 +91,7 @@ func (g *guest) provenGone() bool {
 	return err == nil && free
 }
 
-func (g *guest) planGone() {
+func (g *absence) planGone() {
 	p, s := g.Pass, g.Row.Next
 	p.Scope.Guests++
 	destroyed := s.Task != nil && s.Task.Kind == taskDestroy
@@ -115,7 +118,7 @@ func (g *guest) planGone() {
 		return
 	}
 	if g.placed.Orphan(); g.Managed {
-		g.dropDestroyTag() // It was for the guest that is gone.
+		g.retirement.dropDestroyTag() // It was for the guest that is gone.
 	}
 	switch {
 	case len(s.Failures) > 0:
@@ -132,7 +135,7 @@ func (g *guest) planGone() {
 }
 
 // readDestroyTask keeps the failure of a destroy that has removed the guest all the same. It is false while that runs.
-func (g *guest) readDestroyTask() bool {
+func (g *absence) readDestroyTask() bool {
 	t, err := g.queue.Follow()
 	if err != nil && t.UPID != "" {
 		g.Row.Next.Failures = model.Failures{taskDestroy: {Intent: t.Intent, Reason: model.Line("the destroy task failed: "+err.Error(), 400), Shows: true}}
@@ -141,7 +144,7 @@ func (g *guest) readDestroyTask() bool {
 	return !g.queue.Busy
 }
 
-func (g *guest) enterAddresses(adjust func(*ipam.Port)) {
+func (g *absence) enterAddresses(adjust func(*ipam.Port)) {
 	for _, stored := range g.vm.Ports {
 		port := &ipam.Port{Name: stored.Name, Model: netbox.VMPorts, Ref: &stored.Ref, Rows: stored.Addresses}
 		adjust(port)
@@ -151,7 +154,7 @@ func (g *guest) enterAddresses(adjust func(*ipam.Port)) {
 }
 
 // prune deletes an orphan whose time has passed, and reports whether it does.
-func (g *guest) prune() bool {
+func (g *absence) prune() bool {
 	if keep := g.keepsake(); keep != "" {
 		g.Remark("", "gone from Proxmox; it is not pruned, as "+keep)
 		return false
@@ -167,7 +170,7 @@ func (g *guest) prune() bool {
 }
 
 // fold removes a second row that an overlapping process made for one guest.
-func (g *guest) fold() {
+func (g *absence) fold() {
 	keep := g.keepsake()
 	if keep == "" && !g.Managed {
 		g.remove("a second row for VMID " + g.vm.Custom[netbox.FieldVMID])
@@ -178,7 +181,7 @@ func (g *guest) fold() {
 }
 
 // remove deletes the row once its addresses have left: NetBox would delete them with it.
-func (g *guest) remove(why string) {
+func (g *absence) remove(why string) {
 	g.Ignored = true
 	g.enterAddresses(func(port *ipam.Port) { port.Removed, port.Deleted = true, true })
 	g.finish = func() {
@@ -191,7 +194,7 @@ func (g *guest) remove(why string) {
 }
 
 // keepsake names what of people's would be lost with the row and its parts, or is empty.
-func (g *guest) keepsake() string {
+func (g *absence) keepsake() string {
 	vm, base := g.vm, g.Row.Next.Base
 	if keep := g.Row.Keepsake(); keep != "" {
 		return keep

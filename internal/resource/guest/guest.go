@@ -54,8 +54,6 @@ type guest struct {
 	blueprint bool
 	// returned is true if the guest was gone and this pass finds it back, and replaced if it has another birthmark.
 	returned, replaced bool
-	// readBeforeFailure is true if pve may have been read before that task ended.
-	readBeforeFailure bool
 	// awaits is something of NetBox's that a build must not start without.
 	awaits string
 
@@ -71,10 +69,28 @@ type guest struct {
 	slots model.Slots
 	// finish completes the plan once the addresses are settled.
 	finish func()
+
+	// Each part of its life has a type of its own.
+	builder    builder
+	seeds      seeder
+	definition definitionReader
+	absence    absence
+	retirement retirer
+	restart    restarter
+	tasks      taskFollower
+	requests   requester
+}
+
+// assemble gives a guest the parts that it always has.
+func assemble(g *guest) *guest {
+	g.slots = model.Slots{}
+	g.builder.guest, g.seeds.guest, g.definition.guest, g.absence.guest = g, g, g, g
+	g.retirement.guest, g.restart.guest, g.tasks.guest, g.requests.guest = g, g, g, g
+	return g
 }
 
 func (all *Guests) newGuest(pve *proxmox.Guest, vm *netbox.VM) *guest {
-	g := &guest{all: all, pve: pve, vm: vm, stored: vm != nil, slots: model.Slots{}}
+	g := assemble(&guest{all: all, pve: pve, vm: vm, stored: vm != nil})
 	if vm == nil {
 		g.vm = &netbox.VM{}
 	}
@@ -105,14 +121,14 @@ func (g *guest) start() {
 	r := g.Own(g.NewRow(netbox.VMs, netbox.StageVMs, stored, g.state, g.name))
 	r.Next.Cluster = g.Pass.Name
 	g.placed = resource.Placed{Row: r, Host: &g.vm.Host}
-	g.queue = push.NewQueue(g.Object, g.watch)
+	g.queue = push.NewQueue(g.Object, g.tasks.watch)
 	g.queue.VMID = g.vmid
-	if g.forgetWithdrawn(); g.Managed {
+	if g.retirement.forgetWithdrawn(); g.Managed {
 		return
 	}
 	s := r.Next
 	s.Build, s.Restart, s.Undo, s.Slots, s.Unfinished, s.Redrive = nil, nil, nil, nil, nil, false
-	if !g.hasStrayMark() {
+	if !g.retirement.hasStrayMark() {
 		s.Task, s.Failures = nil, nil
 	}
 }
@@ -169,7 +185,7 @@ func (g *guest) holdAmbiguous() {
 
 func (g *guest) planPair() {
 	if g.pve.Config == nil {
-		g.retireUnmerged()
+		g.retirement.retireUnmerged()
 		if g.all.noteUnread(g.pve); g.Managed {
 			g.Hold(model.Waiting, "", "not read: "+g.pve.Unread+unlockHint(g.pve))
 			g.Unsettled, g.finish = g.Row.Next.Build != nil || g.Row.Next.Task != nil, g.Finish
@@ -178,9 +194,9 @@ func (g *guest) planPair() {
 		}
 		return
 	}
-	defer g.propose()
+	defer g.requests.propose()
 	if g.Managed && !g.prepare() {
-		g.retireUnmerged()
+		g.retirement.retireUnmerged()
 		return
 	}
 	g.Row.Next.Key = string(g.key())
@@ -188,9 +204,9 @@ func (g *guest) planPair() {
 	reborn := g.checkBirthmark()
 	g.merge()
 	if g.Managed {
-		g.addRequests(reborn)
+		g.requests.addRequests(reborn)
 	} else {
-		g.retireUnmerged()
+		g.retirement.retireUnmerged()
 	}
 	g.commitParts()
 	g.Unsettled = g.Unsettled || g.emigrant && g.vm.Managed()
@@ -225,7 +241,7 @@ func (g *guest) prepare() bool {
 		// The listing's status lags by seconds, and would undo a start or stop of pvebox's.
 		g.wantFresh()
 	}
-	return !g.followTask() && !g.undo() && g.readDefinition() && g.readIntent()
+	return !g.tasks.followTask() && !g.tasks.undo() && g.definition.readDefinition() && g.readIntent()
 }
 
 // wantFresh asks for the guest's live status and pending changes. If the pass has
@@ -235,7 +251,7 @@ func (g *guest) wantFresh() { g.Pass.Live.Fresh.Find(g.Pass.Proxmox.Guest(g.vmid
 func (g *guest) readIntent() bool {
 	key := g.Pass.Settings.ContextKey
 	var problems []intent.Problem
-	g.intent, problems = intent.Parse(g.context(), key, g.kind)
+	g.intent, problems = intent.Parse(g.definition.context(), key, g.kind)
 	for _, problem := range problems {
 		g.HoldFor("", fmt.Errorf("in the config context, %w", problem))
 	}

@@ -78,12 +78,12 @@ func Plan(p *resource.Pass, c *cluster.Cluster, nodes *node.Nodes, book *ipam.Bo
 		g.plan()
 	}
 	for _, g := range single {
-		g.planAlone()
+		g.absence.planAlone()
 	}
 	all.all = append(paired, single...)
 	for _, g := range all.all {
 		if g.Object != nil && g.Row != nil {
-			g.noteDestroy()
+			g.retirement.noteDestroy()
 		}
 	}
 	all.reportUnread()
@@ -329,7 +329,7 @@ func (all *Guests) reportUnread() {
 func (all *Guests) Finish() {
 	for _, g := range all.all {
 		if g.finish != nil {
-			g.closeLapse()
+			g.retirement.closeLapse()
 			g.finish()
 		}
 	}

@@ -32,7 +32,7 @@ func (g *guest) remarkIneffective() {
 		}
 	}
 	// An inherited context reaches guests of every shape, so only the row's own keys must fit this one.
-	own := sync.OnceValue(func() intent.Guest { return g.ownIntent(g.kind) })
+	own := sync.OnceValue(func() intent.Guest { return g.definition.ownIntent(g.kind) })
 	for _, setting := range g.intent.Settings {
 		o := option{setting, g}
 		if misfit := o.misfit(); misfit == "" {
@@ -65,7 +65,7 @@ func (n *nic) hasAssigned(f family) bool {
 }
 
 func (g *guest) lacksCloudInit() bool {
-	return cloudInitDrive(g.edit.config) == "" && seedSlot(g.edit.config) == "" && (!g.Building || !g.needsSeed())
+	return cloudInitDrive(g.edit.config) == "" && seedSlot(g.edit.config) == "" && (!g.Building || !g.seeds.needsSeed())
 }
 
 // misfit says why a key is not for a guest of this shape or origin, or is "".

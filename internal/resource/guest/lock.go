@@ -40,7 +40,7 @@ func unlockHint(pve *proxmox.Guest) string {
 }
 
 // holdLocked gives the requests that the guest's lock forbids that obstacle, and lets the others overtake them.
-func (g *guest) holdLocked() {
+func (g *requester) holdLocked() {
 	steps := g.queue.Requests
 	if g.pve.Lock == "" {
 		return
@@ -62,7 +62,7 @@ func (g *guest) holdLocked() {
 }
 
 // lockAllows reports whether a step can be sent to the locked guest, though an earlier one may have to wait.
-func (g *guest) lockAllows(s step, overtakes bool) bool {
+func (g *requester) lockAllows(s step, overtakes bool) bool {
 	if s.Label != "" {
 		return !overtakes // Another kind's request is not for the guest's config.
 	}

@@ -26,20 +26,20 @@ func markFor(since time.Time) string {
 	return model.TagDestroy + since.UTC().Format("-20060102-150405")
 }
 
-func (g *guest) tagsInProxmox() []string { return proxmox.SplitTags(g.pve.Config["tags"]) }
+func (g *retirer) tagsInProxmox() []string { return proxmox.SplitTags(g.pve.Config["tags"]) }
 
 // isMarked reports whether the guest has the mark of the wait that its row records.
-func (g *guest) isMarked() bool {
+func (g *retirer) isMarked() bool {
 	since := g.Row.Next.Doomed
 	return !since.IsZero() && slices.Contains(g.tagsInProxmox(), markFor(since))
 }
 
-func (g *guest) hasAnyMark() bool {
+func (g *retirer) hasAnyMark() bool {
 	return g.pve != nil && strings.Contains(g.pve.Config["tags"], model.TagDestroy) && slices.ContainsFunc(g.tagsInProxmox(), markForm.MatchString)
 }
 
 // mayMark reports whether the credential may edit the guest's tags.
-func (g *guest) mayMark() bool {
+func (g *retirer) mayMark() bool {
 	const privilege = "VM.Config.Options"
 	held := g.Pass.Proxmox.Privileges
 	return held.Has("/vms/"+strconv.Itoa(g.vmid), privilege) || g.pve.Pool != "" && held.Has("/pool/"+g.pve.Pool, privilege)
@@ -47,12 +47,12 @@ func (g *guest) mayMark() bool {
 
 // hasStrayMark reports whether the guest has a mark that pvebox must take off. It
 // does so even from a guest that is no longer managed, but never as a pure mirror.
-func (g *guest) hasStrayMark() bool {
+func (g *retirer) hasStrayMark() bool {
 	return g.hasAnyMark() && !g.isMarked() && len(g.Pass.Settings.Push.Allow) > 0 && g.mayMark()
 }
 
 // markStep begins the wait. The time is always that of the write: a mark that is sent late proves no more than it saw.
-func (g *guest) markStep(before []string) step {
+func (g *retirer) markStep(before []string) step {
 	now := g.Pass.Now
 	s := g.retagStep(taskMark, model.ActionCreate, markFor(now))
 	s.Change.Note = "a tag in Proxmox, from which the wait is counted"
@@ -62,17 +62,17 @@ func (g *guest) markStep(before []string) step {
 	return s
 }
 
-func (g *guest) unmarkStep() step {
+func (g *retirer) unmarkStep() step {
 	s := g.retagStep(taskUnmark, model.ActionDelete)
 	s.Change.Note, s.Unguarded = "the guest is no longer to be destroyed", true
 	return s
 }
 
 // retagStep replaces the guest's marks, and keeps its other tags.
-func (g *guest) retagStep(kind string, action model.Action, marks ...string) step {
+func (g *retirer) retagStep(kind string, action model.Action, marks ...string) step {
 	e := newEdit(g.kind, g.pve.Config)
 	e.put("tags", strings.Join(append(slices.DeleteFunc(g.tagsInProxmox(), markForm.MatchString), marks...), ";"))
-	s := g.newStep(kind, action, nil)
+	s := g.requests.newStep(kind, action, nil)
 	s.Risk, s.Change.Part = 0, markPart
 	s.Write = g.pve.Ref().Configure(e.params(e.keys()))
 	return s

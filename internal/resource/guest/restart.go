@@ -21,8 +21,11 @@ const addressWait = 3 * time.Minute
 // awaitsAddress is the option of a restart that ends only once the guest has an address.
 const awaitsAddress = "address"
 
+// restarter restarts a guest for the changes that are pending.
+type restarter struct{ *guest }
+
 // expectRestart records, before a write to a running guest, what may then need a restart.
-func (g *guest) expectRestart(state *model.State, keys []string, wishes []resource.Wish, hasDrive bool) {
+func (g *restarter) expectRestart(state *model.State, keys []string, wishes []resource.Wish, hasDrive bool) {
 	if !g.runs() || g.pve.Detail == nil {
 		return
 	}
@@ -46,7 +49,7 @@ func (g *guest) expectRestart(state *model.State, keys []string, wishes []resour
 
 // outstanding lists pvebox's own changes that the running guest does not have
 // yet, and forgets those that it has, or that were taken back.
-func (g *guest) outstanding() []string {
+func (g *restarter) outstanding() []string {
 	s := g.Row.Next
 	r := s.Restart
 	if r == nil || g.pve.Detail == nil {
@@ -56,7 +59,7 @@ func (g *guest) outstanding() []string {
 		r.Running = nil
 	}
 	r.Node, r.PID = g.pve.Node, g.pve.Detail.PID
-	r.Options = slices.DeleteFunc(r.Options, func(key string) bool { return !g.isPending(key) })
+	r.Options = slices.DeleteFunc(r.Options, func(key string) bool { return !g.tasks.isPending(key) })
 	maps.DeleteFunc(r.Running, func(name string, running model.Pair) bool { return g.Seen[name] == running || g.isOfRemovedNIC(name) })
 	names := slices.Concat(r.Options, slices.Sorted(maps.Keys(r.Running)))
 	if !g.runs() || len(names) == 0 {
@@ -67,13 +70,13 @@ func (g *guest) outstanding() []string {
 }
 
 // isOfRemovedNIC reports whether a field, such as "net0.vlan" or "networks.net0.ip", is of a NIC that the guest no longer has.
-func (g *guest) isOfRemovedNIC(name string) bool {
+func (g *restarter) isOfRemovedNIC(name string) bool {
 	slot, _, _ := strings.Cut(strings.TrimPrefix(name, "networks."), ".")
 	return nicSlot.MatchString(slot) && g.pve.Config[slot] == ""
 }
 
 // restartStep returns the one restart that follows the other steps, if there is to be one.
-func (g *guest) restartStep(before []step) []step {
+func (g *restarter) restartStep(before []step) []step {
 	names := g.outstanding()
 	follows := slices.ContainsFunc(before, func(s step) bool {
 		return slices.ContainsFunc(s.Sent, func(w resource.Wish) bool { return w.Restart })
@@ -87,7 +90,7 @@ func (g *guest) restartStep(before []step) []step {
 		}
 		return nil
 	}
-	s := g.newStep(taskRestart, model.ActionRestart, nil)
+	s := g.requests.newStep(taskRestart, model.ActionRestart, nil)
 	if g.pve.Detail != nil {
 		s.Target = strconv.Itoa(g.pve.Detail.PID)
 	}
@@ -99,7 +102,7 @@ func (g *guest) restartStep(before []step) []step {
 	return []step{s}
 }
 
-func (g *guest) whyNoRestart() string {
+func (g *restarter) whyNoRestart() string {
 	push := g.Pass.Settings.Push
 	switch {
 	case !push.Allows(model.PermitReboot):
@@ -120,7 +123,7 @@ func (g *guest) whyNoRestart() string {
 }
 
 // isOwn reports whether a pending change is pvebox's, or one that Proxmox makes along with pvebox's.
-func (g *guest) isOwn(pending proxmox.Pending) bool {
+func (g *restarter) isOwn(pending proxmox.Pending) bool {
 	sets := func(key string) bool {
 		own := g.Row.Next.Restart
 		return own != nil && slices.Contains(own.Options, key) || g.edit.base[key] != g.edit.config[key]
@@ -139,7 +142,7 @@ func (g *guest) isOwn(pending proxmox.Pending) bool {
 }
 
 // lacksAddress reports whether a guest that could report an address has not done so.
-func (g *guest) lacksAddress() bool {
+func (g *restarter) lacksAddress() bool {
 	own := macs(g.kind, g.pve.Config)
 	if !hasAgent(g.pve) || g.pve.LiveUnread != "" || len(own) == 0 || g.Pass.Settings.Skips("addresses") {
 		return false

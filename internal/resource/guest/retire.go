@@ -29,11 +29,14 @@ var lapseTexts = map[model.Lapse]string{
 // lifeTasks end the names of the tasks after which a guest is not the stopped one that was marked.
 var lifeTasks = []string{"start", "resume", "restore", "rollback", "create", "destroy"}
 
-func (g *guest) isTaggedForDestroy() bool { return g.vm.Tags.Has(model.TagDestroy) }
+// retirer takes a decommissioned guest through its wait, to its destroy.
+type retirer struct{ *guest }
+
+func (g *retirer) isTaggedForDestroy() bool { return g.vm.Tags.Has(model.TagDestroy) }
 
 // forgetWithdrawn ends what a row no longer asks for. It needs no look at the guest,
 // so a reprieve counts even while that cannot be read.
-func (g *guest) forgetWithdrawn() {
+func (g *retirer) forgetWithdrawn() {
 	s := g.Row.Next
 	lapsed := s.Retirement.Clone().Lapsed != ""
 	switch {
@@ -48,7 +51,7 @@ func (g *guest) forgetWithdrawn() {
 
 // retire adds a decommissioning guest's shutdown to the edit, and returns the steps
 // that begin its wait and that end it, as far as this pass gets.
-func (g *guest) retire() (mark, destroy []step) {
+func (g *retirer) retire() (mark, destroy []step) {
 	if g.vm.Status != plan.Decommissioning {
 		return nil, nil
 	}
@@ -94,7 +97,7 @@ func (g *guest) retire() (mark, destroy []step) {
 }
 
 // wasStopped reports whether an earlier plan has seen the decommissioning guest stopped.
-func (g *guest) wasStopped() bool {
+func (g *retirer) wasStopped() bool {
 	s, old := g.Row.Next, g.state.Clone()
 	// The first release kept only the baseline.
 	return !s.Doomed.IsZero() || s.Retirement.Clone().Stopped || old.Retirement == nil && old.Base["status"] == model.Agreed(plan.Offline, plan.Decommissioning)
@@ -109,7 +112,7 @@ func withRetirement(steps, mark, destroy []step, protected bool) []step {
 }
 
 // evidenceOfLapse returns why the row's wish is not for the guest as it is now, or "".
-func (g *guest) evidenceOfLapse() model.Lapse {
+func (g *retirer) evidenceOfLapse() model.Lapse {
 	s, tagged := g.Row.Next, g.isTaggedForDestroy()
 	known := s.Retirement.Clone()
 	switch {
@@ -136,7 +139,7 @@ func (g *guest) evidenceOfLapse() model.Lapse {
 
 // retireUnmerged is for a managed row that this pass cannot merge. A person's choice
 // of Proxmox's side counts all the same, and so does a guest's return in another cluster.
-func (g *guest) retireUnmerged() {
+func (g *retirer) retireUnmerged() {
 	s := g.Row.Next
 	switch unproven := g.isTaggedForDestroy() && s.Retirement.Clone().Mark != model.MarkSeen; {
 	case !g.vm.Managed() || g.vm.Status != plan.Decommissioning:
@@ -148,7 +151,7 @@ func (g *guest) retireUnmerged() {
 }
 
 // lapses records a cause, if there is one, and tells the row.
-func (g *guest) lapses(cause model.Lapse) bool {
+func (g *retirer) lapses(cause model.Lapse) bool {
 	if cause == "" {
 		return false
 	}
@@ -162,13 +165,13 @@ func (g *guest) lapses(cause model.Lapse) bool {
 }
 
 // followsProxmox reports whether a person has chosen Proxmox's side of the status.
-func (g *guest) followsProxmox() bool {
+func (g *retirer) followsProxmox() bool {
 	return g.Resolution("status") == model.Proxmox && g.power().Known
 }
 
 // closeLapse adds a lapse to the row's own write. Its tag goes in the request that
 // says so, which is why a tag that a later pass finds is a new one.
-func (g *guest) closeLapse() {
+func (g *retirer) closeLapse() {
 	r := g.Row
 	if r.Next.Retirement.Clone().Lapsed == "" {
 		return
@@ -183,7 +186,7 @@ func (g *guest) closeLapse() {
 	g.dropDestroyTag()
 }
 
-func (g *guest) dropDestroyTag() {
+func (g *retirer) dropDestroyTag() {
 	if g.isTaggedForDestroy() {
 		g.Row.DropTag(g.vm.Tags, model.TagDestroy)
 		g.Row.Changed("tags", model.TagDestroy, "")
@@ -191,7 +194,7 @@ func (g *guest) dropDestroyTag() {
 }
 
 // beginWait returns the time from which the wait counts, and the step that begins it if it has not begun.
-func (g *guest) beginWait(stopped bool) (steps []step, since time.Time, ok bool) {
+func (g *retirer) beginWait(stopped bool) (steps []step, since time.Time, ok bool) {
 	s := g.Row.Next
 	if g.isMarked() {
 		s.Retirement = s.Retirement.Clone()
@@ -211,7 +214,7 @@ func (g *guest) beginWait(stopped bool) (steps []step, since time.Time, ok bool)
 	return steps, g.Pass.Now, ok
 }
 
-func (g *guest) tasksOn(node string) ([]proxmox.TaskEntry, bool) {
+func (g *retirer) tasksOn(node string) ([]proxmox.TaskEntry, bool) {
 	tasks, err := g.Pass.Live.Tasks.Get(proxmox.Ref{Node: node, VMID: g.vmid})
 	if err != nil {
 		g.Partial = true
@@ -222,7 +225,7 @@ func (g *guest) tasksOn(node string) ([]proxmox.TaskEntry, bool) {
 
 // isUntouched reports whether Proxmox's tasks show that the guest has lain still
 // through its wait. A backup made in the wait has the mark too, and a start may fall between two passes.
-func (g *guest) isUntouched() bool {
+func (g *retirer) isUntouched() bool {
 	s := g.Row.Next
 	tasks, ok := g.tasksOn(g.pve.Node)
 	first, before := s.Retirement.Clone().Node, s.Retirement.Clone().Before
@@ -238,14 +241,14 @@ func (g *guest) isUntouched() bool {
 	return ok && (!touched || !g.lapses(model.LapseUsed))
 }
 
-func (g *guest) destroySteps() []step {
+func (g *retirer) destroySteps() []step {
 	jobs, err := g.backupJobsLost()
 	if err != nil {
 		g.Partial = true
 		g.HoldFor("destroy", resource.Unreadable(err))
 		return nil
 	}
-	s := g.newStep(taskDestroy, model.ActionDestroy, nil)
+	s := g.requests.newStep(taskDestroy, model.ActionDestroy, nil)
 	s.Risk, s.Change.Note = plan.Destroys, "with its disks"+jobs
 	if why := g.whyUnproven(); why != "" {
 		if s.Risk |= plan.Unproven; g.Guarded() {
@@ -253,11 +256,11 @@ func (g *guest) destroySteps() []step {
 		}
 	}
 	s.Write = g.pve.Ref().Destroy()
-	return append(g.dropSeeds(), s)
+	return append(g.seeds.dropSeeds(), s)
 }
 
 // whyUnproven says why nothing in Proxmox vouches for the wait, or is empty.
-func (g *guest) whyUnproven() string {
+func (g *retirer) whyUnproven() string {
 	s := g.Row.Next
 	switch mark := s.Retirement.Clone().Mark; {
 	case mark == "" && !s.Doomed.IsZero():
@@ -269,7 +272,7 @@ func (g *guest) whyUnproven() string {
 }
 
 // backupJobsLost tells of the jobs that Proxmox deletes with the last guest that they name.
-func (g *guest) backupJobsLost() (note string, err error) {
+func (g *retirer) backupJobsLost() (note string, err error) {
 	jobs, err := g.Pass.Live.BackupJobs.Get(observe.None{})
 	if proxmox.NoRoute(err) {
 		return "; a backup job that names no other guest is deleted with it", nil
@@ -294,7 +297,7 @@ func (all *Guests) isToBeDestroyed(vmid int) bool {
 }
 
 // noteDestroy counts a destroy that is under way or over.
-func (g *guest) noteDestroy() {
+func (g *retirer) noteDestroy() {
 	switch s := g.Row.Next; {
 	case s.Destroyed:
 		g.NoteDestroy(s.Gone)

@@ -36,23 +36,26 @@ func seedSlot(config proxmox.Config) string {
 	return ""
 }
 
+// seeder brings a new VM what Proxmox's own cloud-init drive cannot carry.
+type seeder struct{ *guest }
+
 // seedPrefix has the row's id, as clusters that share a storage may share VMIDs.
-func (g *guest) seedPrefix() string { return fmt.Sprintf("%s%d-%d-", seedMark, g.vmid, g.vm.ID) }
+func (g *seeder) seedPrefix() string { return fmt.Sprintf("%s%d-%d-", seedMark, g.vmid, g.vm.ID) }
 
 // needsSeed reports whether a guest that is being built gets one.
-func (g *guest) needsSeed() bool {
+func (g *seeder) needsSeed() bool {
 	return g.kind == model.KindQEMU && g.intent.Bool("cloud_init.drive", true) && (g.intent.Text(packagesKey) != "" || seedSlot(g.edit.config) != "")
 }
 
 // hasSeed reports whether pvebox keeps a seed in one of the VM's drives.
-func (g *guest) hasSeed() bool {
+func (g *seeder) hasSeed() bool {
 	slot := seedSlot(g.edit.config)
 	return g.Row.Next.Seed != nil && slot != "" && !g.intent.Under("disks."+slot)
 }
 
 // withSeed adds the step that brings the seed up to date: after the steps that
 // it follows from, and before a start.
-func (g *guest) withSeed(steps []step) []step {
+func (g *seeder) withSeed(steps []step) []step {
 	state := g.Row.Next
 	switch {
 	case g.Building && g.needsSeed():
@@ -80,7 +83,7 @@ func (g *guest) withSeed(steps []step) []step {
 	return append(steps, more...)
 }
 
-func (g *guest) seedSteps() ([]step, error) {
+func (g *seeder) seedSteps() ([]step, error) {
 	known, config := g.Row.Next.Seed, g.edit.config
 	password, err := g.Pass.Secret(g.intent.Text("cloud_init.password"))
 	if err != nil {
@@ -118,9 +121,9 @@ func (g *guest) seedSteps() ([]step, error) {
 }
 
 // slotForSeed is the drive that has one, else Proxmox's own, which it replaces, else a free one.
-func (g *guest) slotForSeed() (string, error) {
+func (g *seeder) slotForSeed() (string, error) {
 	config := g.edit.config
-	slot := cmp.Or(seedSlot(config), cloudInitDrive(config), g.freeDriveSlot())
+	slot := cmp.Or(seedSlot(config), cloudInitDrive(config), g.builder.freeDriveSlot())
 	switch {
 	case slot == "":
 		return "", errors.New("every IDE slot is in use, and packages need a CD-ROM drive; free one")
@@ -132,7 +135,7 @@ func (g *guest) slotForSeed() (string, error) {
 	return slot, nil
 }
 
-func (g *guest) seedStorage(node string) (string, error) {
+func (g *seeder) seedStorage(node string) (string, error) {
 	names, err := g.storagesFor(node, "iso")
 	wanted := g.Pass.Settings.ISOStorage
 	switch {
@@ -148,8 +151,8 @@ func (g *guest) seedStorage(node string) (string, error) {
 	return names[0], nil
 }
 
-func (g *guest) uploadStep(volume string, seed nocloud.Seed) step {
-	s, node := g.newStep(taskUpload, model.ActionCreate, nil), g.pve.Node
+func (g *seeder) uploadStep(volume string, seed nocloud.Seed) step {
+	s, node := g.requests.newStep(taskUpload, model.ActionCreate, nil), g.pve.Node
 	s.Risk, s.Target, s.Change.Part = 0, volume, "cloud-init ISO"
 	if g.Building {
 		s.Change.Action = model.ActionUpdate // A build has one entry in the journal: its create.
@@ -158,8 +161,8 @@ func (g *guest) uploadStep(volume string, seed nocloud.Seed) step {
 	return s
 }
 
-func (g *guest) insertStep(slot, old, volume string) step {
-	s := g.newStep(taskConfigure, model.ActionUpdate, nil)
+func (g *seeder) insertStep(slot, old, volume string) step {
+	s := g.requests.newStep(taskConfigure, model.ActionUpdate, nil)
 	s.Part, s.Target, s.Follows = "cloud-init ISO", volume, true
 	s.Change.Fields = []model.FieldChange{{Name: slot, Old: old, New: volume, Class: model.InPlace, Reason: "the cloud-init ISO"}}
 	if !g.Building && old != volume {
@@ -178,7 +181,7 @@ func countPassword(state *model.State, keys []string) {
 }
 
 // dropSeeds deletes a VM's seeds just before it is destroyed: Proxmox leaves ISOs behind.
-func (g *guest) dropSeeds() []step {
+func (g *seeder) dropSeeds() []step {
 	if g.Row.Next.Seed == nil {
 		return nil
 	}
@@ -191,7 +194,7 @@ func (g *guest) dropSeeds() []step {
 			if !strings.HasPrefix(v.ID, storage+g.seedPrefix()) {
 				continue
 			}
-			s := g.newStep(taskDiscard, model.ActionDelete, nil)
+			s := g.requests.newStep(taskDiscard, model.ActionDelete, nil)
 			s.Risk, s.Stops, s.Change.Part = 0, true, "cloud-init ISO "+v.ID
 			s.Prepare = func(state *model.State) { state.Seed.Node = "" } // Should the VM be kept after all, it gets a new one.
 			s.Write = proxmox.DeleteVolume(g.pve.Node, v.ID)
@@ -207,9 +210,9 @@ func (g *guest) dropSeeds() []step {
 // foresee checks, before anything is created, that the seed can be made, and
 // lists what follows the create.
 func (d *design) foresee() (seed, snapshot []step) {
-	if d.needsSeed() {
-		_, slotErr := d.slotForSeed()
-		_, storageErr := d.seedStorage(d.build.Node)
+	if d.seeds.needsSeed() {
+		_, slotErr := d.seeds.slotForSeed()
+		_, storageErr := d.seeds.seedStorage(d.build.Node)
 		d.lack("cloud_init", cmp.Or(slotErr, storageErr))
 		packages := model.FieldChange{Name: packagesKey, New: model.Line(d.intent.Text(packagesKey), 2000)}
 		seed = []step{{Change: model.Change{Action: model.ActionUpdate, Part: "cloud-init ISO", Fields: []model.FieldChange{packages}}}}

@@ -23,14 +23,14 @@ const (
 var snapshotChange = model.Change{Action: model.ActionUpdate, Part: "snapshot " + snapshotName, Note: "taken once cloud-init has finished"}
 
 // enableAgent turns on the agent of a new VM whose snapshot depends on it.
-func (g *guest) enableAgent() {
+func (g *builder) enableAgent() {
 	if g.recipe != nil && g.recipe.Snapshot && !g.intent.Has("agent") && !hasAgent(g.pve) {
 		_ = g.edit.putPart("agent", "enabled", "enabled", "1") // The value is a plain word.
 	}
 }
 
 // snapshotStep returns the snapshot, once it is due and nothing else is.
-func (g *guest) snapshotStep(before []step) []step {
+func (g *builder) snapshotStep(before []step) []step {
 	built := g.Row.Next.Definition
 	switch {
 	case built == nil || !built.SnapshotDue || g.Building || len(before) > 0:
@@ -58,14 +58,14 @@ func (g *guest) snapshotStep(before []step) []step {
 	if !g.Allows("snapshot", model.PermitCreate) {
 		return nil
 	}
-	s := g.newStep(taskSnapshot, "", nil)
+	s := g.requests.newStep(taskSnapshot, "", nil)
 	s.Risk, s.Change = 0, snapshotChange
 	s.Write = g.pve.Ref().TakeSnapshot(snapshotName, "Taken by pvebox after cloud-init. Definition "+built.Name+", "+built.Hash)
 	return []step{s}
 }
 
 // awaitCloudInit returns nil only on proof that cloud-init has finished, and well.
-func (g *guest) awaitCloudInit() error {
+func (g *builder) awaitCloudInit() error {
 	const without = "; to do without the snapshot, remove the definition's tag"
 	switch {
 	case g.pve.Status != proxmox.Running:

@@ -65,7 +65,7 @@ func readSource(wanted intent.Guest) (source, error) {
 }
 
 // findTemplate returns the template with a name or VMID, which is given in some place.
-func (g *guest) findTemplate(name, place string) (*proxmox.Guest, error) {
+func (g *builder) findTemplate(name, place string) (*proxmox.Guest, error) {
 	var found []*proxmox.Guest
 	for _, listed := range g.Pass.Proxmox.Guests {
 		if t := g.all.listed[listed.VMID]; strconv.Itoa(t.VMID) == name || strings.EqualFold(nameOf(t), name) {
@@ -176,7 +176,7 @@ func newest(files []string) string {
 
 func (d *design) downloadStep(storage, file string) (step, error) {
 	src, node := &d.source, d.build.Node
-	s := d.newStep(taskDownload, model.ActionDownload, nil)
+	s := d.requests.newStep(taskDownload, model.ActionDownload, nil)
 	s.Risk = plan.Creates
 	switch {
 	case src.url != "":

@@ -19,8 +19,11 @@ type step = resource.Request
 // independent are the kinds of request that are of use even if an earlier one has failed.
 var independent = []string{taskMark, taskUnmark, taskConfigure, taskResize, taskPool, taskStop, taskUndo}
 
+// requester turns what is to change into requests, in their order.
+type requester struct{ *guest }
+
 // newStep starts a step that carries the wishes which a test picks.
-func (g *guest) newStep(kind string, action model.Action, picks func(resource.Wish) bool) step {
+func (g *requester) newStep(kind string, action model.Action, picks func(resource.Wish) bool) step {
 	s := step{Kind: kind, Part: kind, Node: g.pve.Node, Change: model.Change{Action: action}, Risk: plan.Disturbs}
 	s.Follows = g.Building || !slices.Contains(independent, kind)
 	s.Leads, s.Stops = kind == taskStop, slices.Contains([]string{taskStop, taskRestart, taskDestroy}, kind)
@@ -41,21 +44,21 @@ func named(name string) func(resource.Wish) bool {
 }
 
 // addRequests works out all the requests that the guest needs.
-func (g *guest) addRequests(reborn bool) {
-	g.holdUnfinished()
+func (g *requester) addRequests(reborn bool) {
+	g.tasks.holdUnfinished()
 	g.holdUnknownPower()
 	g.fitBalloon()
 	if g.Building {
-		g.completeEdit()
+		g.builder.completeEdit()
 	}
 	g.remarkIneffective()
-	mark, destroy := g.retire()
-	steps := append(g.configDriveSteps(), g.withSeed(g.editSteps())...)
+	mark, destroy := g.retirement.retire()
+	steps := append(g.configDriveSteps(), g.seeds.withSeed(g.editSteps())...)
 	if g.Building {
-		steps = g.buildSteps(steps)
+		steps = g.builder.buildSteps(steps)
 	}
-	steps = slices.Concat(steps, g.restartStep(steps), g.ofKinds)
-	steps = append(steps, g.snapshotStep(steps)...)
+	steps = slices.Concat(steps, g.restart.restartStep(steps), g.ofKinds)
+	steps = append(steps, g.builder.snapshotStep(steps)...)
 	if steps = withRetirement(steps, mark, destroy, g.pve.Config.Bool("protection")); len(steps) == 0 && g.awaits != "" {
 		g.Hold(model.Waiting, "", "for "+g.awaits)
 	}
@@ -76,7 +79,7 @@ func (g *guest) addRequests(reborn bool) {
 }
 
 // editSteps orders the edit: a guest stops before it changes, and starts after.
-func (g *guest) editSteps() []step {
+func (g *requester) editSteps() []step {
 	e := &g.edit
 	var steps []step
 	if e.power == proxmox.Shutdown {
@@ -123,7 +126,7 @@ func isCloudInitOption(key string) bool {
 
 // configureSteps is one write for all options. Once Proxmox has refused one, each NIC
 // and disk gets a write of its own, so that the fault holds up no other.
-func (g *guest) configureSteps(keys []string) []step {
+func (g *requester) configureSteps(keys []string) []step {
 	slots := map[string][]string{}
 	for _, key := range keys {
 		slots[slotIn(key)] = append(slots[slotIn(key)], key)
@@ -141,7 +144,7 @@ func (g *guest) configureSteps(keys []string) []step {
 	return steps
 }
 
-func (g *guest) hasRefusedConfig() bool {
+func (g *requester) hasRefusedConfig() bool {
 	isConfig := func(part string) bool { return strings.HasPrefix(part, taskConfigure) }
 	return slices.ContainsFunc(slices.Collect(maps.Keys(g.Row.Next.Failures)), isConfig) ||
 		slices.ContainsFunc(g.Outcomes(), func(o resource.Outcome) bool {
@@ -160,16 +163,16 @@ func slotIn(name string) string {
 	return ""
 }
 
-func (g *guest) configureStep(keys []string, carries func(field string) bool) step {
+func (g *requester) configureStep(keys []string, carries func(field string) bool) step {
 	e := &g.edit
 	s := g.newStep(taskConfigure, model.ActionUpdate, func(w resource.Wish) bool {
 		return carries(w.Name) && !slices.Contains([]string{"status", "device", "kind", "pool"}, w.Name) && !strings.HasSuffix(w.Name, ".size")
 	})
-	s.Options = slices.DeleteFunc(slices.Clone(keys), g.isPending)
+	s.Options = slices.DeleteFunc(slices.Clone(keys), g.tasks.isPending)
 	params := e.params(keys)
 	s.Write = g.pve.Ref().Configure(params)
 
-	hasDrive := g.kind == model.KindQEMU && (cloudInitDrive(e.config) != "" || g.hasSeed())
+	hasDrive := g.kind == model.KindQEMU && (cloudInitDrive(e.config) != "" || g.seeds.hasSeed())
 	redrive := g.kind == model.KindQEMU && slices.ContainsFunc(keys, isCloudInitOption)
 	switch {
 	case g.Building:
@@ -187,19 +190,19 @@ func (g *guest) configureStep(keys []string, carries func(field string) bool) st
 		} else {
 			state.Birthmark = slices.Compact(slices.Sorted(slices.Values(append(marks, state.Birthmark...))))
 		}
-		g.expectRestart(state, keys, s.Sent, hasDrive)
+		g.restart.expectRestart(state, keys, s.Sent, hasDrive)
 	}
 	return s
 }
 
-func (g *guest) redriveStep() step {
+func (g *requester) redriveStep() step {
 	s := g.newStep(taskRedrive, "", nil)
 	s.Risk = 0
 	s.Write = g.pve.Ref().RegenerateCloudInit()
 	return s
 }
 
-func (g *guest) powerStep(verb proxmox.Verb) step {
+func (g *requester) powerStep(verb proxmox.Verb) step {
 	s, params := g.newStep(taskStart, model.ActionStart, named("status")), proxmox.Params{}
 	s.Risk = 0
 	if verb == proxmox.Shutdown {
@@ -212,7 +215,7 @@ func (g *guest) powerStep(verb proxmox.Verb) step {
 	return s
 }
 
-func (g *guest) migrateStep(node string) step {
+func (g *requester) migrateStep(node string) step {
 	s, params := g.newStep(taskMigrate, model.ActionMigrate, named("device")), proxmox.Params{"target": node}
 	if s.Target = node; g.runs() && g.kind == model.KindQEMU {
 		params["online"], params["with-local-disks"] = intent.Digit(true), intent.Digit(true)
@@ -222,15 +225,15 @@ func (g *guest) migrateStep(node string) step {
 }
 
 // enqueue adds steps to the guest's queue, and forgets the failures of all others.
-func (g *guest) enqueue(steps []step) {
+func (g *requester) enqueue(steps []step) {
 	for _, s := range steps {
 		g.queue.Requests = append(g.queue.Requests, g.complete(s))
 	}
-	g.queue.ForgetFailures(func(part string) bool { return part == taskUnmark && g.hasStrayMark() })
+	g.queue.ForgetFailures(func(part string) bool { return part == taskUnmark && g.retirement.hasStrayMark() })
 }
 
 // complete gives a step its goal, and all that is recorded with it.
-func (g *guest) complete(s step) step {
+func (g *requester) complete(s step) step {
 	parts := []string{s.Kind, s.Target, s.Change.Part}
 	for _, w := range s.Sent {
 		parts = append(parts, w.Name, w.Value.NetBox)
@@ -252,15 +255,15 @@ func (g *guest) complete(s step) step {
 }
 
 // propose makes the first request that nothing holds up the guest's next push. A stray mark goes before all else.
-func (g *guest) propose() {
+func (g *requester) propose() {
 	q := g.queue
 	remarks := len(q.Requests) > 0 && q.Requests[0].Kind == taskMark && !g.Guarded()
 	switch {
-	case !g.hasStrayMark() || remarks:
+	case !g.retirement.hasStrayMark() || remarks:
 	case g.Row.Old == nil:
 		g.Unsettled = true // The request needs a row to be recorded on.
-	case g.Managed || !g.followTask():
-		q.Requests = slices.Insert(q.Requests, 0, g.complete(g.unmarkStep()))
+	case g.Managed || !g.tasks.followTask():
+		q.Requests = slices.Insert(q.Requests, 0, g.complete(g.retirement.unmarkStep()))
 	}
 	if len(q.Requests) > 0 {
 		g.wantFresh()

@@ -45,7 +45,14 @@ var taskTypes = map[string][]string{
 // manager, for one, only files it.
 const effectWait = 10 * time.Minute
 
-func (g *guest) watch(t *model.Task) push.Watch {
+// taskFollower finds out what became of a request that was sent.
+type taskFollower struct {
+	*guest
+	// readBeforeFailure is true if the guest may have been read before a failed task ended.
+	readBeforeFailure bool
+}
+
+func (g *taskFollower) watch(t *model.Task) push.Watch {
 	w := push.Watch{Ref: proxmox.Ref{Node: t.Node, VMID: g.vmid}, Types: taskTypes[t.Kind], Unnamed: t.Kind == taskTemplate}
 	if t.Kind == taskDownload {
 		w.Ref.VMID, w.ByTarget = 0, true
@@ -55,7 +62,7 @@ func (g *guest) watch(t *model.Task) push.Watch {
 
 // followTask finds out what became of the request that the row has on record,
 // and reports whether it is still under way.
-func (g *guest) followTask() (busy bool) {
+func (g *taskFollower) followTask() (busy bool) {
 	switch t, err := g.queue.Follow(); {
 	case t == nil:
 	case err != nil:
@@ -68,7 +75,7 @@ func (g *guest) followTask() (busy bool) {
 	return g.queue.Busy
 }
 
-func (g *guest) failed(t *model.Task, err error) {
+func (g *taskFollower) failed(t *model.Task, err error) {
 	s := g.Row.Next
 	if s.Task = nil; proxmox.Retryable(err) {
 		return
@@ -98,7 +105,7 @@ func advice(t *model.Task, err error) string {
 var errNoEffect = errors.New("it ended without an error, but had no effect; see the guest's task log")
 
 // shows reports whether the guest is as a request that has ended should leave it.
-func (g *guest) shows(t *model.Task) bool {
+func (g *taskFollower) shows(t *model.Task) bool {
 	if g.pve == nil {
 		return true
 	}
@@ -118,11 +125,11 @@ func (g *guest) shows(t *model.Task) bool {
 }
 
 // ended takes a request that has had its effect off the record.
-func (g *guest) ended(t *model.Task) {
+func (g *taskFollower) ended(t *model.Task) {
 	s, age := g.Row.Next, g.Pass.Now.Sub(t.At)
 	switch t.Kind {
 	case taskRestart:
-		if s.Restart, s.Named = nil, true; slices.Contains(t.Options, awaitsAddress) && age < addressWait && g.lacksAddress() {
+		if s.Restart, s.Named = nil, true; slices.Contains(t.Options, awaitsAddress) && age < addressWait && g.restart.lacksAddress() {
 			g.queue.Await("restarted; waiting for an address")
 			return
 		}
@@ -145,7 +152,7 @@ func (g *guest) ended(t *model.Task) {
 
 // awaitFollowUp is for a request that has ended well, but does not show. The HA
 // manager's work and the start of a restarted VM are tasks of their own.
-func (g *guest) awaitFollowUp(t *model.Task) {
+func (g *taskFollower) awaitFollowUp(t *model.Task) {
 	w := g.watch(t)
 	if t.Kind == taskRestart {
 		w.Types = taskTypes[taskStart]
@@ -161,25 +168,25 @@ func (g *guest) awaitFollowUp(t *model.Task) {
 	}
 }
 
-func (g *guest) isPending(key string) bool {
+func (g *taskFollower) isPending(key string) bool {
 	return g.pve.Detail != nil && slices.ContainsFunc(g.pve.Detail.Pending, func(p proxmox.Pending) bool { return p.Key == key })
 }
 
 // undo reverts what a failed write of pvebox's has left pending: until then those
 // values read as if they were set. It reports whether there is any.
-func (g *guest) undo() bool {
+func (g *taskFollower) undo() bool {
 	s := g.Row.Next
 	if s.Undo = slices.DeleteFunc(s.Undo, func(key string) bool { return !g.isPending(key) }); len(s.Undo) == 0 {
 		s.Undo = nil
 		return false
 	}
-	revert := g.newStep(taskUndo, "", nil)
+	revert := g.requests.newStep(taskUndo, "", nil)
 	revert.Risk = 0
 	params := proxmox.Params{"revert": strings.Join(s.Undo, ","), "digest": g.pve.Config["digest"]}
 	revert.Write = g.pve.Ref().Configure(params)
 	for slot, id := range s.Slots {
 		g.slots[slot] = id
 	}
-	g.queue.Requests = []step{g.complete(revert)}
+	g.queue.Requests = []step{g.requests.complete(revert)}
 	return true
 }

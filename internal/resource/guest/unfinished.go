@@ -34,7 +34,7 @@ func fieldsBefore(s step) model.Readings {
 
 // holdUnfinished holds the guest for each such task, until one of its fields is
 // changed again on either side, or a person accepts what Proxmox has.
-func (g *guest) holdUnfinished() {
+func (g *taskFollower) holdUnfinished() {
 	s := g.Row.Next
 	var kept []model.Unfinished
 	for _, u := range s.Unfinished {
@@ -49,7 +49,7 @@ func (g *guest) holdUnfinished() {
 	s.Unfinished = kept
 }
 
-func (g *guest) staysUnfinished(u *model.Unfinished) bool {
+func (g *taskFollower) staysUnfinished(u *model.Unfinished) bool {
 	if g.pve.Status == proxmox.PowerUnknown {
 		return true
 	}
@@ -78,7 +78,7 @@ func (g *guest) staysUnfinished(u *model.Unfinished) bool {
 }
 
 // reading is Proxmox's value of a field. A NIC or disk as a whole is its option.
-func (g *guest) reading(name string) string {
+func (g *taskFollower) reading(name string) string {
 	if seen, ok := g.Seen[name]; ok {
 		return seen.Proxmox
 	}
@@ -86,7 +86,7 @@ func (g *guest) reading(name string) string {
 }
 
 // isOpen reports whether the two sides differ in a field.
-func (g *guest) isOpen(name string) bool {
+func (g *taskFollower) isOpen(name string) bool {
 	return slices.ContainsFunc(g.Wishes, named(name)) ||
 		slices.ContainsFunc(g.Holds, func(h model.Hold) bool { return h.Field == name && !h.Status.Healthy() })
 }

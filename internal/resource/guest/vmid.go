@@ -14,7 +14,7 @@ import (
 const maxHiddenVMIDs = 1000
 
 // freeVMID picks the lowest VMID that no guest and no row has.
-func (g *guest) freeVMID() (vmid int, chosen bool, err error) {
+func (g *builder) freeVMID() (vmid int, chosen bool, err error) {
 	live := g.Pass.Live
 	if g.vm.Status != plan.Staged {
 		return 0, true, nil
@@ -40,7 +40,7 @@ func (g *guest) freeVMID() (vmid int, chosen bool, err error) {
 	return 0, true, fmt.Errorf("no VMID from %d to %d is free, and pvebox looks no further; set %s to a free one", first, vmid-1, netbox.FieldVMID)
 }
 
-func (g *guest) askAboutVMIDsAfter(vmid, count int) {
+func (g *builder) askAboutVMIDsAfter(vmid, count int) {
 	for range count {
 		vmid = g.all.unusedVMID(vmid + 1)
 		g.Pass.Live.Free.Find(vmid)
