@@ -42,7 +42,7 @@ func Adopt(ctx context.Context, e *engine.Engine, label string, choice Choice, w
 }
 
 // mirrorUnmanaged gives each chosen object that is not managed yet a row and a baseline of this moment.
-func mirrorUnmanaged(ctx context.Context, c engine.Cluster, plan *resource.Pass, choice Choice) (*resource.Pass, error) {
+func mirrorUnmanaged(ctx context.Context, c engine.Cluster, plan *resource.Plan, choice Choice) (*resource.Plan, error) {
 	var keys []model.Key
 	for _, o := range choice.among(plan) {
 		if !o.Managed {
@@ -55,7 +55,7 @@ func mirrorUnmanaged(ctx context.Context, c engine.Cluster, plan *resource.Pass,
 	return c.Mirror(ctx, keys)
 }
 
-func planAdoption(plan *resource.Pass, objects []*resource.Object, key string, contexts map[*netbox.Row]rowContexts, mirrored bool) []*Item {
+func planAdoption(plan *resource.Plan, objects []*resource.Object, key string, contexts map[*netbox.Row]rowContexts, mirrored bool) []*Item {
 	rows := map[*netbox.Row]Row{}
 	for _, row := range Rows(plan.Cluster, plan.Inventory) {
 		rows[row.Row] = row
@@ -182,7 +182,7 @@ func with[M ~map[string]V, V any](m M, key string, value V) M {
 // refuseIfPushed refuses an object that the next pass would change in Proxmox.
 func (i *Item) refuseIfPushed(next *resource.Object) {
 	var changes []string
-	for _, w := range next.Wishes {
+	for _, w := range next.Desired {
 		changes = append(changes, fmt.Sprintf("%s from %q to %q", w.Name, model.Line(w.Old, 60), model.Line(w.New, 60)))
 	}
 	allocates := slices.ContainsFunc(next.Ops, func(op *netbox.Op) bool { return op.Verb == netbox.Allocate })

@@ -61,7 +61,7 @@ func (c Choice) Picks(s Subject) bool {
 }
 
 // among lists the chosen objects of a plan.
-func (c Choice) among(plan *resource.Pass) []*resource.Object {
+func (c Choice) among(plan *resource.Plan) []*resource.Object {
 	return slices.DeleteFunc(slices.Clone(plan.Objects), func(o *resource.Object) bool {
 		return o.Exporter == nil || o.Ignored || !c.Picks(subjectOf(o))
 	})

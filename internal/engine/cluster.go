@@ -23,33 +23,33 @@ func (e *Engine) WithCluster(ctx context.Context, label string, dryRun bool, run
 func (c Cluster) Settings() *model.Settings { return &c.pass.site.Settings }
 
 // Plan reads both sides and plans, with no guards.
-func (c Cluster) Plan(ctx context.Context) (*resource.Pass, error) {
+func (c Cluster) Plan(ctx context.Context) (*resource.Plan, error) {
 	if err := c.pass.observe(ctx); err != nil {
 		return nil, err
 	}
 	return c.planAgain(ctx)
 }
 
-func (c Cluster) planAgain(ctx context.Context) (*resource.Pass, error) {
+func (c Cluster) planAgain(ctx context.Context) (*resource.Plan, error) {
 	err := c.pass.makePlan(ctx)
 	return c.pass.plan, err
 }
 
 // PlanForExport is Plan, with each object that was read ready to be exported.
-func (c Cluster) PlanForExport(ctx context.Context) (*resource.Pass, error) {
+func (c Cluster) PlanForExport(ctx context.Context) (*resource.Plan, error) {
 	c.pass.orders.Exporting = true
 	return c.Plan(ctx)
 }
 
 // PlanAllowingAll plans on the rows as they now are in memory, as if push.allow had every word.
-func (c Cluster) PlanAllowingAll(ctx context.Context) (*resource.Pass, error) {
+func (c Cluster) PlanAllowingAll(ctx context.Context) (*resource.Plan, error) {
 	settings := *c.Settings()
 	settings.Push.Allow, c.pass.estate.Settings = kinds.Permits(), &settings
 	return c.planAgain(ctx)
 }
 
 // Mirror brings the rows of some planned objects up to date, and returns the plan that follows.
-func (c Cluster) Mirror(ctx context.Context, only []model.Key) (*resource.Pass, error) {
+func (c Cluster) Mirror(ctx context.Context, only []model.Key) (*resource.Plan, error) {
 	p := c.pass
 	p.Only = only
 	if err := p.replan(ctx); err != nil || len(p.mirrorOps()) == 0 {

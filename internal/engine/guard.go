@@ -60,7 +60,7 @@ func (g *guard) admit(changes []plan.RiskyChange) {
 }
 
 // review decides a plan's risky changes, and returns those that it newly holds.
-func (g *guard) review(latest *resource.Pass, selected func(*resource.Object) bool) []plan.RiskyChange {
+func (g *guard) review(latest *resource.Plan, selected func(*resource.Object) bool) []plan.RiskyChange {
 	undecided := g.undecided(latest)
 	held, reasons := plan.Guard(plan.Review{
 		New: undecided, Earlier: slices.Concat(g.passed, g.held), Held: latest.StoredGuardMemory().Held, Destroyed: latest.RecentDestroys(),
@@ -83,7 +83,7 @@ func (g *guard) review(latest *resource.Pass, selected func(*resource.Object) bo
 
 // undecided lists the changes that are neither admitted, accepted nor held. An
 // acceptance is spent once its object has no such change left.
-func (g *guard) undecided(latest *resource.Pass) []plan.RiskyChange {
+func (g *guard) undecided(latest *resource.Plan) []plan.RiskyChange {
 	var changes []plan.RiskyChange
 	for _, o := range latest.Objects {
 		if len(o.Risky) == 0 && len(g.consents) == 0 || o.Guarded() {
@@ -110,7 +110,7 @@ func (g *guard) undecided(latest *resource.Pass) []plan.RiskyChange {
 }
 
 // accept lets held changes through, and returns those that this pass does not apply: they stay held.
-func (g *guard) accept(latest *resource.Pass, selected func(*resource.Object) bool, held []plan.RiskyChange) []plan.RiskyChange {
+func (g *guard) accept(latest *resource.Plan, selected func(*resource.Object) bool, held []plan.RiskyChange) []plan.RiskyChange {
 	for _, o := range latest.Objects {
 		if len(o.Risky) == 0 || !selected(o) {
 			continue
@@ -141,7 +141,7 @@ func (g *guard) report() *model.GuardHold {
 
 // stillHeld is what is held once this pass is over. An earlier hold ends when it is
 // accepted, or its object is seen to need the change no more; never for want of a look.
-func (g *guard) stillHeld(latest *resource.Pass, selected func(*resource.Object) bool) model.HeldChanges {
+func (g *guard) stillHeld(latest *resource.Plan, selected func(*resource.Object) bool) model.HeldChanges {
 	held, earlier := model.HeldChanges{}, latest.StoredGuardMemory().Held
 	if len(earlier) > 0 {
 		for _, vm := range g.estate.Inventory.VMs {

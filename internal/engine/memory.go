@@ -148,7 +148,7 @@ func (r *reader) tokenExpiry(ctx context.Context, fromMemory bool) time.Time {
 
 // confirm reads again the remembered rows for which a plan would write anything,
 // and reports whether there were any.
-func (r *reader) confirm(ctx context.Context, next *resource.Pass, selected func(*resource.Object) bool) (bool, error) {
+func (r *reader) confirm(ctx context.Context, next *resource.Plan, selected func(*resource.Object) bool) (bool, error) {
 	known := r.refreshed
 	if known == nil {
 		return false, nil

@@ -28,9 +28,9 @@ type pass struct {
 	reader *reader
 	guard  *guard
 	estate *observe.Estate
-	orders resource.Orders
+	orders resource.PlanOptions
 	// plan is the latest.
-	plan *resource.Pass
+	plan *resource.Plan
 	// chosen rows are those of Only.
 	chosen map[observe.RowID]bool
 	// rulesRead is true once NetBox's event rules have been found harmless.
@@ -48,7 +48,7 @@ func newPass(e *Engine, s *site, req Request) *pass {
 	return &pass{
 		Request: req, engine: e, site: s, log: r.log, report: &model.Report{},
 		reader: r, guard: newGuard(r.estate, s.accepted, req), estate: r.estate, chosen: map[observe.RowID]bool{},
-		orders: resource.Orders{
+		orders: resource.PlanOptions{
 			OnDrift: req.OnDrift, Resolve: req.Resolve, Accept: req.Accept, Key: key, NoStops: req.takesProxmoxsSide(),
 			Guarded: map[model.Key]bool{}, Refused: map[string]string{}, Outcomes: map[observe.RowID][]resource.Outcome{},
 		},

@@ -11,7 +11,7 @@ import (
 type Retirement struct {
 	// Stopped is true once the guest was seen stopped, which spends its one shutdown.
 	Stopped bool `json:"stopped,omitempty"`
-	// Mark says what Proxmox has of the wait that began at State.Doomed.
+	// Mark says what Proxmox has of the wait that began at State.DestroyMarkedAt.
 	Mark MarkProgress `json:"mark,omitempty"`
 	// Node is where the guest was when the wait began, and Before has its newest tasks then.
 	Node   string   `json:"node,omitempty"`
@@ -61,11 +61,11 @@ func (r *Retirement) Clone() *Retirement {
 }
 
 // EndRetirement forgets the wait, and all else of a guest's way out.
-func (s *State) EndRetirement() { s.Doomed, s.Retirement = time.Time{}, nil }
+func (s *State) EndRetirement() { s.DestroyMarkedAt, s.Retirement = time.Time{}, nil }
 
 // EndWait forgets the wait alone.
 func (s *State) EndWait() {
-	if s.Doomed = (time.Time{}); s.Retirement != nil {
+	if s.DestroyMarkedAt = (time.Time{}); s.Retirement != nil {
 		s.Retirement = &Retirement{Stopped: s.Retirement.Stopped}
 	}
 }

@@ -58,9 +58,9 @@ type State struct {
 	Redrive bool `json:"redrive,omitempty"`
 	// Named is true once pvebox has restarted the guest, and so keeps its DNS name.
 	Named bool `json:"named,omitempty"`
-	// Doomed is when the guest's wait for its destroy began.
-	Doomed     time.Time   `json:"doomed,omitzero"`
-	Retirement *Retirement `json:"retirement,omitempty"`
+	// DestroyMarkedAt is when the guest's wait for its destroy began.
+	DestroyMarkedAt time.Time   `json:"doomed,omitzero"`
+	Retirement      *Retirement `json:"retirement,omitempty"`
 	// Destroyed is true if the guest is gone because pvebox destroyed it.
 	Destroyed bool `json:"destroyed,omitempty"`
 	// Noted has a hash of each open matter that is already in the journal, and
@@ -145,10 +145,10 @@ type Task struct {
 	Kind string `json:"kind"`
 	// Part is what it is for, and fails alone. The first release named none.
 	Part string `json:"part,omitempty"`
-	// Intent is a hash of what was asked for.
-	Intent string    `json:"intent"`
-	At     time.Time `json:"at"`
-	Node   string    `json:"node"`
+	// RequestHash stands for what was asked.
+	RequestHash string    `json:"intent"`
+	At          time.Time `json:"at"`
+	Node        string    `json:"node"`
 	// Target is what the task should bring about, such as the new node.
 	Target string `json:"target,omitempty"`
 	// Options are those it sets that had nothing pending before, or what a restart waits for.
@@ -174,10 +174,10 @@ type Restart struct {
 
 // Failure is a push that Proxmox refused.
 type Failure struct {
-	Intent string    `json:"intent"`
-	Reason string    `json:"reason"`
-	Count  int       `json:"count"`
-	Retry  time.Time `json:"retry"`
+	RequestHash string    `json:"intent"`
+	Reason      string    `json:"reason"`
+	Count       int       `json:"count"`
+	Retry       time.Time `json:"retry"`
 	// Shows is true if the task failed, and yet left things as they were asked for.
 	Shows bool `json:"shows,omitempty"`
 }

@@ -23,8 +23,8 @@ func IsPower(status string) bool { return status == Active || status == Offline 
 // Fail records one more failure of an intent. The first is tried again by the
 // next pass; after that the wait doubles from a minute to an hour.
 func Fail(last *model.Failure, intent, reason string, now time.Time) *model.Failure {
-	f := &model.Failure{Intent: intent, Reason: reason, Count: 1, Retry: now}
-	if last != nil && last.Intent == intent && last.Count > 0 {
+	f := &model.Failure{RequestHash: intent, Reason: reason, Count: 1, Retry: now}
+	if last != nil && last.RequestHash == intent && last.Count > 0 {
 		f.Count = min(last.Count, 1000) + 1
 		f.Retry = now.Add(min(time.Minute<<min(f.Count-2, 6), time.Hour))
 	}
@@ -33,5 +33,5 @@ func Fail(last *model.Failure, intent, reason string, now time.Time) *model.Fail
 
 // BacksOff reports whether an intent has failed too recently to be sent again.
 func BacksOff(last *model.Failure, intent string, now time.Time) bool {
-	return last != nil && last.Intent == intent && now.Before(last.Retry)
+	return last != nil && last.RequestHash == intent && now.Before(last.Retry)
 }

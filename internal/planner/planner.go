@@ -18,8 +18,8 @@ import (
 
 // Build asks each handler for its part of the plan. Addresses are awarded between
 // the two halves, as any two objects may claim the same one.
-func Build(estate *observe.Estate, orders resource.Orders) *resource.Pass {
-	p := resource.NewPass(estate, orders, kinds.All)
+func Build(estate *observe.Estate, options resource.PlanOptions) *resource.Plan {
+	p := resource.NewPlan(estate, options, kinds.All)
 	book := ipam.NewBook(p)
 	c := cluster.Plan(p)
 	nodes := node.Plan(p, c, book)

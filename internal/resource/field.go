@@ -54,8 +54,8 @@ const (
 	AdoptsByDefault Traits = 1 << iota
 	// Refilled fields are mirrored again when they are emptied.
 	Refilled
-	// Gentle fields keep a person's value on an adopted row while Proxmox has none.
-	Gentle
+	// KeepWhenUnset fields keep a person's value on an adopted row while Proxmox has none.
+	KeepWhenUnset
 	// Rewritten fields may read back in another form than was sent.
 	Rewritten
 	// Unlisted changes need a restart, though Proxmox does not list them as pending.

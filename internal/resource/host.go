@@ -19,11 +19,11 @@ type Placed struct {
 // PlacementFields are those that the config's rules fill, on nodes and guests alike.
 var PlacementFields = []Field[Placed]{
 	placed("role", "The role that a rule gives it", func(h *netbox.Host) netbox.Link { return h.Role },
-		func(p Placed) *netbox.Ref { return p.Object.Pass.Ensure(netbox.Roles, p.Placement.Role) }),
+		func(p Placed) *netbox.Ref { return p.Object.Plan.Ensure(netbox.Roles, p.Placement.Role) }),
 	placed("tenant", "The tenant that a rule gives it", func(h *netbox.Host) netbox.Link { return h.Tenant },
-		func(p Placed) *netbox.Ref { return p.Object.Pass.Existing(netbox.Tenants, p.Placement.Tenant) }),
+		func(p Placed) *netbox.Ref { return p.Object.Plan.Existing(netbox.Tenants, p.Placement.Tenant) }),
 	placed("platform", "The platform that a rule gives it, or else one named after `ostype`", func(h *netbox.Host) netbox.Link { return h.Platform },
-		func(p Placed) *netbox.Ref { return p.Object.Pass.Platform(p.Placement.Platform) }),
+		func(p Placed) *netbox.Ref { return p.Object.Plan.Platform(p.Placement.Platform) }),
 }
 
 func placed(name, doc string, stored func(*netbox.Host) netbox.Link, target func(Placed) *netbox.Ref) Field[Placed] {
@@ -37,7 +37,7 @@ func placed(name, doc string, stored func(*netbox.Host) netbox.Link, target func
 
 // Retag writes a host's tags: pvebox's own, and those given.
 func (p Placed) Retag(orphan bool, add []*netbox.Ref, remove func(netbox.Named) bool) {
-	pass := p.Object.Pass
+	pass := p.Object.Plan
 	add = append(slices.Clip(add), pass.OwnTag(model.TagOwn))
 	if orphan {
 		add = append(add, pass.OwnTag(model.TagOrphan))
@@ -54,8 +54,8 @@ func (p Placed) Retag(orphan bool, add []*netbox.Ref, remove func(netbox.Named) 
 func (p Placed) Orphan() {
 	o := p.Object
 	if p.Next.Gone.IsZero() {
-		p.Next.Gone, p.Action, p.Note = o.Pass.Now, model.ActionOrphan, "gone from Proxmox"
-		if status := string(p.Host.Status); !o.Managed && (status == "active" || status == "paused") && !o.Pass.Settings.Skips("status") {
+		p.Next.Gone, p.Action, p.Note = o.Plan.Now, model.ActionOrphan, "gone from Proxmox"
+		if status := string(p.Host.Status); !o.Managed && (status == "active" || status == "paused") && !o.Plan.Settings.Skips("status") {
 			p.Set("status", netbox.Text("offline"))
 			p.Changed("status", status, "offline")
 			p.SetBase("status", model.Agreed("offline", "offline"))

@@ -117,7 +117,7 @@ func (o *Object) pushEntry(push *Push) *netbox.Op {
 		return nil
 	}
 	tone := netbox.ToneInfo
-	if slices.ContainsFunc(o.Wishes, func(w Wish) bool { return w.Revert }) {
+	if slices.ContainsFunc(o.Desired, func(w DesiredChange) bool { return w.Revert }) {
 		tone = netbox.ToneWarning
 	}
 	return o.entry(push.state, changeMatters(slices.Concat(push.First, push.Later)), tone, "pvebox is pushing to Proxmox:")
@@ -129,7 +129,7 @@ func (o *Object) holdEntry(state *model.State) *netbox.Op {
 	noted := len(state.Noted)
 	// An object that could not be merged has no wishes to show, though they may be open.
 	known := o.Merged && !o.Partial || !state.Gone.IsZero()
-	if known && len(o.Wishes) == 0 && !o.Due && state.Task == nil && len(state.Failures) == 0 && state.Build == nil {
+	if known && len(o.Desired) == 0 && !o.Due && state.Task == nil && len(state.Failures) == 0 && state.Build == nil {
 		state.Noted = slices.DeleteFunc(state.Noted, func(id string) bool {
 			return !slices.ContainsFunc(matters, func(m matter) bool { return m.id == id })
 		})

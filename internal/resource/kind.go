@@ -63,6 +63,6 @@ func IsOwnField(kinds []*Kind, name string) bool {
 }
 
 // HasFieldsOf reports whether NetBox has a kind's custom fields, or is about to get them.
-func (p *Pass) HasFieldsOf(k *Kind) bool {
+func (p *Plan) HasFieldsOf(k *Kind) bool {
 	return !p.NoNewFields || k.OfGuest == nil || !slices.ContainsFunc(k.CustomFields, func(f netbox.OwnField) bool { return p.Catalog.Field(f.Name) == nil })
 }

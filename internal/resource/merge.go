@@ -21,7 +21,7 @@ func Merge[T any](r *Row, t T, table []Field[T]) {
 // Merge implements [Field].
 func (f *FieldOf[T, V]) Merge(r *Row, t T) {
 	o := r.Object
-	if f.Owner != model.OwnedByIntent && o.Pass.Settings.Skips(f.Name) && (!r.IsNew() || f.Name != "name") {
+	if f.Owner != model.OwnedByIntent && o.Plan.Settings.Skips(f.Name) && (!r.IsNew() || f.Name != "name") {
 		return
 	}
 	m := merging[T, V]{row: r, field: f, target: t, name: r.Prefix + f.Name, key: f.Name}
@@ -35,7 +35,7 @@ func (f *FieldOf[T, V]) Merge(r *Row, t T) {
 	}
 	holds := len(o.Holds)
 	m.act(outcome)
-	if o.Pass.Explain == o.Key && (m.Proxmox.Known || f.Class != "") {
+	if o.Plan.Explain == o.Key && (m.Proxmox.Known || f.Class != "") {
 		m.explain(outcome, o.Holds[holds:])
 	}
 }
@@ -76,7 +76,7 @@ func (m *merging[T, V]) read() {
 		m.Base = &base
 	}
 	m.Alike = n != m.Shown && f.Alike != nil && f.Alike(m.target, have, m.wanted)
-	if m.is(Gentle) && p == "" && !r.Next.Created {
+	if m.is(KeepWhenUnset) && p == "" && !r.Next.Created {
 		m.Owner = model.Shared
 	}
 	refill := m.is(Refilled) && n == ""
@@ -114,7 +114,7 @@ func (m *merging[T, V]) decide() plan.Outcome {
 func (m *merging[T, V]) act(outcome plan.Outcome) {
 	r, o, f := m.row, m.row.Object, m.field
 	// A field that is only ever overwritten needs no baseline.
-	remembered := f.Class != "" || f.Owner != model.OwnedByProxmox || f.Alike != nil || m.is(Gentle)
+	remembered := f.Class != "" || f.Owner != model.OwnedByProxmox || f.Alike != nil || m.is(KeepWhenUnset)
 	switch outcome {
 	case plan.Agree:
 		if remembered {
@@ -157,11 +157,11 @@ func (m *merging[T, V]) push(revert bool) {
 		o.HoldFor(m.name, err)
 		return
 	}
-	wish := Wish{Revert: revert, Unlisted: m.is(Unlisted), Value: model.Agreed(m.Proxmox.Text, m.NetBox.Text)}
+	wish := DesiredChange{Revert: revert, Unlisted: m.is(Unlisted), Value: model.Agreed(m.Proxmox.Text, m.NetBox.Text)}
 	wish.Name, wish.Class = m.name, f.Class
 	wish.Old, wish.New = m.show(m.Proxmox.Text), m.show(m.NetBox.Text)
 	wish.Restart = f.Class == model.InPlaceReboot && (f.Live == nil || !f.Live(m.target))
-	o.Wish(wish)
+	o.Desire(wish)
 }
 
 func (m *merging[T, V]) show(value string) string {

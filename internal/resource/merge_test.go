@@ -15,7 +15,7 @@ import (
 // managedRow is the row of an object that was tagged before this pass.
 func managedRow(policy model.Policy, use model.Side, base model.Baseline, custom netbox.Custom) *Row {
 	settings := &model.Settings{Push: model.Push{Allow: []model.Permit{model.PermitConfigure}, OnDrift: policy}}
-	pass := &Pass{Estate: &observe.Estate{Settings: settings}}
+	pass := &Plan{Estate: &observe.Estate{Settings: settings}}
 	o := pass.NewObject(model.GuestKey(model.KindQEMU, 100), "web")
 	if o.Managed = true; use != "" {
 		pass.Resolve = &Resolve{Name: string(o.Key), Use: use}
@@ -36,7 +36,7 @@ func result(t *testing.T, r *Row) string {
 			parts = append(parts, fmt.Sprintf("write %s=%s", name, raw))
 		}
 	}
-	for _, w := range r.Object.Wishes {
+	for _, w := range r.Object.Desired {
 		parts = append(parts, fmt.Sprintf("wish %s>%s (%s)", w.Old, w.New, w.Reason))
 	}
 	for _, hold := range r.Object.Holds {
@@ -86,7 +86,7 @@ func TestAFieldIsWrittenWishedOrHeld(t *testing.T) {
 		},
 		{
 			name: "skipped", base: "2", proxmox: 2, netbox: 4,
-			adjust: func(_ *field, r *Row) { r.Object.Pass.Settings.Skip = []string{"f"} }, want: "base 2",
+			adjust: func(_ *field, r *Row) { r.Object.Plan.Settings.Skip = []string{"f"} }, want: "base 2",
 		},
 		{
 			name: "its word is not allowed", base: "2", proxmox: 2, netbox: 4,
@@ -125,7 +125,7 @@ func TestAFieldIsWrittenWishedOrHeld(t *testing.T) {
 			if got := result(t, r); got != c.want {
 				t.Errorf("got %s, want %s", got, c.want)
 			}
-			if wished := len(r.Object.Wishes) > 0; wished != (s.pushed == c.netbox) {
+			if wished := len(r.Object.Desired) > 0; wished != (s.pushed == c.netbox) {
 				t.Errorf("wished: %t, but pushed %d", wished, s.pushed)
 			}
 		})

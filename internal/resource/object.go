@@ -15,7 +15,7 @@ import (
 // Object is the plan for one cluster, node or guest.
 type Object struct {
 	model.Object
-	Pass *Pass
+	Plan *Plan
 	// Row is the object's own, or nil if it has none and gets none.
 	Row *Row
 	// Managed objects are merged three ways, and pushed.
@@ -39,9 +39,9 @@ type Object struct {
 	Holds []model.Hold
 	// Causes has the error behind each hold that [Object.HoldFor] made.
 	Causes map[model.Hold]error
-	// Wishes are the fields that are to change in Proxmox, and Push is the next step there.
-	Wishes []Wish
-	Push   *Push
+	// Desired are the fields that are to change in Proxmox, and Push is the next step there.
+	Desired []DesiredChange
+	Push    *Push
 	// Risky are the changes that a guard would hold.
 	Risky    []plan.RiskyChange
 	Adoption model.Adoption
@@ -61,8 +61,8 @@ type Object struct {
 type Policies map[string]model.Policy
 
 // NewObject adds an object to the plan.
-func (p *Pass) NewObject(key model.Key, name string) *Object {
-	o := &Object{Object: model.Object{Key: key, Name: name}, Pass: p}
+func (p *Plan) NewObject(key model.Key, name string) *Object {
+	o := &Object{Object: model.Object{Key: key, Name: name}, Plan: p}
 	p.Objects = append(p.Objects, o)
 	return o
 }
@@ -163,8 +163,8 @@ func (o *Object) Message() string {
 // refused it, or a row that it needs, the object fails instead. A change with no
 // action keeps the op out of the report.
 func (o *Object) Write(op *netbox.Op, change model.Change) bool {
-	o.Pass.Admit(op)
-	if refused := o.Pass.Obstacle(op); refused != nil {
+	o.Plan.Admit(op)
+	if refused := o.Plan.Obstacle(op); refused != nil {
 		// What fails for want of another part of this object says nothing new.
 		if refused == op || refused.Stage <= netbox.StageHosts {
 			o.HoldFor(change.Part, refusal(refused))
@@ -174,7 +174,7 @@ func (o *Object) Write(op *netbox.Op, change model.Change) bool {
 	o.Ops = append(o.Ops, op)
 	if change.Action != "" {
 		change.Object, change.Target = o.Object, model.NetBox
-		o.Pass.changes[op] = change
+		o.Plan.changes[op] = change
 	}
 	return true
 }
@@ -190,15 +190,15 @@ func refusal(op *netbox.Op) error {
 
 // Outcomes are those of the steps sent for the object in this pass.
 func (o *Object) Outcomes() []Outcome {
-	if o.Row == nil || len(o.Pass.Outcomes) == 0 {
+	if o.Row == nil || len(o.Plan.Outcomes) == 0 {
 		return nil
 	}
-	return o.Pass.Outcomes[o.Row.ID()]
+	return o.Plan.Outcomes[o.Row.ID()]
 }
 
 // Resolution is the side that a person has chosen for a field, or "".
 func (o *Object) Resolution(field string) model.Side {
-	r := o.Pass.Resolve
+	r := o.Plan.Resolve
 	if r == nil || model.Key(r.Name) != o.Key || r.Field != "" && r.Field != field && !strings.HasPrefix(field, r.Field+".") {
 		return ""
 	}

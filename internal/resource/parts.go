@@ -17,15 +17,15 @@ func (r *Row) Retire(keep string, after []*netbox.Op) {
 	}
 	r.Object.Remark(r.Part, "gone from Proxmox; its row is kept, as "+keep)
 	if r.Next.Gone.IsZero() {
-		r.Next.Gone, r.Action, r.Note = r.Object.Pass.Now, model.ActionOrphan, "gone from Proxmox"
+		r.Next.Gone, r.Action, r.Note = r.Object.Plan.Now, model.ActionOrphan, "gone from Proxmox"
 	}
 	r.Commit()
 }
 
-// PortKeepsake is [Row.Keepsake] for an interface among others. Addresses do not
+// PortReasonToKeep is [Row.ReasonToKeep] for an interface among others. Addresses do not
 // count: they can be unassigned.
-func (r *Row) PortKeepsake(port *netbox.Port, others []*netbox.Port) string {
-	if keep := r.Keepsake(); keep != "" {
+func (r *Row) PortReasonToKeep(port *netbox.Port, others []*netbox.Port) string {
+	if keep := r.ReasonToKeep(); keep != "" {
 		return keep
 	}
 	if base := r.Old.Base["description"]; port.Description != "" && base != model.Agreed(port.Description, port.Description) {

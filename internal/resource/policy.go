@@ -10,8 +10,8 @@ import (
 // policy says what follows drift in a field, and whether that is for this pass only.
 func (o *Object) policy(name, alias string, adoptsByDefault bool) (policy model.Policy, temporary bool) {
 	switch {
-	case o.Pass.OnDrift != "":
-		return o.Pass.OnDrift, true
+	case o.Plan.OnDrift != "":
+		return o.Plan.OnDrift, true
 	case o.Row.Old == nil || !o.Row.Old.Managed:
 		// The row may be stale when it is tagged, and must revert nothing.
 		return model.Adopt, true
@@ -32,7 +32,7 @@ func (o *Object) policy(name, alias string, adoptsByDefault bool) (policy model.
 	if policy, ok := o.Drift["default"]; ok {
 		return policy, false
 	}
-	return o.Pass.Settings.Push.OnDrift, false
+	return o.Plan.Settings.Push.OnDrift, false
 }
 
 // resolve applies a person's choice of side to a field on which they differ.

@@ -12,8 +12,8 @@ import (
 	"pvebox/internal/proxmox"
 )
 
-// Wish is one field that is to change in Proxmox.
-type Wish struct {
+// DesiredChange is one field that is to change in Proxmox.
+type DesiredChange struct {
 	model.FieldChange
 	// Value has Proxmox's present value and NetBox's wanted one.
 	Value model.Pair
@@ -22,8 +22,8 @@ type Wish struct {
 	Unlisted bool
 }
 
-// Wish adds a wish.
-func (o *Object) Wish(w Wish) {
+// Desire adds a change that is to be made in Proxmox.
+func (o *Object) Desire(w DesiredChange) {
 	if w.Value == (model.Pair{}) {
 		w.Value = model.Agreed(w.Old, w.New)
 	}
@@ -32,7 +32,7 @@ func (o *Object) Wish(w Wish) {
 			w.Reason = "drift reverted"
 		}
 	}
-	o.Wishes = append(o.Wishes, w)
+	o.Desired = append(o.Desired, w)
 }
 
 // Allows reports whether push.allow has a word, and blocks the field if not.
@@ -41,7 +41,7 @@ func (o *Object) Allows(field string, word model.Permit) bool {
 	if word = cmp.Or(word, model.PermitConfigure); o.Building && word != model.PermitNode {
 		word = model.PermitCreate
 	}
-	if o.Pass.Settings.Push.Allows(word) {
+	if o.Plan.Settings.Push.Allows(word) {
 		return true
 	}
 	o.Forbidden = true
@@ -54,8 +54,8 @@ type Request struct {
 	// Kind is stored in rows, so the names are fixed. Part is what the request is
 	// for, such as "pools.web", and Label the field that its holds name, if any.
 	Kind, Part, Label string
-	// Goal is a hash of what is asked, so that a failure can be told from a new wish.
-	Goal  string
+	// Hash stands for what is asked, so that a failure can be told from a new wish.
+	Hash  string
 	Write proxmox.Write
 	// Token is set if the reply has a new token's secret.
 	Token *TokenFile
@@ -64,7 +64,7 @@ type Request struct {
 	Change model.Change
 	More   []model.Change
 	// Sent has the wishes that it carries.
-	Sent []Wish
+	Sent []DesiredChange
 	Risk plan.Risk
 	// Stops is true if it stops or removes something.
 	Stops bool
@@ -138,7 +138,7 @@ func (o Outcome) Succeeded() bool { return o.Err == nil && o.Task.OK }
 
 func (o *Object) wasSent(field, value string) bool {
 	return slices.ContainsFunc(o.Outcomes(), func(outcome Outcome) bool {
-		return outcome.Succeeded() && slices.ContainsFunc(outcome.Push.Sent, func(w Wish) bool {
+		return outcome.Succeeded() && slices.ContainsFunc(outcome.Push.Sent, func(w DesiredChange) bool {
 			return w.Name == field && w.Value.NetBox == model.Brief(value)
 		})
 	})
@@ -147,7 +147,7 @@ func (o *Object) wasSent(field, value string) bool {
 // Record makes a push the object's next, with the writes that put it on record.
 func (o *Object) Record(push *Push) {
 	r := o.Row
-	if o.Pass.MirrorOnly {
+	if o.Plan.MirrorOnly {
 		o.Wait("the next pass pushes this")
 		return
 	}
@@ -173,7 +173,7 @@ func (o *Object) Record(push *Push) {
 	}
 	push.Record = append(push.Record, record)
 	for _, op := range push.Record {
-		if o.Pass.Admit(op); op.Result == netbox.Refused {
+		if o.Plan.Admit(op); op.Result == netbox.Refused {
 			o.HoldFor("", fmt.Errorf("nothing is pushed that is not on record: %w", refusal(op)))
 			return
 		}

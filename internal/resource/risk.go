@@ -35,7 +35,7 @@ func (o *Object) Assessed() bool {
 }
 
 // Guarded reports whether a guard holds the object's risky changes.
-func (o *Object) Guarded() bool { return o.Pass.Guarded[o.Key] }
+func (o *Object) Guarded() bool { return o.Plan.Guarded[o.Key] }
 
 // HoldGuarded tells the row that a guard holds it.
 func (o *Object) HoldGuarded() {
@@ -52,15 +52,15 @@ func (o *Object) Risk(risk plan.Risk, part string, change model.Change) {
 
 // NoteDestroy counts the object's destroy against the next hour's.
 func (o *Object) NoteDestroy(at time.Time) {
-	if p := o.Pass; p.isRecent(at) {
+	if p := o.Plan; p.isRecent(at) {
 		p.destroyed[o.Subject()] = at
 	}
 }
 
-func (p *Pass) isRecent(at time.Time) bool { return p.Now.Sub(at) < destroyWindow }
+func (p *Plan) isRecent(at time.Time) bool { return p.Now.Sub(at) < destroyWindow }
 
 // StoredGuardMemory is what the cluster's row has from earlier passes.
-func (p *Pass) StoredGuardMemory() model.GuardMemory {
+func (p *Plan) StoredGuardMemory() model.GuardMemory {
 	if p.Cluster == nil || p.Cluster.State == nil {
 		return model.GuardMemory{}
 	}
@@ -68,7 +68,7 @@ func (p *Pass) StoredGuardMemory() model.GuardMemory {
 }
 
 // HeldChanges are those that the plan leaves on record as held.
-func (p *Pass) HeldChanges() model.HeldChanges {
+func (p *Plan) HeldChanges() model.HeldChanges {
 	if p.Held != nil {
 		return p.Held
 	}
@@ -77,7 +77,7 @@ func (p *Pass) HeldChanges() model.HeldChanges {
 
 // GuardMemory is what the cluster's row is to have. It keeps the destroys, as a
 // guest's own row may be deleted or built anew within the hour.
-func (p *Pass) GuardMemory() model.GuardMemory {
+func (p *Plan) GuardMemory() model.GuardMemory {
 	stored := p.StoredGuardMemory().Destroyed
 	next, added := model.DestroyTimes{}, false
 	maps.Copy(next, stored)
@@ -93,7 +93,7 @@ func (p *Pass) GuardMemory() model.GuardMemory {
 }
 
 // RecentDestroys lists the guests that pvebox has destroyed in the last hour.
-func (p *Pass) RecentDestroys() []model.Key {
+func (p *Plan) RecentDestroys() []model.Key {
 	times := p.GuardMemory().Destroyed
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(times)), func(subject model.Key) bool { return !p.isRecent(times[subject]) })
 }

@@ -49,7 +49,7 @@ func (o *Object) Own(r *Row) *Row {
 	o.Row = r
 	if !r.IsNew() {
 		r.Op.Stage = netbox.StageRows
-		o.URL = r.Op.Model.Page(o.Pass.NetBoxURL, r.Stored.ID)
+		o.URL = r.Op.Model.Page(o.Plan.NetBoxURL, r.Stored.ID)
 	}
 	return r
 }
@@ -136,7 +136,7 @@ func (r *Row) Commit() bool {
 // fillRequired gives other people's required fields their configured values
 // where a row lacks them, since it would refuse every patch.
 func (r *Row) fillRequired(op *netbox.Op) {
-	pass := r.Object.Pass
+	pass := r.Object.Plan
 	for name, value := range pass.Settings.CustomFields[op.Model.Type] {
 		if field := pass.Catalog.Field(name); field != nil && field.Required && r.Custom(name) == "" {
 			op.Body.SetCustom(name, netbox.Raw(value))
@@ -144,10 +144,10 @@ func (r *Row) fillRequired(op *netbox.Op) {
 	}
 }
 
-// Keepsake names what of people's would be lost if the row were deleted. It is
+// ReasonToKeep names what of people's would be lost if the row were deleted. It is
 // empty only for a row that pvebox created, and that holds nothing of theirs.
-func (r *Row) Keepsake() string {
-	pass := r.Object.Pass
+func (r *Row) ReasonToKeep() string {
+	pass := r.Object.Plan
 	switch {
 	case !r.Old.WasCreated():
 		return "it was in NetBox before pvebox"
@@ -201,5 +201,5 @@ func (r *Row) DropTag(have netbox.TagList, slug string) {
 
 // Mark gives the row pvebox's tag.
 func (r *Row) Mark(have netbox.TagList) {
-	r.SetTags(have, []*netbox.Ref{r.Object.Pass.OwnTag(model.TagOwn)}, nil)
+	r.SetTags(have, []*netbox.Ref{r.Object.Plan.OwnTag(model.TagOwn)}, nil)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Secret returns the secret that "secret:NAME" refers to. It is not set for no name.
-func (p *Pass) Secret(name string) (model.Secret, error) {
+func (p *Plan) Secret(name string) (model.Secret, error) {
 	secret := p.Settings.Secrets[name]
 	if name != "" && secret.Reveal() == "" {
 		return secret, fmt.Errorf("pvebox's config has no secret %q; add it under secrets", model.Line(name, 64))
@@ -25,9 +25,9 @@ func (o *Object) SecretMark(field, name string) string {
 	if name == "" {
 		return ""
 	}
-	r, key := o.Row, o.Pass.Key
+	r, key := o.Row, o.Plan.Key
 	which := keyedHash(key, "key")[:6]
-	mark := model.Hash(name)[:6] + "-" + which + "-" + keyedHash(key, strconv.Itoa(r.Ref().ID)+" "+o.Pass.Settings.Secrets[name].Reveal())
+	mark := model.Hash(name)[:6] + "-" + which + "-" + keyedHash(key, strconv.Itoa(r.Ref().ID)+" "+o.Plan.Settings.Secrets[name].Reveal())
 	// Under a new Proxmox token the old hash says nothing. Setting a guest's
 	// password again would make its next boot a first one.
 	if base := r.Next.Base[IntentPrefix+field]; len(base.NetBox) == len(mark) && base.NetBox[:6] == mark[:6] && base.NetBox[7:13] != which {

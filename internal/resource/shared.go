@@ -45,7 +45,7 @@ func OwnTags() []string {
 	return slugs
 }
 
-func (p *Pass) planSchema() {
+func (p *Plan) planSchema() {
 	p.shared = shared{object: p.NewObject(SharedKey, "NetBox"), made: map[madeKey]*netbox.Ref{}}
 	p.shared.object.Ignored = true
 	p.indexTags()
@@ -85,7 +85,7 @@ func (p *Pass) planSchema() {
 }
 
 // require plans a row without which no pass can go on.
-func (p *Pass) require(op *netbox.Op) {
+func (p *Plan) require(op *netbox.Op) {
 	p.offer(op)
 	if refused := Obstacle(op); refused != nil {
 		p.Fail(refusal(refused))
@@ -94,7 +94,7 @@ func (p *Pass) require(op *netbox.Op) {
 }
 
 // offer makes a shared row available to other ops.
-func (p *Pass) offer(op *netbox.Op) *netbox.Ref {
+func (p *Plan) offer(op *netbox.Op) *netbox.Ref {
 	p.Admit(op)
 	p.shared.made[madeKey{op.Model, strings.ToLower(op.Row.Name)}] = op.Row
 	p.changes[op] = model.Change{
@@ -104,7 +104,7 @@ func (p *Pass) offer(op *netbox.Op) *netbox.Ref {
 }
 
 // Once returns an IPAM row of pvebox's own that several objects may ask to have created.
-func (p *Pass) Once(m *netbox.Model, name string, fill func(*netbox.Op)) *netbox.Ref {
+func (p *Plan) Once(m *netbox.Model, name string, fill func(*netbox.Op)) *netbox.Ref {
 	if ref := p.shared.made[madeKey{m, strings.ToLower(name)}]; ref != nil {
 		return ref
 	}
@@ -138,7 +138,7 @@ func Names(row netbox.Named, word string) bool {
 	return strings.EqualFold(row.Name, word) || row.Slug != "" && strings.EqualFold(row.Slug, Slug(word))
 }
 
-func (p *Pass) find(listing observe.Listing, word string) *netbox.Ref {
+func (p *Plan) find(listing observe.Listing, word string) *netbox.Ref {
 	rows := p.Rows.Named.Find(listing)
 	for _, matches := range []func(*netbox.Named) bool{
 		func(r *netbox.Named) bool { return r.Name == word },
@@ -153,7 +153,7 @@ func (p *Pass) find(listing observe.Listing, word string) *netbox.Ref {
 
 // Existing returns a row that the config names and pvebox never creates, such as
 // a tenant. It is nil for no name. If there is no such row, the pass fails.
-func (p *Pass) Existing(m *netbox.Model, word string) *netbox.Ref {
+func (p *Plan) Existing(m *netbox.Model, word string) *netbox.Ref {
 	if word == "" {
 		return nil
 	}
@@ -166,7 +166,7 @@ func (p *Pass) Existing(m *netbox.Model, word string) *netbox.Ref {
 
 // Ensure returns the site, role, cluster type or manufacturer with a name, and
 // creates it if need be. It is nil for no name.
-func (p *Pass) Ensure(m *netbox.Model, word string) *netbox.Ref {
+func (p *Plan) Ensure(m *netbox.Model, word string) *netbox.Ref {
 	if word == "" {
 		return nil
 	}
@@ -177,7 +177,7 @@ func (p *Pass) Ensure(m *netbox.Model, word string) *netbox.Ref {
 }
 
 // DeviceType returns the type of the devices that pvebox creates.
-func (p *Pass) DeviceType() *netbox.Ref {
+func (p *Plan) DeviceType() *netbox.Ref {
 	const name = "Proxmox VE node"
 	if ref := p.find(observe.Listing{Model: netbox.DeviceTypes, Slug: Slug(name)}, name); ref != nil {
 		return ref
@@ -188,7 +188,7 @@ func (p *Pass) DeviceType() *netbox.Ref {
 }
 
 // Platform returns the platform with a name, and creates it if need be.
-func (p *Pass) Platform(word string) *netbox.Ref {
+func (p *Plan) Platform(word string) *netbox.Ref {
 	if word == "" {
 		return nil
 	}

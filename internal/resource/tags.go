@@ -29,7 +29,7 @@ func ProxmoxTag(tag netbox.Named) string {
 	return tag.Slug
 }
 
-func (p *Pass) indexTags() {
+func (p *Plan) indexTags() {
 	p.shared.tags, p.shared.slugs = map[string]*netbox.Tag{}, map[string]bool{}
 	for _, tag := range p.Catalog.Tags {
 		p.shared.slugs[tag.Slug] = true
@@ -44,7 +44,7 @@ func (p *Pass) indexTags() {
 }
 
 // OwnTag returns one of pvebox's own tags.
-func (p *Pass) OwnTag(slug string) *netbox.Ref {
+func (p *Plan) OwnTag(slug string) *netbox.Ref {
 	if tag := p.shared.tags[slug]; tag != nil && tag.Slug == slug {
 		return &tag.Ref
 	}
@@ -52,7 +52,7 @@ func (p *Pass) OwnTag(slug string) *netbox.Ref {
 }
 
 // Tag returns the NetBox tag for a Proxmox tag, and creates it if need be.
-func (p *Pass) Tag(name string, on *netbox.Model) (*netbox.Ref, error) {
+func (p *Plan) Tag(name string, on *netbox.Model) (*netbox.Ref, error) {
 	key := TagKey(name)
 	if tag := p.shared.tags[key]; tag != nil {
 		if len(tag.ObjectTypes) > 0 && !slices.Contains(tag.ObjectTypes, on.Type) {

@@ -19,7 +19,7 @@ type VLANScope struct {
 
 // VLAN returns the VLAN with a VID: the one in the configured group, else the
 // site's, else the one with no site. A missing one is created.
-func (p *Pass) VLAN(vid int, scope VLANScope) (*netbox.Ref, error) {
+func (p *Plan) VLAN(vid int, scope VLANScope) (*netbox.Ref, error) {
 	group := p.Existing(netbox.VLANGroups, scope.Placement.VLANGroup)
 	site := 0
 	if scope.Site != nil {
@@ -42,7 +42,7 @@ func (p *Pass) VLAN(vid int, scope VLANScope) (*netbox.Ref, error) {
 }
 
 // chooseVLAN takes people's VLAN over pvebox's own, and the oldest of its own.
-func (p *Pass) chooseVLAN(found []*netbox.VLAN) (*netbox.Ref, error) {
+func (p *Plan) chooseVLAN(found []*netbox.VLAN) (*netbox.Ref, error) {
 	theirs := slices.DeleteFunc(slices.Clone(found), func(v *netbox.VLAN) bool { return v.State.WasCreated() })
 	switch len(theirs) {
 	case 0:
@@ -58,7 +58,7 @@ func (p *Pass) chooseVLAN(found []*netbox.VLAN) (*netbox.Ref, error) {
 		found[0].VID, strings.Join(names, " or "))
 }
 
-func (p *Pass) newVLAN(vid int, scope VLANScope, group *netbox.Ref) (*netbox.Ref, error) {
+func (p *Plan) newVLAN(vid int, scope VLANScope, group *netbox.Ref) (*netbox.Ref, error) {
 	name := vlanName(vid)
 	home, field := group, "group"
 	if group == nil && scope.Placement.Site != "" {

@@ -64,6 +64,6 @@ func lasting(row Row) string {
 	gone := !state.Gone.IsZero()
 	state.Row, state.Parent, state.Notes = 0, 0, 0
 	destroys := len(state.Guards.Destroyed)
-	state.Gone, state.Doomed, state.Guards.Destroyed = model.State{}.Gone, model.State{}.Doomed, nil
+	state.Gone, state.DestroyMarkedAt, state.Guards.Destroyed = model.State{}.Gone, model.State{}.DestroyMarkedAt, nil
 	return fmt.Sprintf("gone=%t destroys=%d %s", gone, destroys, state.JSON())
 }

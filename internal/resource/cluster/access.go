@@ -25,7 +25,7 @@ var (
 
 // ownUser is the one that pvebox logs in as, or whose token it has.
 func (c *Cluster) ownUser() string {
-	user, _, _ := strings.Cut(c.Pass.Proxmox.Identity, "!")
+	user, _, _ := strings.Cut(c.Plan.Proxmox.Identity, "!")
 	return user
 }
 
@@ -34,7 +34,7 @@ func (c *Cluster) protects(id string) error {
 	switch id {
 	case rootUser:
 		return errRoot
-	case c.ownUser(), c.Pass.Proxmox.Identity:
+	case c.ownUser(), c.Plan.Proxmox.Identity:
 		return errOwnAccess
 	}
 	return nil
@@ -62,7 +62,7 @@ func account(id string) resource.Thing {
 func (c *Cluster) user(e intent.Entry) declared.Item {
 	id := e.ID()
 	at := proxmox.Path("access", "users", id)
-	it := c.item(e, c.Pass.Live.Accounts, seesAccounts...)
+	it := c.item(e, c.Plan.Live.Accounts, seesAccounts...)
 	it.Create = writer(declared.Create, proxmox.Post, "/access/users", proxmox.Params{"userid": id})
 	it.Update, it.Refuses = writer(declared.Update, proxmox.Put, at, nil), c.guardAccount(id)
 	it.Remove = func() (resource.Request, error) {
@@ -71,7 +71,7 @@ func (c *Cluster) user(e intent.Entry) declared.Item {
 		if err := c.protects(id); err != nil {
 			return request, err
 		}
-		for _, other := range slices.Sorted(maps.Keys(c.Pass.Live.Accounts.Find(observe.None{}))) {
+		for _, other := range slices.Sorted(maps.Keys(c.Plan.Live.Accounts.Find(observe.None{}))) {
 			if strings.HasPrefix(other, id+"!") && !c.declares(intent.Tokens, other) {
 				return request, fmt.Errorf("it is not purged, since its token %s would go with it; declare that as purged too", other)
 			}
@@ -83,7 +83,7 @@ func (c *Cluster) user(e intent.Entry) declared.Item {
 
 func (c *Cluster) grant(e intent.Entry) declared.Item {
 	at, subject := e.Values["path"], e.Values["userid"]
-	it := c.item(e, c.Pass.Live.Grants, [2]string{"Sys.Audit", "/access"}, [2]string{"Permissions.Modify", at})
+	it := c.item(e, c.Plan.Live.Grants, [2]string{"Sys.Audit", "/access"}, [2]string{"Permissions.Modify", at})
 	params := proxmox.Params{"path": at, "roles": e.Values["role"]}
 	switch user, _, isToken := strings.Cut(subject, "!"); {
 	case isToken:
@@ -113,12 +113,12 @@ func (c *Cluster) grant(e intent.Entry) declared.Item {
 // guardGrant refuses any change to a grant that reaches pvebox itself. Even a new
 // one can take rights away, since it replaces what is inherited at its path.
 func (c *Cluster) guardGrant(e intent.Entry) error {
-	if subject := e.Values["userid"]; subject == c.ownUser() || subject == c.Pass.Proxmox.Identity {
+	if subject := e.Values["userid"]; subject == c.ownUser() || subject == c.Plan.Proxmox.Identity {
 		return errOwnAccess
 	} else if subject != "" {
 		return nil
 	}
-	accounts, err := c.Pass.Live.Accounts.Get(observe.None{})
+	accounts, err := c.Plan.Live.Accounts.Get(observe.None{})
 	switch own := accounts[c.ownUser()]; {
 	case err != nil:
 		return resource.Unreadable(err)

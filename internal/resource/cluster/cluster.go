@@ -64,7 +64,7 @@ type Cluster struct {
 }
 
 // Plan starts the plan of the cluster's row.
-func Plan(p *resource.Pass) *Cluster {
+func Plan(p *resource.Plan) *Cluster {
 	c := &Cluster{Object: p.NewObject(model.NewKey(model.KindCluster, p.Name), p.Called)}
 	if p.Exporting {
 		c.Exporter = newExporter(c.Object)
@@ -88,7 +88,7 @@ func Plan(p *resource.Pass) *Cluster {
 func (c *Cluster) Ref() *netbox.Ref { return c.Row.Ref() }
 
 func (c *Cluster) create() {
-	p := c.Pass
+	p := c.Plan
 	r := c.Own(c.NewRow(netbox.Clusters, netbox.StageHosts, nil, nil, p.Called))
 	r.Set("name", netbox.Text(p.Called))
 	r.Set("type", netbox.To(p.Ensure(netbox.ClusterTypes, typeName)))
@@ -109,7 +109,7 @@ func (c *Cluster) Scope(site *netbox.Ref) {
 }
 
 func (c *Cluster) keep(row *netbox.Cluster) {
-	p := c.Pass
+	p := c.Plan
 	r := c.Own(c.NewRow(netbox.Clusters, netbox.StageHosts, &row.Row, row.State, row.Name))
 	if r.Adopting() {
 		r.Note = "same name"
@@ -132,7 +132,7 @@ func (c *Cluster) keep(row *netbox.Cluster) {
 
 // followRename gives the row the cluster's new name, unless people have named it or another row has that.
 func (c *Cluster) followRename(row *netbox.Cluster) {
-	p, r := c.Pass, c.Row
+	p, r := c.Plan, c.Row
 	if r.Old == nil || called(r.Old) == p.Called {
 		return
 	}
@@ -146,7 +146,7 @@ func (c *Cluster) followRename(row *netbox.Cluster) {
 
 // Finish completes the plan.
 func (c *Cluster) Finish() {
-	p := c.Pass
+	p := c.Plan
 	if !p.Proxmox.Quorate {
 		p.NotRead("cluster "+p.Called, "it has no quorum, so nothing is pushed or orphaned")
 	}
@@ -156,7 +156,7 @@ func (c *Cluster) Finish() {
 	if c.list != nil {
 		c.list.Close()
 	}
-	c.foldTwins()
+	c.foldDuplicates()
 	c.rememberGuards()
 	c.Object.Finish()
 	if refused := resource.Obstacle(c.Ref().Creation); refused != nil {
@@ -167,11 +167,11 @@ func (c *Cluster) Finish() {
 // rememberGuards keeps on the row what the guards must know in later passes.
 func (c *Cluster) rememberGuards() {
 	r := c.Row
-	next := c.Pass.GuardMemory()
+	next := c.Plan.GuardMemory()
 	if next.Equal(r.Next.Guards) {
 		return
 	}
-	if r.Next.Guards, c.Pass.GuardRecord = next, c.Object; r.Note == "" && !r.IsNew() {
+	if r.Next.Guards, c.Plan.GuardRecord = next, c.Object; r.Note == "" && !r.IsNew() {
 		r.Note = "what its guards remember"
 	}
 }

@@ -74,7 +74,7 @@ func exportedGrant(_ string, have proxmox.Config) proxmox.Config {
 func newExporter(o *resource.Object) exporter {
 	out, all := resource.Export{Key: o.Key}, intent.Object{}
 	for _, e := range exported {
-		index, err := e.list(o.Pass.Live).Get(observe.None{})
+		index, err := e.list(o.Plan.Live).Get(observe.None{})
 		if err != nil {
 			out.Lacks(e.kind.Key, "not read: "+err.Error())
 		}

@@ -50,7 +50,7 @@ func (c *Cluster) planResources(row *netbox.Cluster) {
 func (c *Cluster) item(e intent.Entry, list *observe.Lookup[observe.None, proxmox.Index], privileges ...[2]string) declared.Item {
 	index, err := list.Get(observe.None{})
 	it := declared.Item{Entry: e, Thing: resource.Thing{Kind: e.Noun, Name: e.ID()}, Have: index[e.ID()], Unread: err}
-	held := func(p [2]string) bool { return c.Pass.Proxmox.Privileges.Has(p[1], p[0]) }
+	held := func(p [2]string) bool { return c.Plan.Proxmox.Privileges.Has(p[1], p[0]) }
 	if it.Have == nil && err == nil && !slices.ContainsFunc(privileges, held) {
 		it.Unread = c.list.Lacks(privileges[0][0], privileges[0][1])
 	}
@@ -66,7 +66,7 @@ func writer(kind string, method func(string, proxmox.Params) proxmox.Write, path
 }
 
 func (c *Cluster) pool(e intent.Entry) declared.Item {
-	id, live := e.ID(), c.Pass.Live
+	id, live := e.ID(), c.Plan.Live
 	it := c.item(e, live.Pools, [2]string{"Pool.Audit", "/pool/" + id})
 	if parent := path.Dir(id); parent != "." {
 		it.Needs = []resource.Thing{{Kind: resource.ThingPool, Name: parent}}

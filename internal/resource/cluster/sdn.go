@@ -43,7 +43,7 @@ func (s subnet) mirrorVLAN(vid int64) error {
 	if vid == 0 {
 		return s.Link("vlan", nil)
 	}
-	vlan, err := s.Object.Pass.VLAN(int(vid), s.scope)
+	vlan, err := s.Object.Plan.VLAN(int(vid), s.scope)
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (s subnet) mirrorVLAN(vid int64) error {
 
 // PlanSDN mirrors the vnets' VLANs and subnets. A site is that of the nodes.
 func (c *Cluster) PlanSDN(site *netbox.Ref) {
-	p := c.Pass
+	p := c.Plan
 	if c.left {
 		return
 	}
@@ -82,13 +82,13 @@ func (c *Cluster) PlanSDN(site *netbox.Ref) {
 }
 
 func (c *Cluster) prefixes(network netip.Prefix) ([]*netbox.Prefix, *netbox.Ref) {
-	p := c.Pass
+	p := c.Plan
 	vrf := p.Existing(netbox.VRFs, p.Settings.Place(model.Traits{Address: network.Addr()}).VRF)
 	return slices.DeleteFunc(slices.Clone(p.Rows.Prefixes.Find(network)), func(row *netbox.Prefix) bool { return row.VRF.ID != resource.IDOf(vrf) }), vrf
 }
 
 func (c *Cluster) planSubnet(s subnet) {
-	p := c.Pass
+	p := c.Plan
 	rows, vrf := c.prefixes(s.pve.Prefix)
 	if len(rows) == 0 {
 		s.stored, s.Row = &netbox.Prefix{}, c.NewRow(netbox.Prefixes, netbox.StageShared, nil, nil, s.pve.Prefix.String())
@@ -105,9 +105,9 @@ func (c *Cluster) planSubnet(s subnet) {
 	s.Part = "prefix " + s.pve.Prefix.String()
 	s.Next.Cluster = p.Name
 	resource.Merge(s.Row, s, subnetFields)
-	if _, written := s.Op.Body.Attrs["vlan"]; !written && p.ElderVLAN(s.stored.VLAN) != s.stored.VLAN.ID {
-		s.Set("vlan", netbox.To(&netbox.Ref{ID: p.ElderVLAN(s.stored.VLAN)}))
-		s.LeftTwin()
+	if _, written := s.Op.Body.Attrs["vlan"]; !written && p.OriginalVLAN(s.stored.VLAN) != s.stored.VLAN.ID {
+		s.Set("vlan", netbox.To(&netbox.Ref{ID: p.OriginalVLAN(s.stored.VLAN)}))
+		s.LeftDuplicate()
 	}
 	tagged := resource.Placed{Row: s.Row, Host: &netbox.Host{Tags: s.stored.Tags}}
 	tagged.Returned()
@@ -118,7 +118,7 @@ func (c *Cluster) planSubnet(s subnet) {
 // noteFormerSubnets tags the prefixes of subnets that were removed. They are
 // never deleted: addresses and plans hang on them.
 func (c *Cluster) noteFormerSubnets(listed []string) {
-	p := c.Pass
+	p := c.Plan
 	if !p.Proxmox.Quorate || p.Settings.Skips("prefixes") {
 		return
 	}

@@ -17,7 +17,7 @@ import (
 
 func (c *Cluster) storage(e intent.Entry) declared.Item {
 	id := e.ID()
-	it := c.item(e, c.Pass.Live.StorageConfigs, [2]string{"Datastore.Audit", "/storage/" + id}, [2]string{"Datastore.AllocateSpace", "/storage/" + id})
+	it := c.item(e, c.Plan.Live.StorageConfigs, [2]string{"Datastore.Audit", "/storage/" + id}, [2]string{"Datastore.AllocateSpace", "/storage/" + id})
 	it.Create = func(params proxmox.Params) (resource.Request, error) {
 		kind := intent.StorageTypeOf(params["type"])
 		if lacking := slices.DeleteFunc(slices.Clone(kind.Needed), func(name string) bool { return params[name] != "" }); len(lacking) > 0 {
@@ -82,11 +82,11 @@ func (c *Cluster) checkUnused(id string, have proxmox.Config) error {
 		return err
 	}
 	// A volume may be in a snapshot alone, or belong to a guest that the token cannot see.
-	for _, node := range c.Pass.Proxmox.Nodes {
+	for _, node := range c.Plan.Proxmox.Nodes {
 		if only := intent.SplitList(have["nodes"]); len(only) > 0 && !slices.Contains(only, node.Name) || !node.Online && have.Bool("shared") {
 			continue
 		}
-		volumes, err := c.Pass.Live.Volumes.Get(observe.StorageContent{Node: node.Name, Storage: id})
+		volumes, err := c.Plan.Live.Volumes.Get(observe.StorageContent{Node: node.Name, Storage: id})
 		if err != nil {
 			return resource.Holdf(model.Waiting, "it is not purged until %s can list it, or it has disable set: %s", node.Name, err.Error())
 		}

@@ -20,13 +20,13 @@ var tokenPrefix = intent.Tokens.Key + "."
 
 // secretFile is in a folder for each cluster, as two may have tokens of one name.
 func (c *Cluster) secretFile(token string) string {
-	return filepath.Join(c.Pass.Settings.SecretsDir, resource.Slug(c.Pass.Name), token)
+	return filepath.Join(c.Plan.Settings.SecretsDir, resource.Slug(c.Plan.Name), token)
 }
 
 func (c *Cluster) token(e intent.Entry) declared.Item {
 	id, user, name := e.ID(), e.Values["userid"], e.Values["tokenid"]
 	at := proxmox.Path("access", "users", user, "token", name)
-	it := c.item(e, c.Pass.Live.Accounts, seesAccounts...)
+	it := c.item(e, c.Plan.Live.Accounts, seesAccounts...)
 	it.Needs = []resource.Thing{account(user)}
 	it.Create = func(params proxmox.Params) (resource.Request, error) { return c.createToken(user, name, params) }
 	it.Update, it.Refuses = writer(declared.Update, proxmox.Put, at, nil), c.guardAccount(id)
@@ -39,12 +39,12 @@ func (c *Cluster) token(e intent.Entry) declared.Item {
 // createToken puts on record that the secret is unsaved, before there is one.
 // Whatever stops pvebox then, a later pass sees from the file whether it is lost.
 func (c *Cluster) createToken(user, name string, params proxmox.Params) (resource.Request, error) {
-	if c.Pass.Settings.SecretsDir == "" {
+	if c.Plan.Settings.SecretsDir == "" {
 		return resource.Request{}, errors.New("a token's secret is shown only once, and it has nowhere to go; set secrets_dir in pvebox's config")
 	}
 	id := user + "!" + name
 	file := c.secretFile(id)
-	stamp, err := c.Pass.Live.Saved.Get(file)
+	stamp, err := c.Plan.Live.Saved.Get(file)
 	return resource.Request{
 		Kind: declared.Create, Change: model.Change{Note: "its secret goes to " + file},
 		Write: proxmox.Post(proxmox.Path("access", "users", user, "token", name), params), Token: &resource.TokenFile{ID: id, Path: file},
@@ -67,7 +67,7 @@ func (c *Cluster) noteRefusedToken(t *model.Task, err error) {
 // checkSecrets reports each token that pvebox made and whose secret is in no file,
 // until the token is gone or a person accepts that.
 func (c *Cluster) checkSecrets() {
-	s, live := c.Row.Next, c.Pass.Live
+	s, live := c.Row.Next, c.Plan.Live
 	for _, id := range slices.Sorted(maps.Keys(s.Unsaved)) {
 		field, file := tokenPrefix+id, c.secretFile(id)
 		stamp, fileErr := live.Saved.Get(file)

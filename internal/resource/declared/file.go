@@ -45,7 +45,7 @@ func (l *List) File(e intent.Entry, fetches Fetches) {
 	it.Remove = func() (resource.Request, error) { return f.remove(fetches) }
 	if !e.Purged() {
 		// Another node's context may purge the same file.
-		l.Pass.Uses = append(l.Pass.Uses, resource.Use{By: string(l.Key), Of: f.thing})
+		l.Plan.Uses = append(l.Plan.Uses, resource.Use{By: string(l.Key), Of: f.thing})
 	}
 	if l.Merge(it); !e.Purged() && !l.Held {
 		f.mergeContent(it.Have)
@@ -55,15 +55,15 @@ func (l *List) File(e intent.Entry, fetches Fetches) {
 // find looks for the file, and learns whether all nodes see the same one.
 func (f *file) find() (proxmox.Config, error) {
 	l := f.list
-	if slices.Contains(l.Pass.Missing, resource.Thing{Kind: resource.ThingStorage, Name: f.storage}) {
+	if slices.Contains(l.Plan.Missing, resource.Thing{Kind: resource.ThingStorage, Name: f.storage}) {
 		return nil, nil
 	}
-	storages, err := l.Pass.Live.Storages.Get(l.Node)
+	storages, err := l.Plan.Live.Storages.Get(l.Node)
 	i := slices.IndexFunc(storages, func(s proxmox.StorageStatus) bool { return s.Name == f.storage })
 	switch {
 	case err != nil:
 		return nil, err
-	case i < 0 && !l.Pass.Proxmox.Privileges.Has("/storage/"+f.storage, "Datastore.Audit"):
+	case i < 0 && !l.Plan.Proxmox.Privileges.Has("/storage/"+f.storage, "Datastore.Audit"):
 		return nil, l.Lacks("Datastore.Audit", "/storage/"+f.storage)
 	case i < 0 && f.Purged():
 		return nil, nil
@@ -76,7 +76,7 @@ func (f *file) find() (proxmox.Config, error) {
 	case storages[i].Shared:
 		f.thing.Node = ""
 	}
-	volumes, err := l.Pass.Live.Volumes.Get(observe.StorageContent{Node: l.Node, Storage: f.storage, Content: f.content})
+	volumes, err := l.Plan.Live.Volumes.Get(observe.StorageContent{Node: l.Node, Storage: f.storage, Content: f.content})
 	if !slices.ContainsFunc(volumes, func(v proxmox.Volume) bool { return v.ID == f.volume }) {
 		return nil, err
 	}
@@ -164,14 +164,14 @@ func Volumes(value string) []string {
 // one node or with "" on any. A guest that cannot be read might, so is an error.
 func (l *List) GuestWith(node string, picks func(key, value string) bool) (model.Key, error) {
 	var unread error
-	for _, listed := range l.Pass.Proxmox.Guests {
+	for _, listed := range l.Plan.Proxmox.Guests {
 		if node != "" && listed.Node != node {
 			continue
 		}
 		// The pass may have left the guest out, or written to it since.
 		g, err := listed, error(nil)
-		if listed.Config == nil || l.Pass.Live.Fresh.Asked(listed) {
-			g, err = l.Pass.Live.Fresh.Get(listed)
+		if listed.Config == nil || l.Plan.Live.Fresh.Asked(listed) {
+			g, err = l.Plan.Live.Fresh.Get(listed)
 		}
 		key := model.GuestKey(listed.Kind, listed.VMID)
 		if err != nil || g == nil || g.Config == nil {
@@ -189,5 +189,5 @@ func (l *List) GuestWith(node string, picks func(key, value string) bool) (model
 
 // Lacks is the error for a list that may leave something out for want of a privilege.
 func (l *List) Lacks(privilege, path string) error {
-	return &proxmox.DeniedError{Privilege: privilege, Path: path, Identity: l.Pass.Proxmox.Identity}
+	return &proxmox.DeniedError{Privilege: privilege, Path: path, Identity: l.Plan.Proxmox.Identity}
 }

@@ -38,8 +38,8 @@ type Item struct {
 
 // Merge decides whether an item is made, changed or removed.
 func (l *List) Merge(it Item) {
-	order := &l.Pass.Order
-	l.Pass.Scope.Resources++
+	order := &l.Plan.Order
+	l.Plan.Scope.Resources++
 	if !it.Purged() || it.Have != nil {
 		for _, need := range it.Needs {
 			order.Uses = append(order.Uses, resource.Use{By: it.Thing.String(), Of: need, Leaving: it.Purged()})
@@ -72,16 +72,16 @@ func (l *List) Presence(e intent.Entry, exists bool, push func() error) {
 		// Making what is not there overwrites nobody, even if the state was lost.
 		l.Row.SetBase(resource.IntentPrefix+name, model.Pair{})
 	}
-	from := len(l.Wishes)
+	from := len(l.Desired)
 	presence := resource.FieldOf[intent.Entry, bool]{
 		Name: name, Alias: Present, Owner: model.OwnedByIntent, Class: model.InPlace, Permit: e.Permit,
 		Codec: Exists, Home: resource.Intent(func(e intent.Entry) (bool, bool) { return !e.Purged(), true }),
 		Proxmox: func(intent.Entry) (bool, bool) { return exists, true }, Push: func(intent.Entry, bool) error { return push() },
 	}
 	presence.Merge(l.Row, e)
-	if last := len(l.Requests) - 1; len(l.Wishes) > from && l.Wishes[from].Revert && last >= 0 && l.Requests[last].Part == name {
+	if last := len(l.Requests) - 1; len(l.Desired) > from && l.Desired[from].Revert && last >= 0 && l.Requests[last].Part == name {
 		change := &l.Requests[last].Change
-		change.Note = cmp.Or(change.Note, l.Wishes[from].Reason)
+		change.Note = cmp.Or(change.Note, l.Desired[from].Reason)
 	}
 }
 
@@ -93,14 +93,14 @@ func (l *List) makeOrRemove(it Item) error {
 		}
 		return err
 	}
-	params, wishes := proxmox.Params{}, []resource.Wish(nil)
+	params, wishes := proxmox.Params{}, []resource.DesiredChange(nil)
 	for _, a := range l.attributes(it.Entry) {
 		value, err := a.value()
 		if err != nil {
 			return err
 		}
 		if value != "" {
-			wish := resource.Wish{FieldChange: model.FieldChange{Name: a.name(), New: a.shown()}, Value: model.Agreed("", a.want())}
+			wish := resource.DesiredChange{FieldChange: model.FieldChange{Name: a.name(), New: a.shown()}, Value: model.Agreed("", a.want())}
 			params[a.Key], wishes = value, append(wishes, wish)
 		}
 	}
@@ -112,7 +112,7 @@ func (l *List) makeOrRemove(it Item) error {
 }
 
 func (l *List) update(it Item) {
-	from := len(l.Wishes)
+	from := len(l.Desired)
 	params := l.Attributes(it.Entry, it.Have, it.Refuses)
 	if len(params) == 0 {
 		return
@@ -120,11 +120,11 @@ func (l *List) update(it Item) {
 	if request, err := it.Update(params); err != nil {
 		l.HoldFor(it.Field(), err)
 	} else {
-		l.add(it, request, model.ActionUpdate, slices.Clone(l.Wishes[from:]))
+		l.add(it, request, model.ActionUpdate, slices.Clone(l.Desired[from:]))
 	}
 }
 
-func (l *List) add(it Item, r resource.Request, action model.Action, wishes []resource.Wish) {
+func (l *List) add(it Item, r resource.Request, action model.Action, wishes []resource.DesiredChange) {
 	r.Sent, r.Change.Action, r.Change.Part = wishes, action, it.String()
 	goal := []string{r.Kind, it.Field(), recipe(it.Entry)}
 	for _, w := range wishes {
@@ -193,7 +193,7 @@ func (a attribute) value() (string, error) {
 	if !a.isSecret() {
 		return a.want(), nil
 	}
-	secret, err := a.list.Pass.Secret(a.entry.Values[a.Path])
+	secret, err := a.list.Plan.Secret(a.entry.Values[a.Path])
 	return secret.Reveal(), err
 }
 

@@ -87,7 +87,7 @@ func (l *List) End() (*model.Task, error) {
 		return nil, nil
 	}
 	if l.Row.Next.Task = nil; err != nil && !proxmox.Retryable(err) {
-		if l.Fail(t.Target, t.Intent, "the "+t.Kind+" request failed: "+err.Error()); t.UPID != "" {
+		if l.Fail(t.Target, t.RequestHash, "the "+t.Kind+" request failed: "+err.Error()); t.UPID != "" {
 			l.failedTask = t.Target
 		}
 	}
@@ -96,7 +96,7 @@ func (l *List) End() (*model.Task, error) {
 
 // For makes a request that of a part of the list.
 func (l *List) For(part, goal string, r resource.Request) resource.Request {
-	r.Part, r.Label, r.Target, r.Goal, r.Node = part, part, part, goal, l.Node
+	r.Part, r.Label, r.Target, r.Hash, r.Node = part, part, part, goal, l.Node
 	return r
 }
 

@@ -41,7 +41,7 @@ func addressField(kind model.Kind, f family) resource.Field[*nic] {
 		}),
 		Proxmox: func(n *nic) (netip.Prefix, bool) {
 			address, err := netip.ParsePrefix(n.ipConfig().Get(f.ip))
-			return address, err == nil || !n.guest.Pass.Settings.Skips("addresses")
+			return address, err == nil || !n.guest.Plan.Settings.Skips("addresses")
 		},
 		Push: func(n *nic, address netip.Prefix) error {
 			gateway, err := n.gateway(f, n.assigned(f))
@@ -98,7 +98,7 @@ func (n *nic) gateway(f family, row *netbox.Address) (string, error) {
 			return "", nil
 		}
 	}
-	gateway, err := ipam.Gateway(ipam.Network(g.Pass, row.Address, row.VRF.ID))
+	gateway, err := ipam.Gateway(ipam.Network(g.Plan, row.Address, row.VRF.ID))
 	if err != nil {
 		return "", err
 	}

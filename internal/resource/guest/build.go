@@ -35,7 +35,7 @@ func (g *builder) planBuild() {
 		return
 	}
 	g.Building, g.finish = true, g.Finish
-	g.Pass.Scope.Guests++
+	g.Plan.Scope.Guests++
 	if t := g.Row.Next.Task; g.tasks.followTask() {
 		g.all.fetching[t.Target] = true
 		return
@@ -100,7 +100,7 @@ func (g *builder) design() *design {
 		d.build = *old
 	}
 	// Two processes that read the same version of the row agree on the nonce, and so on whose guest it is.
-	d.build.Nonce = cmp.Or(d.build.Nonce, model.Hash(g.Pass.Name, strconv.Itoa(g.vm.ID), g.vm.Stamp))
+	d.build.Nonce = cmp.Or(d.build.Nonce, model.Hash(g.Plan.Name, strconv.Itoa(g.vm.ID), g.vm.Stamp))
 	var nodeErr, vmidErr error
 	d.build.Node, nodeErr = g.chooseNode(d.build.Node)
 	g.vmid, d.build.Chosen, vmidErr = g.chooseVMID()
@@ -131,7 +131,7 @@ var errHeld = errors.New("already held")
 
 // chooseSource reads the context, and with the source also the kind of guest.
 func (g *builder) chooseSource() (source, error) {
-	key := g.Pass.Settings.ContextKey
+	key := g.Plan.Settings.ContextKey
 	kinds := []model.Kind{model.KindQEMU, model.KindLXC}
 	if kind := model.Kind(strings.TrimSuffix(g.vm.Custom[netbox.FieldKind], "-template")); slices.Contains(kinds, kind) {
 		kinds = []model.Kind{kind}
@@ -174,7 +174,7 @@ func (g *builder) chooseSource() (source, error) {
 
 // chooseNode takes the row's device, or else the online node with most free memory.
 func (g *builder) chooseNode(earlier string) (string, error) {
-	p := g.Pass
+	p := g.Plan
 	name := cmp.Or(g.device().Text, earlier)
 	if name == "" {
 		best := &proxmox.Node{FreeMemory: -1 << 62}
@@ -200,7 +200,7 @@ func (g *builder) chooseNode(earlier string) (string, error) {
 // chooseVMID takes the row's VMID, or else one that no guest and no row has. A
 // stranger's is never taken.
 func (g *builder) chooseVMID() (vmid int, chosen bool, err error) {
-	p, build := g.Pass, g.Row.Next.Build
+	p, build := g.Plan, g.Row.Next.Build
 	vmid, _ = strconv.Atoi(g.vm.Custom[netbox.FieldVMID])
 	if build != nil && g.vmid != vmid && g.vmid != 0 && !p.Live.Free.Find(g.vmid) {
 		vmid = g.vmid // The guest may be there already, whatever the field says now.
@@ -290,7 +290,7 @@ func (g *builder) freeDriveSlot() string {
 // buildSteps adds what ends a build, and ends it when nothing is left.
 func (g *builder) buildSteps(steps []step) []step {
 	r, build := g.Row, g.Row.Next.Build
-	if g.Pass.Proxmox.Node(g.device().Text) != nil {
+	if g.Plan.Proxmox.Node(g.device().Text) != nil {
 		build.Node = g.device().Text
 	}
 	if build.Node != g.pve.Node && g.edit.node == "" {
@@ -323,7 +323,7 @@ func (g *builder) buildSteps(steps []step) []step {
 func (g *builder) discardStep() []step {
 	build := g.Row.Next.Build
 	storage, _, _ := strings.Cut(build.Fetched, ":")
-	volumes, err := g.Pass.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "import"})
+	volumes, err := g.Plan.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "import"})
 	if err != nil {
 		g.HoldFor("source", resource.Unreadable(err))
 		return nil

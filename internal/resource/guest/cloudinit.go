@@ -78,7 +78,7 @@ func cutKeys(keys string) (kept string, truncated bool) {
 }
 
 func mergeCloudInit(g *guest) {
-	if g.Pass.Settings.Skips("cloud_init") {
+	if g.Plan.Settings.Skips("cloud_init") {
 		return
 	}
 	r, c := g.Row, readCloudInit(g)
@@ -88,8 +88,8 @@ func mergeCloudInit(g *guest) {
 	switch {
 	case !c.present && synced != "":
 		r.SetCustom(netbox.FieldCloudInitAt, netbox.Null)
-	case c.present && (len(r.Fields) > before || synced == "" || g.Pass.Settings.TouchCloudInit):
-		now := g.Pass.Now.Format(time.RFC3339)
+	case c.present && (len(r.Fields) > before || synced == "" || g.Plan.Settings.TouchCloudInit):
+		now := g.Plan.Now.Format(time.RFC3339)
 		if r.SetCustom(netbox.FieldCloudInitAt, netbox.Text(now)); len(r.Fields) == before {
 			r.Changed("cloudinit_synced", synced, now)
 		}
@@ -97,7 +97,7 @@ func mergeCloudInit(g *guest) {
 	if c.truncated {
 		g.Remark("sshkeys", fmt.Sprintf("truncated: NetBox shows only the keys that fit in %d bytes; Proxmox has them all", keysLimit))
 	}
-	if g.Pass.Catalog.Proxbox {
+	if g.Plan.Catalog.Proxbox {
 		c.mirrorToPlugin()
 	}
 }
@@ -113,7 +113,7 @@ func (c *cloudInit) mirrorToPlugin() {
 		op.Body.Set("virtual_machine", netbox.To(op.Parent))
 	case row == nil, row.IsIntent, c.isProxboxCut(row):
 		return
-	case row.User == c.user && row.Keys == c.keys && row.IPConfig == c.ipconfig && row.Truncated == c.truncated && (!c.present || !c.Pass.Settings.TouchCloudInit):
+	case row.User == c.user && row.Keys == c.keys && row.IPConfig == c.ipconfig && row.Truncated == c.truncated && (!c.present || !c.Plan.Settings.TouchCloudInit):
 		return
 	default:
 		op = &netbox.Op{Stage: netbox.StageParts, Verb: netbox.Patch, Model: netbox.CloudInits, Row: &row.Ref}

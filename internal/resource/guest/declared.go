@@ -27,17 +27,17 @@ func (g *requester) configDriveSteps() []step {
 		return nil
 	}
 	list := declared.On(push.NewQueue(g.Object, g.tasks.watch), g.pve.Node)
-	from, missing := len(g.Wishes), len(g.Pass.Missing)
+	from, missing := len(g.Desired), len(g.Plan.Missing)
 	for _, e := range g.intent.ConfigDrive {
 		list.File(e, nil)
 	}
-	if g.Wishes = g.Wishes[:from]; len(list.Requests) > 0 {
+	if g.Desired = g.Desired[:from]; len(list.Requests) > 0 {
 		// The upload leads the guest's other requests, so they need not wait for it by name.
-		g.Pass.Missing = g.Pass.Missing[:missing]
+		g.Plan.Missing = g.Plan.Missing[:missing]
 	}
 	for i := range list.Requests {
 		r := &list.Requests[i]
-		r.Target, r.Label, r.Risk, r.Leads, r.Needs, r.Removes = r.Goal, "", plan.Disturbs, true, nil, resource.Thing{}
+		r.Target, r.Label, r.Risk, r.Leads, r.Needs, r.Removes = r.Hash, "", plan.Disturbs, true, nil, resource.Thing{}
 	}
 	return list.Requests
 }
@@ -45,7 +45,7 @@ func (g *requester) configDriveSteps() []step {
 // awaitedThing is a reason to wait if one of some names is that of a thing which is
 // declared, but not there yet. A file may be named in any way that a source can.
 func (g *requester) awaitedThing(node string, named needs) error {
-	thing, waits := g.Pass.Awaited(node, func(t resource.Thing) bool {
+	thing, waits := g.Plan.Awaited(node, func(t resource.Thing) bool {
 		return slices.ContainsFunc(named[t.Kind], func(name string) bool {
 			file := path.Base(t.Name)
 			return name == t.Name || t.Kind == resource.ThingFile && (name == file || name == strings.TrimSuffix(file, path.Ext(file)) || isRelease(file, name))

@@ -86,7 +86,7 @@ func (g *definitionReader) chooseRecipe() (*recipe, error) {
 	if _, err := readSource(g.ownIntent(model.KindQEMU)); !errors.Is(err, errNoSource) {
 		return r, nil
 	}
-	if r.template = g.Pass.Settings.Images[r.Image]; r.template == "" {
+	if r.template = g.Plan.Settings.Images[r.Image]; r.template == "" {
 		return nil, fmt.Errorf("the image %s is mapped to no template; add to pvebox's config: definitions: {images: {%[1]s: TEMPLATE}}, with a template's name or VMID", r.Image)
 	}
 	switch template, err := g.builder.findTemplate(r.template, "definitions.images in pvebox's config"); {
@@ -120,14 +120,14 @@ func (g *definitionReader) recallRecipe() (*recipe, error) {
 
 // ownIntent is what the row's local context alone asks. Its faults are found in the rendered one.
 func (g *definitionReader) ownIntent(kind model.Kind) intent.Guest {
-	key := g.Pass.Settings.ContextKey
+	key := g.Plan.Settings.ContextKey
 	own, _ := intent.Parse(g.vm.Local[key], key, kind)
 	return own
 }
 
 // context is the value of pvebox's key in the row's context, with any definition in it.
 func (g *definitionReader) context() json.RawMessage {
-	rendered, r := g.vm.Context[g.Pass.Settings.ContextKey], g.recipe
+	rendered, r := g.vm.Context[g.Plan.Settings.ContextKey], g.recipe
 	if _, isObject := intent.AsObject(rendered); r == nil || !isObject && !intent.IsNull(rendered) {
 		return rendered
 	}

@@ -71,7 +71,7 @@ func (d *disk) size() (mib int64, known bool) {
 }
 
 func mergeDisks(g *guest) {
-	if g.Pass.Settings.Skips("disks") {
+	if g.Plan.Settings.Skips("disks") {
 		return
 	}
 	var slots []match.Slot
@@ -116,7 +116,7 @@ func (d *disk) merge() bool {
 		d.Set("size", netbox.Literal("0"))
 		if g.Building && d.slot == bootDisk(g.kind, g.pve.Config) && known && g.definition.bootSize() > size {
 			g.edit.grow(d.slot, g.definition.bootSize())
-			g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: d.slot + ".size", Old: resource.Number.Format(size), New: resource.Number.Format(g.definition.bootSize()), Class: model.GrowOnly}})
+			g.Desire(resource.DesiredChange{FieldChange: model.FieldChange{Name: d.slot + ".size", Old: resource.Number.Format(size), New: resource.Number.Format(g.definition.bootSize()), Class: model.GrowOnly}})
 		}
 	}
 	resource.Merge(d.Row, d, diskFields)
@@ -144,7 +144,7 @@ func leftOverDisk(rows *partRows, stored *netbox.Disk, slot string) {
 		return
 	}
 	r := rows.newRow(&stored.Row, state, slot)
-	g.former = append(g.former, formerPart{Row: r, keep: r.Keepsake()})
+	g.former = append(g.former, formerPart{Row: r, keep: r.ReasonToKeep()})
 }
 
 func diskSlotFor(rows *partRows, name string) string {
@@ -202,7 +202,7 @@ func (g *guest) diskStorage(named string) (string, error) {
 
 // storagesFor lists a node's active storages that take a kind of content.
 func (g *guest) storagesFor(node, content string) ([]string, error) {
-	storages, err := g.Pass.Live.Storages.Get(node)
+	storages, err := g.Plan.Live.Storages.Get(node)
 	var names []string
 	for _, s := range storages {
 		if s.Active && slices.Contains(s.Content, content) {

@@ -28,7 +28,7 @@ const (
 func (d *design) draft(of *guest) {
 	g := assemble(&guest{
 		all: of.all, kind: of.kind, vmid: of.vmid, vm: of.vm, stored: true, intent: of.intent, recipe: of.recipe, blueprint: true,
-		Object: &resource.Object{Object: of.Object.Object, Pass: of.Pass},
+		Object: &resource.Object{Object: of.Object.Object, Plan: of.Plan},
 	})
 	d.guest = g
 	g.pve = &proxmox.Guest{VMID: g.vmid, Kind: g.kind, Node: d.build.Node, Status: proxmox.Stopped, Config: d.startingConfig()}
@@ -128,7 +128,7 @@ func (d *design) bootRow() (slot, storage string) {
 // createStep makes the guest. Its description carries the nonce.
 func (d *design) createStep() step {
 	e := &d.edit
-	s := d.requests.newStep(taskCreate, model.ActionCreate, func(resource.Wish) bool { return true })
+	s := d.requests.newStep(taskCreate, model.ActionCreate, func(resource.DesiredChange) bool { return true })
 	for i := range s.Change.Fields {
 		s.Change.Fields[i].Old, s.Change.Fields[i].Class, s.Change.Fields[i].Reason = "", "", ""
 	}
@@ -169,7 +169,7 @@ func (d *design) addContainerParams(params proxmox.Params) {
 	if keys := d.intent.Text("cloud_init.ssh_keys"); keys != "" {
 		params["ssh-public-keys"] = keys + "\n"
 	}
-	password, err := d.Pass.Secret(d.intent.Text("cloud_init.password"))
+	password, err := d.Plan.Secret(d.intent.Text("cloud_init.password"))
 	if d.lack("cloud_init.password", err); password.IsSet() {
 		params["password"] = password.Reveal()
 	}
@@ -199,7 +199,7 @@ func (d *design) asClone(s step, params proxmox.Params) step {
 	}
 	// Only shared storage can be cloned to another node. Otherwise the clone is moved there.
 	if template.Node != d.build.Node {
-		known, err := d.Pass.Live.Storages.Get(template.Node)
+		known, err := d.Plan.Live.Storages.Get(template.Node)
 		d.lack("source", resource.Unreadable(err))
 		local := slices.ContainsFunc(storages, func(name string) bool {
 			return name != "" && !slices.ContainsFunc(known, func(s proxmox.StorageStatus) bool { return s.Name == name && s.Shared })

@@ -35,7 +35,7 @@ var null = json.RawMessage("null")
 // Export reads the same tables as the merge, so that what it says is no change.
 func (x exporter) Export(inherited json.RawMessage) resource.Export {
 	g := x.all.newGuest(x.pve, nil)
-	g.Object, g.edit = &resource.Object{Pass: x.all.pass}, newEdit(g.kind, x.pve.Config)
+	g.Object, g.edit = &resource.Object{Plan: x.all.pass}, newEdit(g.kind, x.pve.Config)
 	e := &export{guest: g, out: resource.Export{Key: g.key()}, keys: intent.Object{}, said: map[string]bool{}}
 	e.rows()
 	e.out.Lacks("source", "Proxmox keeps no record of what a guest was built from, and no disk's contents are intent; add source to build it anew")
@@ -58,7 +58,7 @@ func (x exporter) Export(inherited json.RawMessage) resource.Export {
 func (e *export) rows() {
 	g, config := e.guest, e.pve.Config
 	e.out.Fields = resource.Read(nil, g, fields[g.kind])
-	for _, kind := range g.Pass.Kinds {
+	for _, kind := range g.Plan.Kinds {
 		e.out.Fields = resource.Read(e.out.Fields, &resource.Guest{Object: g.Object, Proxmox: g.pve}, kind.OfGuest)
 	}
 	if tags := proxmox.SplitTags(config["tags"]); len(tags) > 0 {
@@ -87,7 +87,7 @@ func (e *export) options() {
 		}
 		name := strings.TrimSuffix(o.Target()+"."+o.Part, ".")
 		e.keys[o.Name], e.said[name] = raw, true
-		if e.needsRoot(o, value) && e.Pass.Proxmox.Identity != "root@pam" {
+		if e.needsRoot(o, value) && e.Plan.Proxmox.Identity != "root@pam" {
 			e.out.Lacks(name, "only a login as root@pam can set it")
 		}
 	}

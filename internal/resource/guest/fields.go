@@ -73,7 +73,7 @@ var fields = byKind(func(kind model.Kind) []resource.Field[*guest] {
 			Name: "start_on_boot", Doc: "`onboot`; from NetBox 4.5", Owner: model.OwnedByProxmox, Class: model.InPlace,
 			Codec: resource.Text, Home: resource.Attribute("start_on_boot", func(g *guest) string { return string(g.vm.StartOnBoot) }),
 			Proxmox: func(g *guest) (string, bool) {
-				return map[bool]string{true: "on", false: "off"}[g.pve.Config.Bool("onboot")], g.Pass.Catalog.Version.HasStartOnBoot()
+				return map[bool]string{true: "on", false: "off"}[g.pve.Config.Bool("onboot")], g.Plan.Catalog.Version.HasStartOnBoot()
 			},
 			Push: func(g *guest, choice string) error {
 				if choice != "on" && choice != "off" {
@@ -93,7 +93,7 @@ var fields = byKind(func(kind model.Kind) []resource.Field[*guest] {
 			Name: "pool", Doc: "The pool, in `pvebox_pool`", Owner: model.OwnedByProxmox, Class: model.InPlace,
 			Codec: resource.Text, Home: resource.CustomField[*guest, string](netbox.FieldPool),
 			Proxmox: func(g *guest) (string, bool) {
-				return g.pve.Pool, g.pve.Pool != "" || g.Pass.Proxmox.PoolsUnread == "" || g.blueprint
+				return g.pve.Pool, g.pve.Pool != "" || g.Plan.Proxmox.PoolsUnread == "" || g.blueprint
 			},
 			Push: func(g *guest, pool string) error {
 				if !poolName.MatchString(pool) {
@@ -148,7 +148,7 @@ func (g *guest) power() model.Value {
 		return model.Unknown
 	case g.pve.Status == proxmox.Stopped, isTemplate(g.pve), g.isOffInBackup():
 		return model.Text(plan.Offline)
-	case g.pve.Status == proxmox.Paused && g.Pass.Catalog.Version.HasPaused():
+	case g.pve.Status == proxmox.Paused && g.Plan.Catalog.Version.HasPaused():
 		return model.Text(plan.Paused)
 	case g.pve.Status == proxmox.PowerUnknown:
 		return model.Unknown
@@ -208,7 +208,7 @@ func deviceHasLeft(g *guest) bool {
 }
 
 func pushNode(g *guest, name string) error {
-	node := g.Pass.Proxmox.Node(name)
+	node := g.Plan.Proxmox.Node(name)
 	switch {
 	case node == nil:
 		return fmt.Errorf("the %s is not a node of this cluster; choose one that is", name)
@@ -311,6 +311,6 @@ func (g *guest) fitBalloon() {
 		return
 	}
 	e.put("balloon", memory)
-	g.Wishes = slices.DeleteFunc(g.Wishes, named("balloon"))
-	g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: "balloon", Old: e.base["balloon"], New: memory, Class: model.InPlace, Reason: "follows the memory"}})
+	g.Desired = slices.DeleteFunc(g.Desired, named("balloon"))
+	g.Desire(resource.DesiredChange{FieldChange: model.FieldChange{Name: "balloon", Old: e.base["balloon"], New: memory, Class: model.InPlace, Reason: "follows the memory"}})
 }

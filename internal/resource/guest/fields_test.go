@@ -104,7 +104,7 @@ func (p pair) merge() *guest {
 		estate.Inventory.Devices = append(estate.Inventory.Devices, device)
 		estate.Proxmox.Nodes = append(estate.Proxmox.Nodes, &proxmox.Node{Name: name, Online: true})
 	}
-	pass := resource.NewPass(estate, resource.Orders{}, kinds.All)
+	pass := resource.NewPlan(estate, resource.PlanOptions{}, kinds.All)
 	all := &Guests{pass: pass, cluster: cluster.Plan(pass), book: ipam.NewBook(pass)}
 	all.nodes = node.Plan(pass, all.cluster, all.book)
 	g := all.newGuest(p.pve, p.vm)
@@ -117,8 +117,8 @@ func (p pair) merge() *guest {
 func (p pair) expectNoDifference() *guest {
 	p.Helper()
 	g := p.merge()
-	if changes := slices.Concat(g.Row.Fields, g.nics[0].Fields, g.disks[0].Fields); len(changes)+len(g.Wishes)+len(g.Holds) > 0 {
-		p.Fatalf("the sides differ: mirrors %v, wishes %v, holds %v", changes, g.Wishes, g.Holds)
+	if changes := slices.Concat(g.Row.Fields, g.nics[0].Fields, g.disks[0].Fields); len(changes)+len(g.Desired)+len(g.Holds) > 0 {
+		p.Fatalf("the sides differ: mirrors %v, wishes %v, holds %v", changes, g.Desired, g.Holds)
 	}
 	return g
 }
@@ -185,13 +185,13 @@ func TestEveryFieldIsReadBackAsItWasWritten(t *testing.T) {
 					table.edit(p, s)
 					g := p.merge()
 					if s.refused != "" {
-						if len(g.Wishes) > 0 || !strings.Contains(g.Message(), s.refused) {
-							t.Fatalf("wishes %v and holds %v; want only a hold with %q", g.Wishes, g.Holds, s.refused)
+						if len(g.Desired) > 0 || !strings.Contains(g.Message(), s.refused) {
+							t.Fatalf("wishes %v and holds %v; want only a hold with %q", g.Desired, g.Holds, s.refused)
 						}
 						return
 					}
-					if len(g.Wishes) != 1 || g.Wishes[0].Name != table.row(g).Prefix+column.Name || g.Wishes[0].New != s.text {
-						t.Fatalf("wishes %v and holds %v; want one wish for %q", g.Wishes, g.Holds, s.text)
+					if len(g.Desired) != 1 || g.Desired[0].Name != table.row(g).Prefix+column.Name || g.Desired[0].New != s.text {
+						t.Fatalf("wishes %v and holds %v; want one wish for %q", g.Desired, g.Holds, s.text)
 					}
 					p.apply(g.edit)
 					p.expectNoDifference()

@@ -74,7 +74,7 @@ func (g *absence) explainNoGuest() {
 // provenGone reports whether the cluster, with quorum, calls the VMID free, or has
 // given it to another guest. The listing proves nothing: it is filtered in silence.
 func (g *absence) provenGone() bool {
-	p := g.Pass
+	p := g.Plan
 	if !p.Proxmox.Quorate {
 		return false
 	}
@@ -92,7 +92,7 @@ func (g *absence) provenGone() bool {
 }
 
 func (g *absence) planGone() {
-	p, s := g.Pass, g.Row.Next
+	p, s := g.Plan, g.Row.Next
 	p.Scope.Guests++
 	destroyed := s.Task != nil && s.Task.Kind == taskDestroy
 	if s.Gone.IsZero() {
@@ -138,7 +138,7 @@ func (g *absence) planGone() {
 func (g *absence) readDestroyTask() bool {
 	t, err := g.queue.Follow()
 	if err != nil && t.UPID != "" {
-		g.Row.Next.Failures = model.Failures{taskDestroy: {Intent: t.Intent, Reason: model.Line("the destroy task failed: "+err.Error(), 400), Shows: true}}
+		g.Row.Next.Failures = model.Failures{taskDestroy: {RequestHash: t.RequestHash, Reason: model.Line("the destroy task failed: "+err.Error(), 400), Shows: true}}
 	}
 	g.finish = g.Finish
 	return !g.queue.Busy
@@ -155,7 +155,7 @@ func (g *absence) enterAddresses(adjust func(*ipam.Port)) {
 
 // prune deletes an orphan whose time has passed, and reports whether it does.
 func (g *absence) prune() bool {
-	if keep := g.keepsake(); keep != "" {
+	if keep := g.reasonToKeep(); keep != "" {
 		g.Remark("", "gone from Proxmox; it is not pruned, as "+keep)
 		return false
 	}
@@ -171,7 +171,7 @@ func (g *absence) prune() bool {
 
 // fold removes a second row that an overlapping process made for one guest.
 func (g *absence) fold() {
-	keep := g.keepsake()
+	keep := g.reasonToKeep()
 	if keep == "" && !g.Managed {
 		g.remove("a second row for VMID " + g.vm.Custom[netbox.FieldVMID])
 		return
@@ -193,10 +193,10 @@ func (g *absence) remove(why string) {
 	}
 }
 
-// keepsake names what of people's would be lost with the row and its parts, or is empty.
-func (g *absence) keepsake() string {
+// reasonToKeep names what of people's would be lost with the row and its parts, or is empty.
+func (g *absence) reasonToKeep() string {
 	vm, base := g.vm, g.Row.Next.Base
-	if keep := g.Row.Keepsake(); keep != "" {
+	if keep := g.Row.ReasonToKeep(); keep != "" {
 		return keep
 	}
 	for _, shared := range [][2]string{{"comments", model.Clean(vm.Comments)}, {"tenant", vm.Tenant.Name}, {"role", vm.Role.Name}, {"platform", vm.Platform.Name}} {
@@ -218,12 +218,12 @@ func (g *absence) keepsake() string {
 		return g.NewRow(m, netbox.StageParts, row, resource.PartState(row, vm.ID), "")
 	}
 	for _, port := range vm.Ports {
-		if why := part(netbox.VMPorts, &port.Row).PortKeepsake(port, vm.Ports); why != "" {
+		if why := part(netbox.VMPorts, &port.Row).PortReasonToKeep(port, vm.Ports); why != "" {
 			keep = "of its interface " + port.Name + ": " + why
 		}
 	}
 	for _, disk := range vm.Disks {
-		if why := part(netbox.Disks, &disk.Row).Keepsake(); why != "" {
+		if why := part(netbox.Disks, &disk.Row).ReasonToKeep(); why != "" {
 			keep = "of its disk " + disk.Name + ": " + why
 		}
 	}

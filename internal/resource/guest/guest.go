@@ -119,7 +119,7 @@ func (g *guest) start() {
 	}
 	g.Managed = g.vm.Managed() && !g.emigrant
 	r := g.Own(g.NewRow(netbox.VMs, netbox.StageVMs, stored, g.state, g.name))
-	r.Next.Cluster = g.Pass.Name
+	r.Next.Cluster = g.Plan.Name
 	g.placed = resource.Placed{Row: r, Host: &g.vm.Host}
 	g.queue = push.NewQueue(g.Object, g.tasks.watch)
 	g.queue.VMID = g.vmid
@@ -189,7 +189,7 @@ func (g *guest) planPair() {
 		if g.all.noteUnread(g.pve); g.Managed {
 			g.Hold(model.Waiting, "", "not read: "+g.pve.Unread+unlockHint(g.pve))
 			g.Unsettled, g.finish = g.Row.Next.Build != nil || g.Row.Next.Task != nil, g.Finish
-		} else if g.state != nil && !g.state.Doomed.IsZero() {
+		} else if g.state != nil && !g.state.DestroyMarkedAt.IsZero() {
 			g.finish = g.Finish // The wait ends now, whenever the mark can be taken off.
 		}
 		return
@@ -246,10 +246,10 @@ func (g *guest) prepare() bool {
 
 // wantFresh asks for the guest's live status and pending changes. If the pass has
 // not read those yet, this plan is thrown away.
-func (g *guest) wantFresh() { g.Pass.Live.Fresh.Find(g.Pass.Proxmox.Guest(g.vmid)) }
+func (g *guest) wantFresh() { g.Plan.Live.Fresh.Find(g.Plan.Proxmox.Guest(g.vmid)) }
 
 func (g *guest) readIntent() bool {
-	key := g.Pass.Settings.ContextKey
+	key := g.Plan.Settings.ContextKey
 	var problems []intent.Problem
 	g.intent, problems = intent.Parse(g.definition.context(), key, g.kind)
 	for _, problem := range problems {
@@ -290,7 +290,7 @@ func (g *guest) merge() {
 	if g.parks {
 		g.park()
 	}
-	g.placed.Placement = g.Pass.Settings.Place(traitsOf(g.pve))
+	g.placed.Placement = g.Plan.Settings.Place(traitsOf(g.pve))
 	g.placed.Placement.Platform = cmp.Or(g.placed.Placement.Platform, platforms[g.pve.Config["ostype"]])
 
 	resource.Merge(r, g, fields[g.kind])
@@ -324,7 +324,7 @@ func (g *guest) mergeSite() {
 	case g.vm.Site.ID != 0 && !g.emigrant:
 		g.site = &netbox.Ref{ID: g.vm.Site.ID, Name: g.vm.Site.Name}
 	default:
-		g.site = g.Pass.Ensure(netbox.Sites, g.placed.Placement.Site)
+		g.site = g.Plan.Ensure(netbox.Sites, g.placed.Placement.Site)
 	}
 	if resource.IDOf(g.site) != g.vm.Site.ID || g.site != nil && g.site.ID == 0 {
 		// The row goes first: its interfaces can have only VLANs of its site.
@@ -355,7 +355,7 @@ func (g *guest) commitParts() {
 	}
 	g.all.book.Add(holder)
 	if why := g.pve.LiveUnread; why != "" {
-		g.Pass.NotRead("addresses inside guests", why)
+		g.Plan.NotRead("addresses inside guests", why)
 	}
 }
 

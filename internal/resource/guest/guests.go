@@ -28,7 +28,7 @@ import (
 
 // Guests is the plan for all guests of a cluster, and all its virtual machines.
 type Guests struct {
-	pass    *resource.Pass
+	pass    *resource.Plan
 	cluster *cluster.Cluster
 	nodes   *node.Nodes
 	book    *ipam.Book
@@ -62,7 +62,7 @@ func covers(s *model.Settings, g *proxmox.Guest) bool {
 }
 
 // Plan starts the plan of each guest and each row.
-func Plan(p *resource.Pass, c *cluster.Cluster, nodes *node.Nodes, book *ipam.Book) *Guests {
+func Plan(p *resource.Plan, c *cluster.Cluster, nodes *node.Nodes, book *ipam.Book) *Guests {
 	all := &Guests{
 		pass: p, cluster: c, nodes: nodes, book: book,
 		listed: map[int]*proxmox.Guest{}, vmids: map[int]bool{}, fetching: map[string]bool{}, unread: map[[2]string][]int{},

@@ -10,8 +10,8 @@ import (
 // mergeKinds merges the registry's kinds that belong to a guest, and returns their requests.
 func mergeKinds(g *guest) (steps []step) {
 	r := g.Row
-	for _, kind := range g.Pass.Kinds {
-		if kind.OfGuest == nil || !g.Pass.HasFieldsOf(kind) {
+	for _, kind := range g.Plan.Kinds {
+		if kind.OfGuest == nil || !g.Plan.HasFieldsOf(kind) {
 			continue
 		}
 		if g.Building {
@@ -22,17 +22,17 @@ func mergeKinds(g *guest) (steps []step) {
 			}
 			continue
 		}
-		part, from := &resource.Guest{Object: g.Object, Proxmox: g.pve}, len(g.Wishes)
+		part, from := &resource.Guest{Object: g.Object, Proxmox: g.pve}, len(g.Desired)
 		resource.Merge(r, part, kind.OfGuest)
 		for _, s := range part.Requests {
-			s.Part, s.Label, s.Node, s.Follows, s.Sent = kind.Name, kind.Name, g.pve.Node, true, slices.Clone(g.Wishes[from:])
+			s.Part, s.Label, s.Node, s.Follows, s.Sent = kind.Name, kind.Name, g.pve.Node, true, slices.Clone(g.Desired[from:])
 			s.Change.Action = model.ActionUpdate
 			for _, w := range s.Sent {
 				s.Change.Fields = append(s.Change.Fields, w.FieldChange)
 			}
 			steps = append(steps, s)
 		}
-		g.Wishes = g.Wishes[:from] // They are no options of the guest's config.
+		g.Desired = g.Desired[:from] // They are no options of the guest's config.
 	}
 	return steps
 }

@@ -73,7 +73,7 @@ func (g *requester) lockAllows(s step, overtakes bool) bool {
 		return g.pve.Lock == lockMounted && !overtakes
 	case taskStart:
 		// A backup may have paused the VM itself, which is no drift to revert.
-		reverts := slices.ContainsFunc(s.Sent, func(w resource.Wish) bool { return w.Revert })
+		reverts := slices.ContainsFunc(s.Sent, func(w resource.DesiredChange) bool { return w.Revert })
 		return g.pve.Lock == lockMounted || g.pve.Lock == lockBackup && g.runs() && !overtakes && !reverts
 	}
 	return false

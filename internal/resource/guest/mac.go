@@ -16,8 +16,8 @@ func (n *nic) commit() {
 	if resource.IsTooNew(n.Stored) {
 		return
 	}
-	if !n.guest.Pass.Settings.Skips("vlans") {
-		n.LeaveTwinVLANs(n.stored)
+	if !n.guest.Plan.Settings.Skips("vlans") {
+		n.LeaveDuplicateVLANs(n.stored)
 	}
 	if n.newMAC == "" {
 		n.foldMACs()
@@ -27,7 +27,7 @@ func (n *nic) commit() {
 	g, stored := n.guest, n.stored
 	if i := slices.IndexFunc(stored.MACs, func(link netbox.MACLink) bool { return strings.EqualFold(link.MAC, n.newMAC) }); i >= 0 {
 		// It may be pvebox's, from a pass that ended before it was made primary.
-		n.Next.OwnMAC = slices.ContainsFunc(g.Pass.Rows.MACs.Find(n.newMAC), func(row *netbox.MAC) bool {
+		n.Next.OwnMAC = slices.ContainsFunc(g.Plan.Rows.MACs.Find(n.newMAC), func(row *netbox.MAC) bool {
 			return row.ID == stored.MACs[i].ID && row.State.WasCreated()
 		}) || n.Next.OwnMAC && len(stored.MACs) == 1
 		n.Set("primary_mac_address", netbox.To(&netbox.Ref{ID: stored.MACs[i].ID}))
@@ -44,7 +44,7 @@ func (n *nic) commit() {
 	}
 
 	op := n.freeMAC()
-	if n.Next.OwnMAC = op == nil; op == nil && canInlineMAC(g.Pass) {
+	if n.Next.OwnMAC = op == nil; op == nil && canInlineMAC(g.Plan) {
 		n.Set("mac_address", netbox.Text(n.newMAC))
 		n.Commit()
 		return
@@ -61,7 +61,7 @@ func (n *nic) commit() {
 
 // canInlineMAC reports whether an interface's write may create its MAC, which
 // then cannot be given any custom field.
-func canInlineMAC(p *resource.Pass) bool {
+func canInlineMAC(p *resource.Plan) bool {
 	required := func(f *netbox.FieldDefinition) bool {
 		return f.Required && slices.Contains(f.ObjectTypes, netbox.MACs.Type)
 	}
@@ -76,9 +76,9 @@ func (n *nic) foldMACs() {
 		if link.MAC != primary.MAC || link.ID == primary.ID {
 			continue
 		}
-		for _, row := range g.Pass.Rows.MACs.Find(link.MAC) {
+		for _, row := range g.Plan.Rows.MACs.Find(link.MAC) {
 			if row.ID == link.ID {
-				g.FoldTwin(netbox.MACs, &row.Row, link.MAC)
+				g.FoldDuplicate(netbox.MACs, &row.Row, link.MAC)
 			}
 		}
 	}

@@ -30,7 +30,7 @@ func (g *retirer) tagsInProxmox() []string { return proxmox.SplitTags(g.pve.Conf
 
 // isMarked reports whether the guest has the mark of the wait that its row records.
 func (g *retirer) isMarked() bool {
-	since := g.Row.Next.Doomed
+	since := g.Row.Next.DestroyMarkedAt
 	return !since.IsZero() && slices.Contains(g.tagsInProxmox(), markFor(since))
 }
 
@@ -41,23 +41,23 @@ func (g *retirer) hasAnyMark() bool {
 // mayMark reports whether the credential may edit the guest's tags.
 func (g *retirer) mayMark() bool {
 	const privilege = "VM.Config.Options"
-	held := g.Pass.Proxmox.Privileges
+	held := g.Plan.Proxmox.Privileges
 	return held.Has("/vms/"+strconv.Itoa(g.vmid), privilege) || g.pve.Pool != "" && held.Has("/pool/"+g.pve.Pool, privilege)
 }
 
 // hasStrayMark reports whether the guest has a mark that pvebox must take off. It
 // does so even from a guest that is no longer managed, but never as a pure mirror.
 func (g *retirer) hasStrayMark() bool {
-	return g.hasAnyMark() && !g.isMarked() && len(g.Pass.Settings.Push.Allow) > 0 && g.mayMark()
+	return g.hasAnyMark() && !g.isMarked() && len(g.Plan.Settings.Push.Allow) > 0 && g.mayMark()
 }
 
 // markStep begins the wait. The time is always that of the write: a mark that is sent late proves no more than it saw.
 func (g *retirer) markStep(before []string) step {
-	now := g.Pass.Now
+	now := g.Plan.Now
 	s := g.retagStep(taskMark, model.ActionCreate, markFor(now))
 	s.Change.Note = "a tag in Proxmox, from which the wait is counted"
 	s.Prepare = func(state *model.State) {
-		state.Doomed, state.Retirement = now, &model.Retirement{Stopped: true, Mark: model.MarkSent, Node: g.pve.Node, Before: before}
+		state.DestroyMarkedAt, state.Retirement = now, &model.Retirement{Stopped: true, Mark: model.MarkSent, Node: g.pve.Node, Before: before}
 	}
 	return s
 }

@@ -11,7 +11,7 @@ import (
 
 // chooseNames gives each guest the name that it would have if its row were
 // renamed now. A row keeps any name that still stands for its guest, so that a
-// new twin never renames an old one.
+// new namesake never renames an old one.
 func (all *Guests) chooseNames(paired []*guest) {
 	leaving := map[int]*guest{}
 	for _, g := range paired {

@@ -58,7 +58,7 @@ var nicFields = byKind(func(kind model.Kind) []resource.Field[*nic] {
 			},
 		},
 		&resource.FieldOf[*nic, int64]{
-			Name: "mtu", Doc: "`mtu`; empty means the bridge's", Owner: model.OwnedByProxmox, Class: rewired, Traits: resource.Gentle | unlisted,
+			Name: "mtu", Doc: "`mtu`; empty means the bridge's", Owner: model.OwnedByProxmox, Class: rewired, Traits: resource.KeepWhenUnset | unlisted,
 			Codec: resource.Positive, Home: resource.Attribute("mtu", func(n *nic) int64 { return int64(n.stored.MTU) }),
 			Proxmox: func(n *nic) (int64, bool) {
 				if mtu := resource.Number.Parse(n.props.Get("mtu")); mtu > 1 && mtu <= 65536 {
@@ -76,7 +76,7 @@ var nicFields = byKind(func(kind model.Kind) []resource.Field[*nic] {
 		},
 		&resource.FieldOf[*nic, vlans]{
 			Name: "vlan", Doc: "`tag` and `trunks`, as the 802.1Q mode and VLANs; a vnet's own VLAN is shown too",
-			Owner: model.OwnedByProxmox, Class: rewired, Traits: resource.Gentle | unlisted,
+			Owner: model.OwnedByProxmox, Class: rewired, Traits: resource.KeepWhenUnset | unlisted,
 			Codec: resource.Codec[vlans]{Format: vlans.String}, Home: resource.Computed((*nic).netboxVLANs, (*nic).mirrorVLANs),
 			Proxmox: (*nic).proxmoxVLANs, Shown: (*nic).shownVLANs, Push: (*nic).pushVLANs,
 		},
@@ -101,7 +101,7 @@ func (n *nic) wantedMAC() string {
 }
 
 func mergeNICs(g *guest) {
-	if g.Pass.Settings.Skips("interfaces") {
+	if g.Plan.Settings.Skips("interfaces") {
 		return
 	}
 	var slots []match.Slot
@@ -187,7 +187,7 @@ func leftOverPort(rows *partRows, stored *netbox.Port, slot string) {
 		}
 	}
 	r := rows.newRow(&stored.Row, state, slot)
-	keep := r.PortKeepsake(stored, g.vm.Ports)
+	keep := r.PortReasonToKeep(stored, g.vm.Ports)
 	port.Removed, port.Deleted = true, keep == ""
 	g.former = append(g.former, formerPart{Row: r, keep: keep, port: port})
 }

@@ -63,7 +63,7 @@ var sourceField = field[string]{
 func (o option) superseded() bool {
 	g := o.guest
 	if o.Key == "onboot" {
-		return g.Pass.Catalog.Version.HasStartOnBoot()
+		return g.Plan.Catalog.Version.HasStartOnBoot()
 	}
 	for _, f := range []family{ipv4, ipv6} {
 		if o.Part == f.ip {
@@ -255,13 +255,15 @@ func (o option) bind(d drive) error {
 
 // dropPathless takes back a new mount point that has nowhere to appear.
 func dropPathless(g *guest) {
-	if g.kind != model.KindLXC || len(g.Wishes) == 0 {
+	if g.kind != model.KindLXC || len(g.Desired) == 0 {
 		return
 	}
 	for _, slot := range slotsIn(g.edit.config, mountSlot) {
 		if slot != "rootfs" && g.edit.isNew(slot) && !parseDrive(g.kind, g.edit.config[slot]).Has("mp") {
 			g.edit.put(slot, "")
-			g.Wishes = slices.DeleteFunc(g.Wishes, func(w resource.Wish) bool { return w.Name == slot || strings.HasPrefix(w.Name, "mounts."+slot+".") })
+			g.Desired = slices.DeleteFunc(g.Desired, func(w resource.DesiredChange) bool {
+				return w.Name == slot || strings.HasPrefix(w.Name, "mounts."+slot+".")
+			})
 			g.Hold(model.Blocked, slot, "a new mount point needs mounts."+slot+".path in the config context")
 		}
 	}
@@ -270,7 +272,7 @@ func dropPathless(g *guest) {
 // asSecret adapts a field to a password, which Proxmox never gives back.
 func (o option) asSecret(f *resource.FieldOf[option, string]) bool {
 	g := o.guest
-	secret, err := g.Pass.Secret(o.Value)
+	secret, err := g.Plan.Secret(o.Value)
 	if err != nil {
 		g.HoldFor(o.Name, err)
 		return false

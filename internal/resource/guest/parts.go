@@ -137,7 +137,7 @@ func (rows *partRows) isWish(row *netbox.Row) bool {
 		return true
 	case outcome == plan.Mirror:
 		r := rows.newRow(row, nil, row.Name)
-		r.Next.Gone = g.Pass.Now
+		r.Next.Gone = g.Plan.Now
 		r.Commit()
 		return false
 	default:
@@ -163,14 +163,14 @@ func (rows *partRows) freeSlot(bus string) string {
 // addition records that the edit makes a new NIC or disk.
 func addition(g *guest, slot string, row int, revert bool) {
 	g.slots[slot] = row
-	wish := resource.Wish{Revert: revert, FieldChange: model.FieldChange{Name: slot, New: g.edit.config[slot], Class: model.InPlace}}
+	wish := resource.DesiredChange{Revert: revert, FieldChange: model.FieldChange{Name: slot, New: g.edit.config[slot], Class: model.InPlace}}
 	if bus, _ := splitSlot(slot); bus == "ide" || bus == "sata" {
 		wish.Class, wish.Restart = model.InPlaceReboot, true
 	}
 	if !revert {
 		wish.Reason = "added in NetBox"
 	}
-	g.Wish(wish)
+	g.Desire(wish)
 }
 
 // retireParts deals with the rows of NICs and disks that are gone, once their addresses have left.

@@ -25,7 +25,7 @@ const awaitsAddress = "address"
 type restarter struct{ *guest }
 
 // expectRestart records, before a write to a running guest, what may then need a restart.
-func (g *restarter) expectRestart(state *model.State, keys []string, wishes []resource.Wish, hasDrive bool) {
+func (g *restarter) expectRestart(state *model.State, keys []string, wishes []resource.DesiredChange, hasDrive bool) {
 	if !g.runs() || g.pve.Detail == nil {
 		return
 	}
@@ -79,7 +79,7 @@ func (g *restarter) isOfRemovedNIC(name string) bool {
 func (g *restarter) restartStep(before []step) []step {
 	names := g.outstanding()
 	follows := slices.ContainsFunc(before, func(s step) bool {
-		return slices.ContainsFunc(s.Sent, func(w resource.Wish) bool { return w.Restart })
+		return slices.ContainsFunc(s.Sent, func(w resource.DesiredChange) bool { return w.Restart })
 	})
 	if len(names) == 0 && !follows || g.edit.power == proxmox.Shutdown {
 		return nil
@@ -103,13 +103,13 @@ func (g *restarter) restartStep(before []step) []step {
 }
 
 func (g *restarter) whyNoRestart() string {
-	push := g.Pass.Settings.Push
+	push := g.Plan.Settings.Push
 	switch {
 	case !push.Allows(model.PermitReboot):
 		return `restart it from Proxmox, or add "reboot" to push.allow`
 	case g.pve.Status != proxmox.Running || g.vm.Status != plan.Active:
 		return "pvebox restarts only an active guest"
-	case !push.RebootWindow.Open(g.Pass.Now):
+	case !push.RebootWindow.Open(g.Plan.Now):
 		return "pvebox restarts it in its reboot window, " + push.RebootWindow.Text
 	case g.pve.Detail == nil:
 		return ""
@@ -144,7 +144,7 @@ func (g *restarter) isOwn(pending proxmox.Pending) bool {
 // lacksAddress reports whether a guest that could report an address has not done so.
 func (g *restarter) lacksAddress() bool {
 	own := macs(g.kind, g.pve.Config)
-	if !hasAgent(g.pve) || g.pve.LiveUnread != "" || len(own) == 0 || g.Pass.Settings.Skips("addresses") {
+	if !hasAgent(g.pve) || g.pve.LiveUnread != "" || len(own) == 0 || g.Plan.Settings.Skips("addresses") {
 		return false
 	}
 	return !slices.ContainsFunc(g.pve.Live, func(live proxmox.LiveInterface) bool {

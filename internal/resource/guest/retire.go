@@ -55,7 +55,7 @@ func (g *retirer) retire() (mark, destroy []step) {
 	if g.vm.Status != plan.Decommissioning {
 		return nil, nil
 	}
-	s, push := g.Row.Next, g.Pass.Settings.Push
+	s, push := g.Row.Next, g.Plan.Settings.Push
 	if g.lapses(g.evidenceOfLapse()) {
 		return nil, nil
 	}
@@ -74,7 +74,7 @@ func (g *retirer) retire() (mark, destroy []step) {
 			return nil, nil
 		}
 		g.edit.power = proxmox.Shutdown
-		g.Wish(resource.Wish{FieldChange: model.FieldChange{Name: "status", Old: g.power().Text, New: plan.Decommissioning, Class: model.InPlace}})
+		g.Desire(resource.DesiredChange{FieldChange: model.FieldChange{Name: "status", Old: g.power().Text, New: plan.Decommissioning, Class: model.InPlace}})
 	}
 	if !g.isTaggedForDestroy() || !g.Allows("destroy", model.PermitDestroy) {
 		s.EndWait()
@@ -86,9 +86,9 @@ func (g *retirer) retire() (mark, destroy []step) {
 	case g.edit.config.Bool("protection"):
 		g.Forbidden = true
 		g.Hold(model.Blocked, "destroy", "Proxmox's protection flag is on; turn it off")
-	case g.Pass.Now.Before(end) && (mark != nil || !stopped):
+	case g.Plan.Now.Before(end) && (mark != nil || !stopped):
 		g.Hold(model.Waiting, "destroy", "the wait begins once the guest is stopped and marked in Proxmox")
-	case g.Pass.Now.Before(end):
+	case g.Plan.Now.Before(end):
 		g.Hold(model.Waiting, "destroy", "the guest is destroyed after "+end.Format(time.RFC3339)+"; remove the tag "+model.TagDestroy+" to keep it")
 	case mark != nil || !stopped || g.isUntouched():
 		destroy = g.destroySteps()
@@ -100,7 +100,7 @@ func (g *retirer) retire() (mark, destroy []step) {
 func (g *retirer) wasStopped() bool {
 	s, old := g.Row.Next, g.state.Clone()
 	// The first release kept only the baseline.
-	return !s.Doomed.IsZero() || s.Retirement.Clone().Stopped || old.Retirement == nil && old.Base["status"] == model.Agreed(plan.Offline, plan.Decommissioning)
+	return !s.DestroyMarkedAt.IsZero() || s.Retirement.Clone().Stopped || old.Retirement == nil && old.Base["status"] == model.Agreed(plan.Offline, plan.Decommissioning)
 }
 
 // withRetirement puts the steps of a retirement among a guest's others. A guest
@@ -131,7 +131,7 @@ func (g *retirer) evidenceOfLapse() model.Lapse {
 		return model.LapseRuns
 	case known.Mark == model.MarkSeen && !g.isMarked():
 		return model.LapseUnmarked
-	case g.Resolution("status") == model.Proxmox, g.Pass.OnDrift == model.Adopt && tagged && !g.isMarked():
+	case g.Resolution("status") == model.Proxmox, g.Plan.OnDrift == model.Adopt && tagged && !g.isMarked():
 		return model.LapseOverruled
 	}
 	return ""
@@ -145,7 +145,7 @@ func (g *retirer) retireUnmerged() {
 	case !g.vm.Managed() || g.vm.Status != plan.Decommissioning:
 	case g.emigrant:
 		g.lapses(model.LapseReturned)
-	case g.Resolution("status") == model.Proxmox, g.Pass.OnDrift == model.Adopt && unproven:
+	case g.Resolution("status") == model.Proxmox, g.Plan.OnDrift == model.Adopt && unproven:
 		g.lapses(model.LapseOverruled)
 	}
 }
@@ -156,7 +156,7 @@ func (g *retirer) lapses(cause model.Lapse) bool {
 		return false
 	}
 	s := g.Row.Next
-	s.Doomed, s.Retirement = time.Time{}, &model.Retirement{Lapsed: cause, Untagged: !g.isTaggedForDestroy()}
+	s.DestroyMarkedAt, s.Retirement = time.Time{}, &model.Retirement{Lapsed: cause, Untagged: !g.isTaggedForDestroy()}
 	if !g.followsProxmox() {
 		g.Hold(model.Drifted, "status", lapseTexts[cause]+", so it is neither stopped nor destroyed. To keep it, set the status to Active or Offline; "+
 			"to destroy it, add the tag "+model.TagDestroy+" again")
@@ -200,8 +200,8 @@ func (g *retirer) beginWait(stopped bool) (steps []step, since time.Time, ok boo
 		s.Retirement = s.Retirement.Clone()
 		s.Retirement.Mark = model.MarkSeen
 	}
-	if !s.Doomed.IsZero() && s.Retirement.Clone().Mark != model.MarkSent {
-		return nil, s.Doomed, true
+	if !s.DestroyMarkedAt.IsZero() && s.Retirement.Clone().Mark != model.MarkSent {
+		return nil, s.DestroyMarkedAt, true
 	}
 	tasks, ok := g.tasksOn(g.pve.Node)
 	switch {
@@ -209,13 +209,13 @@ func (g *retirer) beginWait(stopped bool) (steps []step, since time.Time, ok boo
 	case g.mayMark():
 		steps = []step{g.markStep(proxmox.Newest(tasks))}
 	case stopped:
-		s.Doomed, s.Retirement = g.Pass.Now, &model.Retirement{Stopped: true, Mark: model.MarkDenied, Node: g.pve.Node, Before: proxmox.Newest(tasks)}
+		s.DestroyMarkedAt, s.Retirement = g.Plan.Now, &model.Retirement{Stopped: true, Mark: model.MarkDenied, Node: g.pve.Node, Before: proxmox.Newest(tasks)}
 	}
-	return steps, g.Pass.Now, ok
+	return steps, g.Plan.Now, ok
 }
 
 func (g *retirer) tasksOn(node string) ([]proxmox.TaskEntry, bool) {
-	tasks, err := g.Pass.Live.Tasks.Get(proxmox.Ref{Node: node, VMID: g.vmid})
+	tasks, err := g.Plan.Live.Tasks.Get(proxmox.Ref{Node: node, VMID: g.vmid})
 	if err != nil {
 		g.Partial = true
 		g.HoldFor("destroy", resource.Unreadable(err))
@@ -229,13 +229,13 @@ func (g *retirer) isUntouched() bool {
 	s := g.Row.Next
 	tasks, ok := g.tasksOn(g.pve.Node)
 	first, before := s.Retirement.Clone().Node, s.Retirement.Clone().Before
-	if ok && first != g.pve.Node && g.Pass.Proxmox.Node(first) != nil {
+	if ok && first != g.pve.Node && g.Plan.Proxmox.Node(first) != nil {
 		var earlier []proxmox.TaskEntry
 		earlier, ok = g.tasksOn(first)
 		tasks = slices.Concat(tasks, earlier)
 	}
 	touched := slices.ContainsFunc(tasks, func(t proxmox.TaskEntry) bool {
-		later := t.Follows(before) && (before != nil || !t.Started.Before(s.Doomed))
+		later := t.Follows(before) && (before != nil || !t.Started.Before(s.DestroyMarkedAt))
 		return later && t.Err() == nil && slices.ContainsFunc(lifeTasks, func(end string) bool { return strings.HasSuffix(t.Type, end) })
 	})
 	return ok && (!touched || !g.lapses(model.LapseUsed))
@@ -263,9 +263,9 @@ func (g *retirer) destroySteps() []step {
 func (g *retirer) whyUnproven() string {
 	s := g.Row.Next
 	switch mark := s.Retirement.Clone().Mark; {
-	case mark == "" && !s.Doomed.IsZero():
+	case mark == "" && !s.DestroyMarkedAt.IsZero():
 		return "an earlier release of pvebox began the wait, and left no mark in Proxmox"
-	case mark == model.MarkDenied && g.Pass.Settings.Push.DestroyAfter > 0:
+	case mark == model.MarkDenied && g.Plan.Settings.Push.DestroyAfter > 0:
 		return "pvebox could not mark the guest in Proxmox, for want of VM.Config.Options"
 	}
 	return ""
@@ -273,7 +273,7 @@ func (g *retirer) whyUnproven() string {
 
 // backupJobsLost tells of the jobs that Proxmox deletes with the last guest that they name.
 func (g *retirer) backupJobsLost() (note string, err error) {
-	jobs, err := g.Pass.Live.BackupJobs.Get(observe.None{})
+	jobs, err := g.Plan.Live.BackupJobs.Get(observe.None{})
 	if proxmox.NoRoute(err) {
 		return "; a backup job that names no other guest is deleted with it", nil
 	}

@@ -85,7 +85,7 @@ func (g *seeder) withSeed(steps []step) []step {
 
 func (g *seeder) seedSteps() ([]step, error) {
 	known, config := g.Row.Next.Seed, g.edit.config
-	password, err := g.Pass.Secret(g.intent.Text("cloud_init.password"))
+	password, err := g.Plan.Secret(g.intent.Text("cloud_init.password"))
 	if err != nil {
 		return nil, nil //nolint:nilerr // The password's own key holds the guest for it.
 	}
@@ -100,7 +100,7 @@ func (g *seeder) seedSteps() ([]step, error) {
 	if err != nil {
 		return nil, err
 	}
-	volumes, err := g.Pass.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "iso"})
+	volumes, err := g.Plan.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "iso"})
 	if err != nil {
 		return nil, resource.Unreadable(err)
 	}
@@ -137,7 +137,7 @@ func (g *seeder) slotForSeed() (string, error) {
 
 func (g *seeder) seedStorage(node string) (string, error) {
 	names, err := g.storagesFor(node, "iso")
-	wanted := g.Pass.Settings.ISOStorage
+	wanted := g.Plan.Settings.ISOStorage
 	switch {
 	case err != nil:
 		return "", err
@@ -188,7 +188,7 @@ func (g *seeder) dropSeeds() []step {
 	storages, err := g.storagesFor(g.pve.Node, "iso")
 	var steps []step
 	for _, storage := range storages {
-		volumes, listErr := g.Pass.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "iso"})
+		volumes, listErr := g.Plan.Live.Volumes.Get(observe.StorageContent{Node: g.pve.Node, Storage: storage, Content: "iso"})
 		err = cmp.Or(err, listErr)
 		for _, v := range volumes {
 			if !strings.HasPrefix(v.ID, storage+g.seedPrefix()) {

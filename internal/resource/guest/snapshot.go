@@ -43,7 +43,7 @@ func (g *builder) snapshotStep(before []step) []step {
 		g.Wait("for cloud-init to finish, and then the snapshot")
 		return nil
 	}
-	taken, err := g.Pass.Live.Snapshots.Get(g.pve.Ref())
+	taken, err := g.Plan.Live.Snapshots.Get(g.pve.Ref())
 	if err == nil && slices.Contains(taken, snapshotName) {
 		built.SnapshotDue = false
 		return nil
@@ -73,7 +73,7 @@ func (g *builder) awaitCloudInit() error {
 	case !hasAgent(g.pve):
 		return errors.New("only the guest agent can tell when cloud-init has finished; turn on the option agent" + without)
 	}
-	state, err := g.Pass.Live.CloudInit.Get(g.pve.Ref())
+	state, err := g.Plan.Live.CloudInit.Get(g.pve.Ref())
 	switch {
 	case err != nil:
 		return resource.Holdf(model.Blocked, "the agent cannot be asked whether cloud-init has finished: %s", err.Error()+without)

@@ -67,7 +67,7 @@ func readSource(wanted intent.Guest) (source, error) {
 // findTemplate returns the template with a name or VMID, which is given in some place.
 func (g *builder) findTemplate(name, place string) (*proxmox.Guest, error) {
 	var found []*proxmox.Guest
-	for _, listed := range g.Pass.Proxmox.Guests {
+	for _, listed := range g.Plan.Proxmox.Guests {
 		if t := g.all.listed[listed.VMID]; strconv.Itoa(t.VMID) == name || strings.EqualFold(nameOf(t), name) {
 			found = append(found, t)
 		}
@@ -87,7 +87,7 @@ func (g *builder) findTemplate(name, place string) (*proxmox.Guest, error) {
 	case len(found) > 1:
 		return nil, fmt.Errorf("the templates %d and %d have that name; give the VMID in %s", found[0].VMID, found[1].VMID, place)
 	case found[0].Config == nil:
-		fresh, err := g.Pass.Live.Fresh.Get(g.Pass.Proxmox.Guest(found[0].VMID))
+		fresh, err := g.Plan.Live.Fresh.Get(g.Plan.Proxmox.Guest(found[0].VMID))
 		return fresh, resource.Unreadable(err)
 	}
 	return found[0], nil
@@ -143,7 +143,7 @@ func (d *design) fileNames(file string) []string {
 func (d *design) findFile(storages, names []string) (string, error) {
 	var near []string
 	for _, storage := range storages {
-		volumes, err := d.Pass.Live.Volumes.Get(observe.StorageContent{Node: d.build.Node, Storage: storage, Content: contents[d.source.way]})
+		volumes, err := d.Plan.Live.Volumes.Get(observe.StorageContent{Node: d.build.Node, Storage: storage, Content: contents[d.source.way]})
 		if err != nil {
 			return "", resource.Unreadable(err)
 		}
@@ -187,7 +187,7 @@ func (d *design) downloadStep(storage, file string) (step, error) {
 		params["url"] = src.url
 		s.Write = proxmox.Download(node, storage, proxmox.Params(params))
 	case src.way == byTemplate:
-		index, err := d.Pass.Live.Appliances.Get(node)
+		index, err := d.Plan.Live.Appliances.Get(node)
 		if err != nil {
 			return s, resource.Unreadable(err)
 		}

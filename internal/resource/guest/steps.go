@@ -23,11 +23,11 @@ var independent = []string{taskMark, taskUnmark, taskConfigure, taskResize, task
 type requester struct{ *guest }
 
 // newStep starts a step that carries the wishes which a test picks.
-func (g *requester) newStep(kind string, action model.Action, picks func(resource.Wish) bool) step {
+func (g *requester) newStep(kind string, action model.Action, picks func(resource.DesiredChange) bool) step {
 	s := step{Kind: kind, Part: kind, Node: g.pve.Node, Change: model.Change{Action: action}, Risk: plan.Disturbs}
 	s.Follows = g.Building || !slices.Contains(independent, kind)
 	s.Leads, s.Stops = kind == taskStop, slices.Contains([]string{taskStop, taskRestart, taskDestroy}, kind)
-	for _, w := range g.Wishes {
+	for _, w := range g.Desired {
 		if picks != nil && picks(w) {
 			w.Restart = w.Restart && g.runs() && g.edit.power != proxmox.Shutdown
 			if g.Building {
@@ -39,8 +39,8 @@ func (g *requester) newStep(kind string, action model.Action, picks func(resourc
 	return s
 }
 
-func named(name string) func(resource.Wish) bool {
-	return func(w resource.Wish) bool { return w.Name == name }
+func named(name string) func(resource.DesiredChange) bool {
+	return func(w resource.DesiredChange) bool { return w.Name == name }
 }
 
 // addRequests works out all the requests that the guest needs.
@@ -85,7 +85,7 @@ func (g *requester) editSteps() []step {
 	if e.power == proxmox.Shutdown {
 		steps = append(steps, g.powerStep(e.power))
 	}
-	if len(g.Wishes) > 0 || g.Building {
+	if len(g.Desired) > 0 || g.Building {
 		if keys := e.keys(); len(keys) > 0 {
 			steps = append(steps, g.configureSteps(keys)...)
 		}
@@ -165,7 +165,7 @@ func slotIn(name string) string {
 
 func (g *requester) configureStep(keys []string, carries func(field string) bool) step {
 	e := &g.edit
-	s := g.newStep(taskConfigure, model.ActionUpdate, func(w resource.Wish) bool {
+	s := g.newStep(taskConfigure, model.ActionUpdate, func(w resource.DesiredChange) bool {
 		return carries(w.Name) && !slices.Contains([]string{"status", "device", "kind", "pool"}, w.Name) && !strings.HasSuffix(w.Name, ".size")
 	})
 	s.Options = slices.DeleteFunc(slices.Clone(keys), g.tasks.isPending)
@@ -238,7 +238,7 @@ func (g *requester) complete(s step) step {
 	for _, w := range s.Sent {
 		parts = append(parts, w.Name, w.Value.NetBox)
 	}
-	s.Goal, s.Fields = model.Hash(parts...), fieldsBefore(s)
+	s.Hash, s.Fields = model.Hash(parts...), fieldsBefore(s)
 	if s.Kind == taskClone {
 		s.Sent = nil // A clone takes no options: they follow in a write of their own.
 	}

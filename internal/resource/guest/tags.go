@@ -65,7 +65,7 @@ func (s tagSides) have(key string) resource.Sides {
 
 // mergeTags merges two sets, one tag at a time, under one baseline.
 func mergeTags(g *guest) {
-	if g.Pass.Settings.Skips("tags") {
+	if g.Plan.Settings.Skips("tags") {
 		g.placed.Retag(false, nil, nil)
 		return
 	}
@@ -83,7 +83,7 @@ func mergeTags(g *guest) {
 		has, had := now.have(key), was.have(key)
 		outcome := decideTag(g, has, had, known && !base.Lost)
 		if outcome == plan.Mirror && has.Proxmox {
-			tag, err := g.Pass.Tag(now.proxmox[key], netbox.VMs)
+			tag, err := g.Plan.Tag(now.proxmox[key], netbox.VMs)
 			if add = append(add, tag); err != nil {
 				g.HoldFor("tags", err)
 				outcome = plan.Skip
@@ -126,7 +126,7 @@ func mergeTags(g *guest) {
 	if drifted != nil {
 		outcome = plan.Drifted
 	}
-	if g.Pass.Explain == g.Key {
+	if g.Plan.Explain == g.Key {
 		g.Fields = append(g.Fields, model.FieldExplained{
 			Name: "tags", Proxmox: now.proxmox.String(), NetBox: now.netbox.String(), Baseline: base.String(), Owner: model.Shared, Next: string(outcome),
 		})
@@ -162,5 +162,5 @@ func pushTags(g *guest, have, want tagSet, revert bool) {
 		tags = append(tags, want[key])
 	}
 	g.edit.put("tags", strings.Join(tags, ";"))
-	g.Wish(resource.Wish{Revert: revert, FieldChange: model.FieldChange{Name: "tags", Old: have.String(), New: want.String(), Class: model.InPlace}})
+	g.Desire(resource.DesiredChange{Revert: revert, FieldChange: model.FieldChange{Name: "tags", Old: have.String(), New: want.String(), Class: model.InPlace}})
 }

@@ -80,7 +80,7 @@ func (g *taskFollower) failed(t *model.Task, err error) {
 	if s.Task = nil; proxmox.Retryable(err) {
 		return
 	}
-	g.queue.Fail(t.Part, t.Intent, "Proxmox refused the "+t.Kind+" request: "+err.Error()+advice(t, err))
+	g.queue.Fail(t.Part, t.RequestHash, "Proxmox refused the "+t.Kind+" request: "+err.Error()+advice(t, err))
 	if t.Kind == taskConfigure {
 		s.Undo = t.Options
 	}
@@ -126,7 +126,7 @@ func (g *taskFollower) shows(t *model.Task) bool {
 
 // ended takes a request that has had its effect off the record.
 func (g *taskFollower) ended(t *model.Task) {
-	s, age := g.Row.Next, g.Pass.Now.Sub(t.At)
+	s, age := g.Row.Next, g.Plan.Now.Sub(t.At)
 	switch t.Kind {
 	case taskRestart:
 		if s.Restart, s.Named = nil, true; slices.Contains(t.Options, awaitsAddress) && age < addressWait && g.restart.lacksAddress() {
@@ -161,7 +161,7 @@ func (g *taskFollower) awaitFollowUp(t *model.Task) {
 	switch err := g.queue.FollowUpFailure(t, w); {
 	case err != nil && !proxmox.Retryable(err):
 		g.failed(t, err)
-	case lags && g.Pass.Now.Sub(t.At) < effectWait:
+	case lags && g.Plan.Now.Sub(t.At) < effectWait:
 		g.queue.Await("Proxmox has taken the " + t.Kind + " request, and is yet to carry it out")
 	default:
 		g.failed(t, errNoEffect)

@@ -87,6 +87,6 @@ func (g *taskFollower) reading(name string) string {
 
 // isOpen reports whether the two sides differ in a field.
 func (g *taskFollower) isOpen(name string) bool {
-	return slices.ContainsFunc(g.Wishes, named(name)) ||
+	return slices.ContainsFunc(g.Desired, named(name)) ||
 		slices.ContainsFunc(g.Holds, func(h model.Hold) bool { return h.Field == name && !h.Status.Healthy() })
 }

@@ -88,7 +88,7 @@ func (v vlans) String() string {
 }
 
 func (n *nic) proxmoxVLANs() (vlans, bool) {
-	p := n.guest.Pass
+	p := n.guest.Plan
 	var v vlans
 	if trunks := n.props.Get("trunks"); trunks != "" {
 		v.tagged = parseVIDs(trunks)
@@ -113,7 +113,7 @@ func (n *nic) netboxVLANs() vlans {
 
 // vnetVLAN is the VLAN of the vnet with a name, or 0.
 func (n *nic) vnetVLAN(bridge string) int {
-	for _, vnet := range n.guest.Pass.Proxmox.VNets {
+	for _, vnet := range n.guest.Plan.Proxmox.VNets {
 		if vnet.Name == bridge {
 			return vnet.VLAN
 		}
@@ -164,17 +164,17 @@ func (n *nic) vlan(vid int) (*netbox.Ref, error) {
 	g := n.guest
 	for _, link := range append([]netbox.VLANLink{n.stored.Untagged}, n.stored.Tagged...) {
 		if link.VID == vid && !n.leavesBehind(link) {
-			return &netbox.Ref{ID: g.Pass.ElderVLAN(link)}, nil
+			return &netbox.Ref{ID: g.Plan.OriginalVLAN(link)}, nil
 		}
 	}
-	return g.Pass.VLAN(vid, resource.VLANScope{Site: g.site, Placement: g.placed.Placement})
+	return g.Plan.VLAN(vid, resource.VLANScope{Site: g.site, Placement: g.placed.Placement})
 }
 
 // leavesBehind reports whether the guest is moving out of the site that a VLAN belongs to.
 func (n *nic) leavesBehind(link netbox.VLANLink) bool {
 	g := n.guest
 	site := resource.IDOf(g.site)
-	return link.ID != 0 && site != g.vm.Site.ID && slices.ContainsFunc(g.Pass.Rows.VLANs.Find(link.VID), func(v *netbox.VLAN) bool {
+	return link.ID != 0 && site != g.vm.Site.ID && slices.ContainsFunc(g.Plan.Rows.VLANs.Find(link.VID), func(v *netbox.VLAN) bool {
 		return v.ID == link.ID && v.Site.ID != 0 && v.Site.ID != site
 	})
 }

@@ -15,7 +15,7 @@ const maxHiddenVMIDs = 1000
 
 // freeVMID picks the lowest VMID that no guest and no row has.
 func (g *builder) freeVMID() (vmid int, chosen bool, err error) {
-	live := g.Pass.Live
+	live := g.Plan.Live
 	if g.vm.Status != plan.Staged {
 		return 0, true, nil
 	}
@@ -43,7 +43,7 @@ func (g *builder) freeVMID() (vmid int, chosen bool, err error) {
 func (g *builder) askAboutVMIDsAfter(vmid, count int) {
 	for range count {
 		vmid = g.all.unusedVMID(vmid + 1)
-		g.Pass.Live.Free.Find(vmid)
+		g.Plan.Live.Free.Find(vmid)
 	}
 }
 

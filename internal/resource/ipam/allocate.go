@@ -12,7 +12,7 @@ import (
 )
 
 // Network returns the row of a prefix in a VRF, or nil.
-func Network(p *resource.Pass, network netip.Prefix, vrf int) *netbox.Prefix {
+func Network(p *resource.Plan, network netip.Prefix, vrf int) *netbox.Prefix {
 	rows := p.Rows.Prefixes.Find(network.Masked())
 	if i := slices.IndexFunc(rows, func(row *netbox.Prefix) bool { return row.VRF.ID == vrf }); i >= 0 {
 		return rows[i]
@@ -36,7 +36,7 @@ func Gateway(row *netbox.Prefix) (netip.Addr, error) {
 // Allocate plans that a port gets the next free address of a prefix. NetBox picks
 // and assigns it in one request, so that no address is taken twice or lost.
 func Allocate(o *resource.Object, traits model.Traits, port *Port, network netip.Prefix) error {
-	p := o.Pass
+	p := o.Plan
 	vrf := VRF(p, traits, network.Addr())
 	prefix := Network(p, network, resource.IDOf(vrf))
 	if prefix == nil {
@@ -70,7 +70,7 @@ func vrfName(vrf *netbox.Ref) string {
 }
 
 // reserveGateway gives the gateway a row if NetBox would offer it as free.
-func reserveGateway(p *resource.Pass, gateway netip.Addr, prefix *netbox.Prefix) *netbox.Op {
+func reserveGateway(p *resource.Plan, gateway netip.Addr, prefix *netbox.Prefix) *netbox.Op {
 	known := func(row *netbox.Address) bool { return row.VRF.ID == prefix.VRF.ID }
 	if !prefix.Prefix.Contains(gateway) || slices.ContainsFunc(p.Rows.Addresses.Find(gateway), known) || isPopulated(p, place{prefix.VRF.ID, gateway}) {
 		return nil
@@ -89,14 +89,14 @@ func reserveGateway(p *resource.Pass, gateway netip.Addr, prefix *netbox.Prefix)
 // foldGateway removes a second row for the gateway of an allocated address, which
 // an overlapping process can make where NetBox lets duplicates in.
 func foldGateway(o *resource.Object, allocated *netbox.Address) {
-	gateway, err := Gateway(Network(o.Pass, allocated.Address, allocated.VRF.ID))
+	gateway, err := Gateway(Network(o.Plan, allocated.Address, allocated.VRF.ID))
 	if err != nil || !gateway.IsValid() {
 		return
 	}
-	rows := slices.DeleteFunc(slices.Clone(o.Pass.Rows.Addresses.Find(gateway)), func(row *netbox.Address) bool { return row.VRF.ID != allocated.VRF.ID })
+	rows := slices.DeleteFunc(slices.Clone(o.Plan.Rows.Addresses.Find(gateway)), func(row *netbox.Address) bool { return row.VRF.ID != allocated.VRF.ID })
 	for i, row := range rows {
 		if i > 0 && row.PortID == 0 && row.Status == "reserved" {
-			o.FoldTwin(netbox.Addresses, &row.Row, row.Address.String())
+			o.FoldDuplicate(netbox.Addresses, &row.Row, row.Address.String())
 		}
 	}
 }

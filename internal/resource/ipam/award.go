@@ -19,7 +19,7 @@ type place struct {
 }
 
 // VRF returns the VRF that the rules give an address of a holder, or nil.
-func VRF(p *resource.Pass, traits model.Traits, addr netip.Addr) *netbox.Ref {
+func VRF(p *resource.Plan, traits model.Traits, addr netip.Addr) *netbox.Ref {
 	traits.Address = addr
 	return p.Existing(netbox.VRFs, p.Settings.Place(traits).VRF)
 }
@@ -214,7 +214,7 @@ func (h *holding) drop() {
 	h.start(h.stored)
 	row := h.stored
 	untouched := IsPlaced(row) && (row.DNSName == "" || row.DNSName == row.State.DNSName) && row.Role == "" && row.Status == "active"
-	if untouched && h.row.Keepsake() == "" {
+	if untouched && h.row.ReasonToKeep() == "" {
 		h.leave(h.row.Op)
 		h.row.Delete("no longer in use")
 		return

@@ -71,7 +71,7 @@ type holding struct {
 
 // Book collects holders.
 type Book struct {
-	pass    *resource.Pass
+	pass    *resource.Plan
 	holders []*Holder
 	// loose are the rows that pvebox placed and may now move, by id.
 	loose map[int]*holding
@@ -82,7 +82,7 @@ type Book struct {
 }
 
 // NewBook returns an empty book.
-func NewBook(p *resource.Pass) *Book {
+func NewBook(p *resource.Plan) *Book {
 	return &Book{pass: p, loose: map[int]*holding{}, unplugged: map[int]*holding{}, ports: map[int]*Port{}}
 }
 

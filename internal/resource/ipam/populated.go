@@ -14,7 +14,7 @@ import (
 
 // isPopulated reports whether an address is in a range that is marked populated:
 // something else hands those out, and NetBox takes no new row there.
-func isPopulated(p *resource.Pass, at place) bool {
+func isPopulated(p *resource.Plan, at place) bool {
 	if !p.Catalog.Version.HasPopulatedRanges() {
 		return false
 	}
@@ -30,7 +30,7 @@ func isPopulated(p *resource.Pass, at place) bool {
 	return refused
 }
 
-func wasRefusedAsPopulated(p *resource.Pass, addr netip.Addr) bool {
+func wasRefusedAsPopulated(p *resource.Plan, addr netip.Addr) bool {
 	mention := " " + addr.String() + "/"
 	for _, reason := range p.Refused {
 		if strings.Contains(reason, mention) && netbox.RefusalOf(reason) == netbox.InPopulatedRange {

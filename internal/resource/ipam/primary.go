@@ -41,7 +41,7 @@ func (h *holding) leave(op *netbox.Op) {
 // finish commits the holder's addresses, and chooses its primary ones.
 func (h *Holder) finish() {
 	if h.release != nil {
-		h.Object.Pass.Admit(h.release)
+		h.Object.Plan.Admit(h.release)
 	}
 	var primaries []*holding
 	for _, f := range h.families() {
@@ -78,7 +78,7 @@ func (h *Holder) primary(f family) *holding {
 	}
 	// NetBox prefers IPv6, so adding that to a row of people's would move its inventories to another address.
 	keepsFamily := f.v6 && f.stored.ID == 0 && !h.Next.Created && h.Host.PrimaryIP4.ID != 0
-	if f.stored.ID != 0 && !h.releases(f) || h.Gone || keepsFamily || h.Object.Pass.Settings.Skips("primary_ip") {
+	if f.stored.ID != 0 && !h.releases(f) || h.Gone || keepsFamily || h.Object.Plan.Settings.Skips("primary_ip") {
 		return nil
 	}
 	candidates := slices.DeleteFunc(slices.Clone(h.held), func(held *holding) bool {

@@ -22,7 +22,7 @@ type exporter struct {
 
 func newExporter(n *Node) exporter {
 	x := exporter{node: n}
-	x.dns, x.dnsErr = n.Pass.Live.DNS.Get(n.pve.Name)
+	x.dns, x.dnsErr = n.Plan.Live.DNS.Get(n.pve.Name)
 	return x
 }
 

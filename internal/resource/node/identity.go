@@ -46,7 +46,7 @@ func remembered(d *netbox.Device) match.Node {
 
 // findRenamed returns the device of a node that had this one's address until now, under another name.
 func (n *Node) findRenamed() *netbox.Device {
-	p := n.Pass
+	p := n.Plan
 	i := slices.IndexFunc(p.Inventory.Devices, func(d *netbox.Device) bool {
 		return d.State != nil && d.State.Cluster == p.Name && d.State.Gone.IsZero() && p.Proxmox.Node(d.State.Key) == nil &&
 			identify(n.pve).SameAddress(remembered(d))
@@ -64,7 +64,7 @@ func (n *Node) followRename() {
 		return
 	}
 	r.Note = "the node was called " + r.Old.Key
-	taken := slices.ContainsFunc(n.Pass.Rows.Devices.Find(n.pve.Name), func(other *netbox.Device) bool { return other.ID != d.ID && other.Site.ID == d.Site.ID })
+	taken := slices.ContainsFunc(n.Plan.Rows.Devices.Find(n.pve.Name), func(other *netbox.Device) bool { return other.ID != d.ID && other.Site.ID == d.Site.ID })
 	if r.Old.Created && d.Name == r.Old.Key && !taken {
 		r.Set("name", netbox.Text(n.pve.Name))
 		r.Changed("name", d.Name, n.pve.Name)
@@ -73,7 +73,7 @@ func (n *Node) followRename() {
 
 // FormerName returns the node that a device last stood for, or "".
 func (nodes *Nodes) FormerName(device int) string {
-	p := nodes.cluster.Pass
+	p := nodes.cluster.Plan
 	for _, d := range p.Inventory.Devices {
 		if d.ID == device && d.State != nil && d.State.Cluster == p.Name {
 			return d.State.Key

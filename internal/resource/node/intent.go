@@ -22,13 +22,13 @@ func (nodes *Nodes) prepare(n *Node) {
 		n.Examined = true
 		return
 	}
-	n.Pass.Scope.Resources++ // Its network.
+	n.Plan.Scope.Resources++ // Its network.
 	if n.device.Context == nil {
 		// The row was edited while it was read.
 		n.left, n.Unsettled = true, true
 		return
 	}
-	key := n.Pass.Settings.ContextKey
+	key := n.Plan.Settings.ContextKey
 	wanted, problems := intent.ParseNode(n.device.Context[key], key)
 	for _, problem := range problems {
 		n.HoldFor("", fmt.Errorf("in the config context, %w", problem))
@@ -60,11 +60,11 @@ func (nodes *Nodes) push(n *Node) {
 	for _, e := range append(n.wanted.Of(intent.Images), n.wanted.Of(intent.ConfigDrives)...) {
 		q.File(e, nodes.fetches)
 	}
-	n.Merged = !q.Held && (n.wiring != nil || n.Pass.Settings.Skips("node_networks"))
+	n.Merged = !q.Held && (n.wiring != nil || n.Plan.Settings.Skips("node_networks"))
 }
 
 func (n *Node) dns(e intent.Entry) declared.Item {
-	resolver, err := n.Pass.Live.DNS.Get(n.pve.Name)
+	resolver, err := n.Plan.Live.DNS.Get(n.pve.Name)
 	have := proxmox.Config{"search": resolver["search"], "nameservers": resolver["dns1"] + " " + resolver["dns2"] + " " + resolver["dns3"]}
 	return declared.Item{Entry: e, Have: have, Unread: err, Update: func(changed proxmox.Params) (resource.Request, error) {
 		// Proxmox removes the servers that are not sent.

@@ -57,7 +57,7 @@ var portFields = []resource.Field[*port]{
 		},
 	},
 	&resource.FieldOf[*port, int64]{
-		Name: "mtu", Doc: "`mtu`", Alias: "interfaces", Owner: model.OwnedByProxmox, Class: model.InPlace, Permit: model.PermitNodeNetwork, Traits: resource.Gentle,
+		Name: "mtu", Doc: "`mtu`", Alias: "interfaces", Owner: model.OwnedByProxmox, Class: model.InPlace, Permit: model.PermitNodeNetwork, Traits: resource.KeepWhenUnset,
 		Codec: resource.Positive, Home: resource.Attribute("mtu", func(p *port) int64 { return int64(p.stored.MTU) }),
 		Proxmox: func(p *port) (int64, bool) { return p.pve.Options.Int("mtu"), true }, Push: (*port).pushMTU,
 	},
@@ -114,7 +114,7 @@ func (p *port) merge() {
 
 func relation(name, doc string, stored func(*netbox.Port) netbox.Link, target func(*port) *port) *resource.FieldOf[*port, *netbox.Ref] {
 	return &resource.FieldOf[*port, *netbox.Ref]{
-		Name: name, Doc: doc, Owner: model.OwnedByProxmox, Traits: resource.Gentle,
+		Name: name, Doc: doc, Owner: model.OwnedByProxmox, Traits: resource.KeepWhenUnset,
 		Codec: resource.Named, Home: resource.Relation(name, func(p *port) netbox.Link { return stored(p.stored) }),
 		Proxmox: func(p *port) (*netbox.Ref, bool) {
 			if other := target(p); other != nil {
@@ -164,7 +164,7 @@ func (p *port) parent() *port {
 }
 
 func (n *Node) mirrorNetwork(book *ipam.Book) {
-	p := n.Pass
+	p := n.Plan
 	switch {
 	case p.Settings.Skips("node_networks"):
 		return
@@ -262,7 +262,7 @@ func (n *Node) leftOver(row *netbox.Port) *ipam.Port {
 		return entry
 	}
 	r := n.NewRow(netbox.DevicePorts, netbox.StageParts, &row.Row, state, "").PartOf(n.Row, state.Key)
-	keep := r.PortKeepsake(row, n.device.Ports)
+	keep := r.PortReasonToKeep(row, n.device.Ports)
 	entry.Removed, entry.Deleted = true, keep == ""
 	n.former = append(n.former, formerPort{Row: r, stored: row, addresses: entry, keep: keep})
 	return entry
@@ -271,7 +271,7 @@ func (n *Node) leftOver(row *netbox.Port) *ipam.Port {
 // isHidden reports whether a row's bridge may be there all the same: one that the
 // token may not see is left out of the list in silence.
 func (n *Node) isHidden(row *netbox.Port, name string) bool {
-	return row.Type == "bridge" && !n.Pass.Proxmox.Privileges.Has("/sdn/zones/localnetwork/"+name, "SDN.Audit")
+	return row.Type == "bridge" && !n.Plan.Proxmox.Privileges.Has("/sdn/zones/localnetwork/"+name, "SDN.Audit")
 }
 
 // retirePorts removes the rows of interfaces that are gone, children first.

@@ -58,7 +58,7 @@ type Node struct {
 }
 
 // Plan starts the plan of each node, and of each device whose node is gone.
-func Plan(p *resource.Pass, c *cluster.Cluster, book *ipam.Book) *Nodes {
+func Plan(p *resource.Plan, c *cluster.Cluster, book *ipam.Book) *Nodes {
 	nodes := &Nodes{cluster: c, fetches: declared.Fetches{}}
 	for _, pve := range p.Proxmox.Nodes {
 		n := &Node{Object: p.NewObject(model.NewKey(model.KindNode, pve.Name), pve.Name), pve: pve}
@@ -119,7 +119,7 @@ func (nodes *Nodes) Name(device int) string {
 // find looks for the node's device: by its state, then by its address, then by name in
 // the cluster, then by name among devices in no cluster. It is false if it cannot tell.
 func (n *Node) find() bool {
-	p, name := n.Pass, n.pve.Name
+	p, name := n.Plan, n.pve.Name
 	for _, d := range p.Inventory.Devices {
 		if d.State != nil && d.State.Cluster == p.Name && d.State.Key == name {
 			n.device = d
@@ -182,7 +182,7 @@ func (n *Node) keep(c *cluster.Cluster) {
 }
 
 // site is where a new device goes: where the rules say, else with the cluster or its other nodes.
-func (nodes *Nodes) site(p *resource.Pass, n *Node) *netbox.Ref {
+func (nodes *Nodes) site(p *resource.Plan, n *Node) *netbox.Ref {
 	if scoped := nodes.cluster.Site; scoped != nil {
 		return scoped
 	}
@@ -209,7 +209,7 @@ func (nodes *Nodes) commonSite() *netbox.Ref {
 }
 
 func (n *Node) create(c *cluster.Cluster, site *netbox.Ref) {
-	p := n.Pass
+	p := n.Plan
 	taken, note := match.Names{}, ""
 	for _, d := range p.Rows.Devices.Find(n.Name) {
 		if d.Site.ID == site.ID {
@@ -232,7 +232,7 @@ func (n *Node) create(c *cluster.Cluster, site *netbox.Ref) {
 }
 
 func (n *Node) mirror(book *ipam.Book) {
-	p, r := n.Pass, n.Row
+	p, r := n.Plan, n.Row
 	r.Next.Cluster, r.Next.Key, r.Next.NodeAddress = p.Name, n.pve.Name, cmp.Or(n.pve.Address, r.Next.NodeAddress)
 	// The cluster's own role and platform are meant for its guests.
 	own := *p.Settings
@@ -249,7 +249,7 @@ func (n *Node) mirror(book *ipam.Book) {
 }
 
 // orphan marks the devices whose nodes have left the cluster. They are never deleted.
-func (nodes *Nodes) orphan(p *resource.Pass, book *ipam.Book) {
+func (nodes *Nodes) orphan(p *resource.Plan, book *ipam.Book) {
 	for _, d := range p.Inventory.Devices {
 		if d.State == nil || d.State.Cluster != p.Name || nodes.Name(d.ID) != "" || p.Proxmox.Node(d.State.Key) != nil || d.Tags.Has(model.TagIgnore) ||
 			!p.Proxmox.Quorate || p.Proxmox.Standalone && len(p.Inventory.Devices) > 1 && d.State.Gone.IsZero() {

@@ -28,7 +28,7 @@ const networkPart = "network"
 func (n *Node) settleNetwork(ended *model.Task, failure error) {
 	s := n.Row.Next.Staging
 	if len(n.Outcomes()) > 0 {
-		live, err := n.Pass.Live.Network.Get(n.pve.Name)
+		live, err := n.Plan.Live.Network.Get(n.pve.Name)
 		fresh := *n.pve
 		if fresh.Interfaces, fresh.Staged, n.pve = live.Interfaces, live.Staged, &fresh; err != nil {
 			fresh.Unread = err.Error()
@@ -51,7 +51,7 @@ func (n *Node) settleNetwork(ended *model.Task, failure error) {
 	case s.Broken != "" && n.Resolution(networkPart) == "":
 		n.Hold(model.Failed, networkPart, fmt.Sprintf("the node has the new file, but could not load it: %s. No other node's network is changed. "+
 			"Repair it there (ifreload -a), and then run: pvebox resolve %s --use proxmox", s.Broken, n.Key))
-	case s.Applied && (len(n.Outcomes()) > 0 || !n.Pass.Proxmox.Quorate):
+	case s.Applied && (len(n.Outcomes()) > 0 || !n.Plan.Proxmox.Quorate):
 		n.Wait("its network is applied; the next pass checks that it is still in the cluster")
 	default:
 		n.Row.Next.Staging = nil
@@ -77,7 +77,7 @@ func (nodes *Nodes) stageNetwork(n *Node) {
 		// A guest needs a bridge to be up, not only to be in the file.
 		for _, pve := range n.pve.Interfaces {
 			if pve.Type == ifaces.Bridge && s.Before[pve.Name] == nil {
-				n.Pass.Missing = append(n.Pass.Missing, n.bridge(pve.Name))
+				n.Plan.Missing = append(n.Plan.Missing, n.bridge(pve.Name))
 			}
 		}
 	}
@@ -112,7 +112,7 @@ func (nodes *Nodes) stageNetwork(n *Node) {
 func (n *Node) skipNetwork() {
 	n.list.Skip(networkPart, append(n.wanted.Of(intent.Bonds), n.wanted.Of(intent.Bridges)...)...)
 	switch {
-	case n.Pass.Settings.Skips("node_networks"):
+	case n.Plan.Settings.Skips("node_networks"):
 		return
 	case n.pve.Unread != "":
 		n.Hold(model.Waiting, networkPart, "not read: "+n.pve.Unread)
@@ -122,7 +122,7 @@ func (n *Node) skipNetwork() {
 	for _, row := range n.device.Ports {
 		active := func(pve proxmox.NodeInterface) bool { return pve.Name == row.Name && pve.Options.Bool("active") }
 		if row.Type == "bridge" && row.State == nil && !slices.ContainsFunc(n.pve.Interfaces, active) {
-			n.Pass.Missing = append(n.Pass.Missing, n.bridge(row.Name))
+			n.Plan.Missing = append(n.Plan.Missing, n.bridge(row.Name))
 		}
 	}
 }

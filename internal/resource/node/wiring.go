@@ -52,7 +52,7 @@ func (n *Node) newWiring(interfaces []proxmox.NodeInterface) *wiring {
 	}
 	return &wiring{
 		node: n, applied: applied, want: applied.Clone(), coming: map[int]bool{}, abandoned: map[int]bool{},
-		holds: len(n.Holds), wishes: len(n.Wishes),
+		holds: len(n.Holds), wishes: len(n.Desired),
 	}
 }
 
@@ -110,7 +110,7 @@ func (w *wiring) planAbsent(rows []*netbox.Port) {
 				r.Commit()
 			}
 			if w.coming[row.ID] && a.kind == ifaces.Bridge {
-				n.Pass.Missing = append(n.Pass.Missing, n.bridge(a.name))
+				n.Plan.Missing = append(n.Plan.Missing, n.bridge(a.name))
 			}
 		}
 	}
@@ -231,7 +231,7 @@ func setMTU(iface model.Interface, mtu int64) error {
 // assigned is the address that people want as an interface's cidr or cidr6, if any.
 func (n *Node) assigned(row *netbox.Port, key, have string, mirroredToo bool) netip.Prefix {
 	address := ipam.Assigned(n.placed.Host, row, key == "cidr6", have, func(*netbox.Address) bool { return mirroredToo })
-	if address != nil && !n.Pass.Settings.Skips("addresses") {
+	if address != nil && !n.Plan.Settings.Skips("addresses") {
 		return address.Address
 	}
 	return netip.Prefix{}
@@ -284,7 +284,7 @@ func (w *wiring) mergeEntries() {
 func (w *wiring) finish() {
 	w.mergeEntries()
 	w.sound = w.check()
-	if wishes := w.node.Wishes[w.wishes:]; len(wishes) > 0 && !slices.ContainsFunc(wishes, func(other resource.Wish) bool { return other.Revert != wishes[0].Revert }) {
+	if wishes := w.node.Desired[w.wishes:]; len(wishes) > 0 && !slices.ContainsFunc(wishes, func(other resource.DesiredChange) bool { return other.Revert != wishes[0].Revert }) {
 		w.reason = wishes[0].Reason
 	}
 }

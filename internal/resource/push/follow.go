@@ -33,7 +33,7 @@ func (q *Queue) Follow() (ended *model.Task, err error) {
 	}
 	sent, w := q.outcome(t), q.watch(t)
 	switch {
-	case t.Node != "" && q.Pass.Proxmox.Node(t.Node) == nil:
+	case t.Node != "" && q.Plan.Proxmox.Node(t.Node) == nil:
 		s.Task = nil // The node was renamed or removed, and its tasks went with the name.
 		return nil, nil
 	case sent != nil && proxmox.Uncertain(sent.Err):
@@ -59,7 +59,7 @@ func (q *Queue) Follow() (ended *model.Task, err error) {
 	if sent != nil && sent.Task.Done && sent.UPID != "" {
 		state = sent.Task
 	} else if t.UPID != "" {
-		state, err = q.Pass.Live.Task.Get(proxmox.UPID(t.UPID))
+		state, err = q.Plan.Live.Task.Get(proxmox.UPID(t.UPID))
 	}
 	switch {
 	case errors.Is(err, proxmox.ErrNoTask):
@@ -84,7 +84,7 @@ func (q *Queue) Await(reason string) {
 // outcome is what this pass knows of the recorded request, or nil if it did not send it.
 func (q *Queue) outcome(t *model.Task) *resource.Outcome {
 	if outcomes := q.Outcomes(); len(outcomes) > 0 {
-		if last := &outcomes[len(outcomes)-1]; last.Push.Task.Intent == t.Intent {
+		if last := &outcomes[len(outcomes)-1]; last.Push.Task.RequestHash == t.RequestHash {
 			return last
 		}
 	}
@@ -96,7 +96,7 @@ func (q *Queue) findTask(t *model.Task, w Watch) (proxmox.UPID, error) {
 	if w.Types == nil {
 		return "", nil
 	}
-	tasks, err := q.Pass.Live.Tasks.Get(w.Ref)
+	tasks, err := q.Plan.Live.Tasks.Get(w.Ref)
 	for _, task := range tasks {
 		if w.matches(t, task) {
 			return task.UPID, nil
@@ -114,7 +114,7 @@ func (w Watch) matches(t *model.Task, task proxmox.TaskEntry) bool {
 // FollowUpFailure is the failure of the newest task that Proxmox started by itself
 // to carry a request out, as the HA manager does. It is nil if none is known.
 func (q *Queue) FollowUpFailure(t *model.Task, w Watch) error {
-	for _, task := range q.Pass.Live.Tasks.Find(w.Ref) {
+	for _, task := range q.Plan.Live.Tasks.Find(w.Ref) {
 		if string(task.UPID) != t.UPID && w.matches(t, task) {
 			return task.Err()
 		}
@@ -135,7 +135,7 @@ func (q *Queue) markTasks(t *model.Task) bool {
 	if w.Types == nil {
 		return true
 	}
-	tasks, err := q.Pass.Live.Tasks.Get(w.Ref)
+	tasks, err := q.Plan.Live.Tasks.Get(w.Ref)
 	if err != nil {
 		q.HoldFor("", resource.Unreadable(err))
 		return false

@@ -85,11 +85,11 @@ func (q *Queue) judge(r resource.Request, ready []resource.Request, behind verdi
 	if behind == stays {
 		return stays
 	}
-	if !q.Busy && !q.BacksOff(r.Goal) && q.isRepeat(r) {
-		q.Fail(r.Part, r.Goal, "the "+r.Kind+" request ended without an error, but had no effect that pvebox can see")
+	if !q.Busy && !q.BacksOff(r.Hash) && q.isRepeat(r) {
+		q.Fail(r.Part, r.Hash, "the "+r.Kind+" request ended without an error, but had no effect that pvebox can see")
 	}
-	failure, failed := q.failure(r.Goal)
-	backsOff := !r.Repairs && q.BacksOff(r.Goal)
+	failure, failed := q.failure(r.Hash)
+	backsOff := !r.Repairs && q.BacksOff(r.Hash)
 	lasting, obstacle := q.obstacle(r, ready)
 	if backsOff || failed && obstacle != nil {
 		q.Hold(model.Failed, r.Label, failure.Reason)
@@ -100,7 +100,7 @@ func (q *Queue) judge(r resource.Request, ready []resource.Request, behind verdi
 	if backsOff || lasting {
 		return stays
 	}
-	deferred := r.Stops && q.Pass.NoStops
+	deferred := r.Stops && q.Plan.NoStops
 	if deferred && behind == goes {
 		q.Hold(model.Waiting, r.Label, "the "+string(r.Change.Action)+" is left to an ordinary pass, as one that takes Proxmox's side "+
 			"stops and removes nothing; if it is not wanted, change the row now")
@@ -131,11 +131,11 @@ func (q *Queue) Declare(r resource.Request) bool {
 // obstacle says why a request cannot follow those that are ready, and whether only an edit ends that.
 func (q *Queue) obstacle(r resource.Request, ready []resource.Request) (lasting bool, _ error) {
 	for _, need := range r.Needs {
-		if slices.Contains(q.Pass.Missing, need) && !slices.ContainsFunc(ready, func(other resource.Request) bool { return other.Makes == need }) {
+		if slices.Contains(q.Plan.Missing, need) && !slices.ContainsFunc(ready, func(other resource.Request) bool { return other.Makes == need }) {
 			return false, resource.Holdf(model.Waiting, "for %s", need.String())
 		}
 	}
-	for _, use := range q.Pass.Uses {
+	for _, use := range q.Plan.Uses {
 		switch {
 		case use.Of != r.Removes:
 		case !use.Leaving:
@@ -151,14 +151,14 @@ func (q *Queue) obstacle(r resource.Request, ready []resource.Request) (lasting 
 func (q *Queue) attempt(ready []resource.Request) {
 	r := ready[0]
 	push := &resource.Push{Request: r, VMID: q.VMID, Failed: q.failedNow, Task: &model.Task{
-		Kind: r.Kind, Part: r.Part, Intent: r.Goal, At: q.Pass.Now, Node: r.Node, Target: r.Target, Options: r.Options, Fields: r.Fields,
+		Kind: r.Kind, Part: r.Part, RequestHash: r.Hash, At: q.Plan.Now, Node: r.Node, Target: r.Target, Options: r.Options, Fields: r.Fields,
 	}}
 	push.First = r.Changes()
 	for _, later := range ready[1:] {
 		push.Later = append(push.Later, later.Changes()...)
 	}
 	switch setbacks := q.setbacks(); {
-	case !q.Pass.Proxmox.Quorate:
+	case !q.Plan.Proxmox.Quorate:
 		q.Hold(model.Waiting, "", "the cluster has no quorum")
 	case len(setbacks) >= maxSetbacks:
 		q.Wait("Proxmox is busy, or this keeps changing there; the next pass tries again. " + setbacks[len(setbacks)-1].Error())
@@ -185,23 +185,23 @@ func (q *Queue) isRepeat(r resource.Request) bool {
 		return false
 	}
 	last := sent[len(sent)-1]
-	return last.Succeeded() && last.Push.Goal == r.Goal && last.Push.Kind == r.Kind && slices.Equal(last.Push.Options, r.Options) &&
-		slices.EqualFunc(last.Push.Sent, r.Sent, func(a, b resource.Wish) bool { return a.Value == b.Value })
+	return last.Succeeded() && last.Push.Hash == r.Hash && last.Push.Kind == r.Kind && slices.Equal(last.Push.Options, r.Options) &&
+		slices.EqualFunc(last.Push.Sent, r.Sent, func(a, b resource.DesiredChange) bool { return a.Value == b.Value })
 }
 
 // Fail records one more failure of a part's goal.
 func (q *Queue) Fail(part, goal, reason string) {
 	s := q.Row.Next
 	last, _ := q.failure(goal)
-	if maps.DeleteFunc(s.Failures, func(_ string, f model.Failure) bool { return f.Intent == goal }); s.Failures == nil {
+	if maps.DeleteFunc(s.Failures, func(_ string, f model.Failure) bool { return f.RequestHash == goal }); s.Failures == nil {
 		s.Failures = model.Failures{}
 	}
-	s.Failures[part], q.failedNow[goal] = *plan.Fail(&last, goal, model.Line(reason, 500), q.Pass.Now), true
+	s.Failures[part], q.failedNow[goal] = *plan.Fail(&last, goal, model.Line(reason, 500), q.Plan.Now), true
 }
 
 func (q *Queue) failure(goal string) (model.Failure, bool) {
 	for _, f := range q.Row.Next.Failures {
-		if f.Intent == goal {
+		if f.RequestHash == goal {
 			return f, true
 		}
 	}
@@ -212,14 +212,14 @@ func (q *Queue) failure(goal string) (model.Failure, bool) {
 func (q *Queue) BacksOff(goal string) bool {
 	f, failed := q.failure(goal)
 	inThisPass := q.failedNow[goal] || slices.ContainsFunc(q.Outcomes(), func(o resource.Outcome) bool { return o.Push.Failed[goal] })
-	return failed && (inThisPass || plan.BacksOff(&f, goal, q.Pass.Now))
+	return failed && (inThisPass || plan.BacksOff(&f, goal, q.Plan.Now))
 }
 
 // ForgetFailures drops the failures of what is no longer asked for, but for the parts that a test keeps.
 func (q *Queue) ForgetFailures(keeps func(part string) bool) {
 	failures := q.Row.Next.Failures
 	for _, part := range slices.Sorted(maps.Keys(failures)) {
-		asked := slices.ContainsFunc(q.Requests, func(r resource.Request) bool { return r.Goal == failures[part].Intent })
+		asked := slices.ContainsFunc(q.Requests, func(r resource.Request) bool { return r.Hash == failures[part].RequestHash })
 		if !asked && (keeps == nil || !keeps(part)) {
 			delete(failures, part)
 		}

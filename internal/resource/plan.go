@@ -5,7 +5,7 @@
 // NetBox, a wish for Proxmox or a hold. The handlers are in the packages below:
 // cluster, node and guest, with ipam for the addresses that they share.
 //
-// Nothing here does I/O. The result of planning is a [Pass] full of [Object]
+// Nothing here does I/O. The result of planning is a [Plan] full of [Object]
 // values, which package engine guards and carries out.
 package resource
 
@@ -18,8 +18,8 @@ import (
 	"pvebox/internal/plan"
 )
 
-// Orders is what the operator, and the pass so far, have to say to planning.
-type Orders struct {
+// PlanOptions is what the operator, and the pass so far, have to say to planning.
+type PlanOptions struct {
 	// OnDrift, if set, overrides every policy.
 	OnDrift model.Policy
 	Resolve *Resolve
@@ -54,10 +54,10 @@ type Resolve struct {
 	Use         model.Side
 }
 
-// Pass is one plan for one cluster.
-type Pass struct {
+// Plan is all that is to be done for one cluster.
+type Plan struct {
 	*observe.Estate
-	Orders
+	PlanOptions
 	Order
 	Kinds   []*Kind
 	Objects []*Object
@@ -75,35 +75,35 @@ type Pass struct {
 	destroyed model.DestroyTimes
 }
 
-// NewPass starts a plan with what NetBox needs before any other row.
-func NewPass(estate *observe.Estate, orders Orders, kinds []*Kind) *Pass {
-	p := &Pass{Estate: estate, Orders: orders, Kinds: kinds, changes: map[*netbox.Op]model.Change{}, folded: map[observe.RowID]bool{}, destroyed: model.DestroyTimes{}}
+// NewPlan starts a plan with what NetBox needs before any other row.
+func NewPlan(estate *observe.Estate, options PlanOptions, kinds []*Kind) *Plan {
+	p := &Plan{Estate: estate, PlanOptions: options, Kinds: kinds, changes: map[*netbox.Op]model.Change{}, folded: map[observe.RowID]bool{}, destroyed: model.DestroyTimes{}}
 	p.planSchema()
 	return p
 }
 
 // Fail stops the pass. The first reason is kept.
-func (p *Pass) Fail(err error) {
+func (p *Plan) Fail(err error) {
 	if p.Err == nil {
 		p.Err = err
 	}
 }
 
 // NotRead records something that the pass leaves alone because it cannot see it.
-func (p *Pass) NotRead(what, reason string) {
+func (p *Plan) NotRead(what, reason string) {
 	if unread := (model.Unread{What: what, Reason: reason}); !slices.Contains(p.Unread, unread) {
 		p.Unread = append(p.Unread, unread)
 	}
 }
 
 // Change describes an op. Some, like journal entries, are only part of another's change.
-func (p *Pass) Change(op *netbox.Op) (model.Change, bool) {
+func (p *Plan) Change(op *netbox.Op) (model.Change, bool) {
 	change, ok := p.changes[op]
 	return change, ok
 }
 
 // Admit completes an op, and marks it if NetBox has refused the same one in this pass.
-func (p *Pass) Admit(op *netbox.Op) {
+func (p *Plan) Admit(op *netbox.Op) {
 	if op.Verb == netbox.Create || op.Verb == netbox.Allocate {
 		for name, value := range p.Settings.CustomFields[op.Model.Type] {
 			op.Body.SetCustom(name, netbox.Raw(value))
@@ -131,7 +131,7 @@ func Obstacle(op *netbox.Op) *netbox.Op {
 }
 
 // Obstacle is the function of that name, which it spares in a pass where NetBox has refused nothing.
-func (p *Pass) Obstacle(op *netbox.Op) *netbox.Op {
+func (p *Plan) Obstacle(op *netbox.Op) *netbox.Op {
 	if len(p.Refused) == 0 {
 		return nil
 	}
