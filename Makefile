@@ -33,19 +33,19 @@ test-race test-race-netbox: export CGO_ENABLED := 1
 
 test-race: ## Run the tests of all that is concurrent under the race detector
 	$(TEST) $(RACE) ./internal/engine ./internal/daemon ./internal/metrics ./internal/netbox ./internal/proxmox ./internal/transport
-	$(TEST) $(RACE) -run '$(RACE_STORIES)' ./test/scenario
+	$(TEST) $(RACE) -run '$(RACE_STORIES)' ./internal/lab/stories/scenario
 
 test-race-netbox: ## Run the daemon under the race detector, on a real NetBox
 	go build $(RACE) -o bin/pvebox-race ./cmd/pvebox
 	PVEBOX_TEST_NETBOX=real PVEBOX_TEST_BINARY=$(CURDIR)/bin/pvebox-race \
-		$(TEST) $(RACE) -count=1 -run 'Webhook|Reload|ComesBack|Stuck' ./test/daemon
+		$(TEST) $(RACE) -count=1 -run 'Webhook|Reload|ComesBack|Stuck' ./internal/lab/stories/daemon
 
 test-netbox: build ## Run the stories with the built program on a real NetBox
 	@trap 'for lab in $(TEST_LABS); do PVEBOX_LAB_NAME=$$lab $(LAB) down; done' EXIT; \
 	export PVEBOX_TEST_NETBOX=real; \
 	$(LAB) prepare && \
 	PVEBOX_TEST_BINARY=$(CURDIR)/bin/pvebox PVEBOX_TEST_LABS=$(subst $() ,$(comma),$(TEST_LABS)) \
-		$(TEST) -count=1 -p 1 ./test/... && \
+		$(TEST) -count=1 -p 1 ./internal/lab/stories/... && \
 	PVEBOX_LAB_NAME=$(firstword $(TEST_LABS)) PVEBOX_LAB_WORKER=0 $(LAB) reset && . .lab/$(firstword $(TEST_LABS)).env && \
 		$(TEST) -count=1 -run 'TestConformance/.*/real' ./internal/lab/nbsim
 
@@ -53,7 +53,7 @@ test-long: ## The same, with kill -9 after every write
 	PVEBOX_TEST_LONG=1 $(MAKE) test-netbox TIMEOUT=4h
 
 fuzz: ## Fuzz every parser; FUZZ_TIME=5m for each
-	test/fuzz.sh
+	deploy/lab/fuzz.sh
 
 lint: ## Run the linters
 	go vet ./...

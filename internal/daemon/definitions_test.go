@@ -40,7 +40,7 @@ func (shelf) Get(_ context.Context, name string) (definition.Record, error) {
 }
 
 func TestDefinitionRoutes(t *testing.T) {
-	file, err := os.ReadFile("../../examples/kernel-lab.yaml")
+	file, err := os.ReadFile("../../docs/examples/kernel-lab.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -382,7 +382,7 @@ func TestOpenChecksTheRecord(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	example, err := os.ReadFile("../../examples/kernel-lab.yaml")
+	example, err := os.ReadFile("../../docs/examples/kernel-lab.yaml")
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -11,7 +11,7 @@ import (
 
 // The fixture is what users have in their NetBox. Add to it; never change it.
 func TestFormat1LosesNothing(t *testing.T) {
-	fixture, err := os.ReadFile("testdata/state-1.json")
+	fixture, err := os.ReadFile("../../testdata/state-1.json")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func FuzzState(f *testing.F) {
-	fixture, err := os.ReadFile("testdata/state-1.json")
+	fixture, err := os.ReadFile("../../testdata/state-1.json")
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -30,7 +30,7 @@ func open(t *testing.T) (Store, *nbsim.Server) {
 
 func example(t *testing.T, name string) *definition.Definition {
 	t.Helper()
-	source, err := os.ReadFile("../../../examples/kernel-lab.yaml")
+	source, err := os.ReadFile("../../../docs/examples/kernel-lab.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -33,7 +33,7 @@ func withLab(m *testing.M) int {
 	dir, err := os.MkdirTemp("", "pvebox-test-")
 	if err == nil {
 		defer os.RemoveAll(dir)
-		checkout, err = filepath.Abs("../..")
+		checkout, err = filepath.Abs("../../../..")
 	}
 	if err == nil {
 		defer func() { _ = lab("down") }()

@@ -1,22 +1,22 @@
 #!/usr/bin/env bash
 # Runs fuzz targets one after another, and prints a line for each.
 #
-#   test/fuzz.sh                    every target
-#   test/fuzz.sh FuzzProps FuzzLoad only these
+#   deploy/lab/fuzz.sh                    every target
+#   deploy/lab/fuzz.sh FuzzProps FuzzLoad only these
 #
 # FUZZ_TIME is the time for each target (default 5m), FUZZ_WORKERS the number
 # of processes (default 1). An input that fails is saved under the package's
 # testdata/fuzz, where `go test` runs it from then on: commit it with the fix.
 # Shrinking is cut short, as by default each new input may take a minute of the run.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 
 time=${FUZZ_TIME:-5m}
 workers=${FUZZ_WORKERS:-1}
 
 # targets prints "directory name" for each target whose name matches $1.
 targets() {
-	grep -rEo --include='*_test.go' "^func ($1)\(" cmd internal test |
+	grep -rEo --include='*_test.go' "^func ($1)\(" cmd internal |
 		sed -E 's|/[^/]*:func | |; s|\($||' | sort
 }
 

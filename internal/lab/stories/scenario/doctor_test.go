@@ -298,7 +298,7 @@ func TestUninstallKeepsTheInventoryAndPeoplesContexts(t *testing.T) {
 	notOurs := curator{Scene: s}.field("pvebox_notes", "text", "")
 	theirs := s.NetBox.Post(contexts, `{"name": "managed", "tags": ["pvebox-managed"], "data": {"backup": true}, "profile": %s}`, s.NetBox.One(profiles, "name=pvebox"))
 	hook := []string{"webhook", "install", "--url", s.NetBox.URL + "/static"}
-	for _, args := range [][]string{{"definition", "add", scene.Root() + "/examples/kernel-lab.yaml"}, hook, append(hook, "--name", "west")} {
+	for _, args := range [][]string{{"definition", "add", scene.Root() + "/docs/examples/kernel-lab.yaml"}, hook, append(hook, "--name", "west")} {
 		if result := command(s, args...); result.Code != 0 {
 			t.Fatalf("%v: %+v", args, result)
 		}

@@ -13,7 +13,7 @@ import (
 	"pvebox/internal/model"
 )
 
-// The stories of the curated_ files start from a NetBox that people or other tools have filled.
+// These helpers are for stories that start from a NetBox that people or other tools have filled.
 
 func fieldStory(t *testing.T, o scene.Options) *scene.Scene {
 	t.Helper()

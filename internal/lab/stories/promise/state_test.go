@@ -1,9 +1,9 @@
 package promise
 
 import (
-	_ "embed"
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -103,6 +103,8 @@ func TestRowsOfFormat1KeepTheirBaselines(t *testing.T) {
 	s := onStandIn(t, "", vm(101, "web"))
 	s.Manage("web")
 	var stored struct{ VM, Interface, Disk json.RawMessage }
+	format1, err := os.ReadFile(scene.Root() + "/testdata/rows-1.json")
+	s.Must(err)
 	s.Must(json.Unmarshal(format1, &stored))
 	setState(s, s.VM("web"), string(stored.VM))
 	setState(s, s.Interface("web", "net0"), string(stored.Interface))
@@ -119,6 +121,3 @@ func TestRowsOfFormat1KeepTheirBaselines(t *testing.T) {
 	expectText(s, "the config", config["memory"]+config["net0"]+config["scsi0"], "4096", "vmbr1", "size=64G")
 	s.VM("shop").Expect("pvebox_state.created", "true")
 }
-
-//go:embed testdata/format-1.json
-var format1 []byte
