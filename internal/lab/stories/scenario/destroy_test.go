@@ -56,7 +56,7 @@ func TestARestoredGuestIsNotDestroyedAgain(t *testing.T) {
 	s.Configure(destroyNow)
 	s.Sync()
 	expectGuests(s, map[int]string{101: "gone", 102: "gone"})
-	s.VM("web").Expect("tags", "pvebox pvebox-managed") // The tag was for the guest that is gone.
+	s.VM("web").Expect("tags", "pvebox pvebox-managed pvebox-orphan") // The tag was for the guest that is gone.
 
 	s.Must(s.PVE.Restore(early, "pve1"))
 	s.Must(s.PVE.Power(101, pvesim.PowerOn))

@@ -85,3 +85,38 @@ func TestAClusterOfTheFirstReleaseIsFoundUnderANewName(t *testing.T) {
 	s.Sync()
 	expectSameRows(s, web, "production", 2)
 }
+
+func TestTheFirstReleaseAndThisOneTakeTurns(t *testing.T) {
+	underHA := reporting(vm(101, "web", options{"tags": "prod", "description": "The shop"}), "192.0.2.1/24")
+	underHA.HA = true
+	h := hosts{story(t, allowHosts, underHA, container(102, "cache"), vm(103, "mirrored"), template("local-lvm"))}
+	h.AsReleased(func() {
+		h.Manage("web", "cache")
+		h.NetBox.Tag(h.cluster(), model.TagManaged)
+		h.NetBox.Tag(h.device("pve1"), model.TagManaged)
+		h.declare(`{"pools": [{"poolid": "lab"}]}`)
+		h.Intend(h.VM("web"), `{"protection": true}`)
+		h.Stage("built", `{"source": {"clone": "debian-12"}}`)
+		h.Sync()
+	})
+	for turn := range 2 {
+		h.Sync()
+		expectPushes(h.Scene)
+		h.NetBox.Patch(h.VM("cache"), `{"memory": %d}`, 2048+turn)
+		h.Sync()
+		expectPushes(h.Scene, "config")
+		h.AsReleased(func() {
+			h.Sync()
+			expectPushes(h.Scene)
+			h.NetBox.Patch(h.VM("web"), `{"comments": "Turn %d"}`, turn)
+			h.Sync()
+			expectPushes(h.Scene, "config")
+		})
+	}
+	h.Sync()
+	expectPushes(h.Scene)
+	for _, row := range []scene.Row{h.VM("web"), h.VM("cache"), h.VM("built"), h.cluster(), h.device("pve1")} {
+		row.Expect("pvebox_sync", "synced")
+	}
+	h.VM("web").Expect("pvebox_ha", "true")
+}
