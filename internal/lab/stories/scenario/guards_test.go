@@ -266,7 +266,7 @@ func TestWhatOnlyWaitsCountsForTheGuards(t *testing.T) {
 
 	s.Must(s.PVE.Lock(101, ""))
 	for i, name := range names {
-		s.NetBox.Patch(s.NetBox.Tag(s.VM(name), "-"+model.TagDestroy), []string{`{"status": "offline"}`, `{"status": "active", "comments": "New"}`}[i%2])
+		s.NetBox.Patch(s.NetBox.Tag(s.VM(name), "-"+model.TagDestroy), "%s", []string{`{"status": "offline"}`, `{"status": "active", "comments": "New"}`}[i%2])
 	}
 	expectHeld(s, s.SyncWith(engine.Request{OnDrift: model.Adopt}), model.ActionStop, 3)
 	expectPushes(s)

@@ -11,7 +11,7 @@ func TestHAMembershipGoesBothWays(t *testing.T) {
 	scene.Core(t)
 	withHA := allow("configure", "power", "create", "ha")
 	setHA := func(s *scene.Scene, name, value string) {
-		s.NetBox.Patch(s.VM(name), `{"custom_fields": {"pvebox_ha": `+value+`}}`)
+		s.NetBox.Patch(s.VM(name), `{"custom_fields": {"pvebox_ha": %s}}`, value)
 	}
 
 	t.Run("without the word", func(t *testing.T) {
