@@ -21,7 +21,7 @@ import (
 func (r *reader) findRenamed(ctx context.Context, accepted []string) error {
 	e := r.estate
 	if e.Cluster != nil && (e.Cluster.State != nil || e.Cluster.StateErr != nil) {
-		return nil
+		return nil //nolint:nilerr // A state that cannot be read still shows the row to be pvebox's.
 	}
 	same, unsure, err := r.rowsAlike(ctx)
 	if err != nil {

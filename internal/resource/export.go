@@ -75,12 +75,13 @@ func (v Values) MarshalJSON() ([]byte, error) {
 // Read appends Proxmox's side of each field of a table.
 func Read[T any](v Values, t T, table []Field[T]) Values {
 	for _, f := range table {
-		f.export(t, &v)
+		f.Export(t, &v)
 	}
 	return v
 }
 
-func (f *FieldOf[T, V]) export(t T, into *Values) {
+// Export adds the field's value in Proxmox to an export.
+func (f *FieldOf[T, V]) Export(t T, into *Values) {
 	if value, known := f.Proxmox(t); known {
 		into.Add(f.Name, f.Codec.Format(value), f.Codec.Literal)
 	}

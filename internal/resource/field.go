@@ -6,9 +6,9 @@ import "pvebox/internal/model"
 type Field[T any] interface {
 	// Merge decides the field for one row, and acts on it.
 	Merge(r *Row, t T)
-	column() Column
-	export(t T, into *Values)
-	fill(r *Row, t T) error
+	Column() Column
+	Export(t T, into *Values)
+	Fill(r *Row, t T) error
 }
 
 // FieldOf is a field whose values are of type V.
@@ -74,7 +74,8 @@ type Column struct {
 	CustomField string
 }
 
-func (f *FieldOf[T, V]) column() Column {
+// Column describes the field.
+func (f *FieldOf[T, V]) Column() Column {
 	return Column{Name: f.Name, Doc: f.Doc, Owner: f.Owner, Class: f.Class, CustomField: f.Home.custom}
 }
 
@@ -82,7 +83,7 @@ func (f *FieldOf[T, V]) column() Column {
 func Describe[T any](table []Field[T]) []Column {
 	columns := make([]Column, len(table))
 	for i, f := range table {
-		columns[i] = f.column()
+		columns[i] = f.Column()
 	}
 	return columns
 }
@@ -91,15 +92,16 @@ func Describe[T any](table []Field[T]) []Column {
 // It is false if one is held.
 func Fill[T any](r *Row, t T, table []Field[T]) bool {
 	for _, f := range table {
-		if err := f.fill(r, t); err != nil {
-			r.Object.HoldFor(r.Prefix+f.column().Name, err)
+		if err := f.Fill(r, t); err != nil {
+			r.Object.HoldFor(r.Prefix+f.Column().Name, err)
 			return false
 		}
 	}
 	return true
 }
 
-func (f *FieldOf[T, V]) fill(r *Row, t T) error {
+// Fill pushes the row's value, if it has one.
+func (f *FieldOf[T, V]) Fill(r *Row, t T) error {
 	if value, text := f.Home.get(r, t, f.Codec); text.Text != "" {
 		return f.Push(t, value)
 	}

@@ -47,7 +47,7 @@ func (q *Queue) Follow() (ended *model.Task, err error) {
 		found, err := q.findTask(t, w)
 		if err != nil {
 			q.Await("the " + t.Kind + " request cannot be followed: " + err.Error())
-			return nil, nil
+			return nil, nil //nolint:nilerr // The error to return is the request's, which is not known yet.
 		}
 		if t.UPID = string(found); found == "" && sent == nil {
 			s.Task = nil
@@ -67,7 +67,7 @@ func (q *Queue) Follow() (ended *model.Task, err error) {
 		return nil, nil
 	case err != nil:
 		q.Await("the " + t.Kind + " task cannot be followed: " + err.Error())
-		return nil, nil
+		return nil, nil //nolint:nilerr // The error to return is the task's, which is not known yet.
 	case !state.Done:
 		q.Await("Proxmox's " + t.Kind + " task is running")
 		return nil, nil
