@@ -55,6 +55,10 @@ func pushHA(g *resource.Guest, member *bool) error {
 	if pve.Template {
 		return resource.Holdf(model.Blocked, "a template never runs, so cannot be under HA; empty the field %s", fieldHA)
 	}
+	if pve.Status == proxmox.PowerUnknown || pve.Lock != "" {
+		// A backup, for one, stops a guest or starts its process for a while.
+		return resource.Holdf(model.Waiting, "%s joins HA once it has no lock, and is plainly running or stopped", sid)
+	}
 	// The HA manager brings the guest into this state, and its default is "started".
 	state := "started"
 	if pve.Status == proxmox.Stopped {

@@ -52,6 +52,23 @@ func TestHAMembershipGoesBothWays(t *testing.T) {
 		s.VM("leaves").Expect("pvebox_ha", "true")
 	})
 
+	t.Run("a guest that a backup has stopped", func(t *testing.T) {
+		s := story(t, withHA, container(101, "cache"))
+		s.Manage("cache")
+		s.Must(s.PVE.Power(101, pvesim.PowerOff))
+		s.Must(s.PVE.Lock(101, "backup"))
+		setHA(s, "cache", "true")
+		s.Sync()
+		expectPushes(s)
+		s.VM("cache").Expect("pvebox_sync", "waiting", "pvebox_message", "~no lock")
+
+		s.Must(s.PVE.Lock(101, ""))
+		s.Must(s.PVE.Power(101, pvesim.PowerOn))
+		s.Sync()
+		expectPushes(s, "resources")
+		expectGuests(s, map[int]string{101: "running"})
+	})
+
 	t.Run("a new guest, and a template", func(t *testing.T) {
 		s := story(t, withHA, template("local-lvm"))
 		s.Manage("debian-12")
