@@ -26,7 +26,7 @@ const (
 	contextList = "extras/config-contexts"
 )
 
-var kernelLabFile = filepath.Join(scene.Root(), "examples", "kernel-lab.yaml")
+var kernelLabFile = filepath.Join(scene.Root(), "docs", "examples", "kernel-lab.yaml")
 
 // saveKernelLab saves the shipped example, after any edits.
 func saveKernelLab(s *scene.Scene, edits ...func(*definition.Definition)) *definition.Definition {
