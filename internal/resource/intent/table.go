@@ -149,7 +149,7 @@ var disks = forKind(vm, slices.Concat(inSlots(DriveSlots, "ide3", []Option{
 		Doc: "A CD-ROM drive with this ISO, or `none`; a new drive needs a restart"},
 	{Path: "disks.*.cloud_init", Key: "*", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "The cloud-init drive"},
 }), inSlots(DriveSlots, "scsi0", partsOfSlot("file", []Option{
-	{Path: "disks.*.discard", Part: "discard", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "Plan on trim requests"},
+	{Path: "disks.*.discard", Part: "discard", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "Pass on trim requests"},
 	{Path: "disks.*.ssd", Part: "ssd", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "Look like an SSD"},
 	{Path: "disks.*.iothread", Part: "iothread", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "A thread of its own"},
 	{Path: "disks.*.cache", Part: "cache", Type: Text, Enum: []string{"none", "writethrough", "writeback", "unsafe", "directsync"}, Default: "none", Class: reboot, Sample: `"writeback"`, Doc: "Cache mode"},
