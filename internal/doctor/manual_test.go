@@ -171,3 +171,11 @@ func TestTroubleshootingQuotesRealMessages(t *testing.T) {
 		}
 	}
 }
+
+func TestBothWaysToWriteARoleNameTheSamePrivileges(t *testing.T) {
+	add, modify, _ := strings.Cut(repair(9, kinds.Permits(), "sync@pve")[0], " || ")
+	_, added, _ := strings.Cut(add, "--privs ")
+	if _, modified, _ := strings.Cut(modify, "--privs "); added == "" || modified != added {
+		t.Errorf("one has %q, and the other %q", added, modified)
+	}
+}

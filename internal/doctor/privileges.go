@@ -1,8 +1,9 @@
 package doctor
 
 import (
-	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
@@ -63,11 +64,8 @@ func grant(major int, allow []model.Permit, who string, ways ...string) []string
 		}
 	}
 	write := func(role string, names []string) string {
-		slices.Sort(names)
-		var tries []string
-		for _, way := range ways {
-			tries = append(tries, strings.Replace(way, "%", role, 1)+" --privs "+strings.Join(slices.Compact(names), ","))
-		}
+		privileges := " --privs " + strings.Join(set(names), ",")
+		tries := lo.Map(ways, func(way string, _ int) string { return strings.Replace(way, "%", role, 1) + privileges })
 		return strings.Join(tries, " || ")
 	}
 	commands := []string{write(role, everywhere), "pveum acl modify / " + who + " --roles " + role}
