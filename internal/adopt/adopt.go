@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
@@ -43,12 +44,7 @@ func Adopt(ctx context.Context, e *engine.Engine, label string, choice Choice, w
 
 // mirrorUnmanaged gives each chosen object that is not managed yet a row and a baseline of this moment.
 func mirrorUnmanaged(ctx context.Context, c engine.Cluster, plan *resource.Plan, choice Choice) (*resource.Plan, error) {
-	var keys []model.Key
-	for _, o := range choice.among(plan) {
-		if !o.Managed {
-			keys = append(keys, o.Key)
-		}
-	}
+	keys := lo.FilterMap(choice.among(plan), func(o *resource.Object, _ int) (model.Key, bool) { return o.Key, !o.Managed })
 	if len(keys) == 0 {
 		return plan, nil
 	}
@@ -56,10 +52,7 @@ func mirrorUnmanaged(ctx context.Context, c engine.Cluster, plan *resource.Plan,
 }
 
 func planAdoption(plan *resource.Plan, objects []*resource.Object, key string, contexts map[*netbox.Row]rowContexts, mirrored bool) []*Item {
-	rows := map[*netbox.Row]Row{}
-	for _, row := range Rows(plan.Cluster, plan.Inventory) {
-		rows[row.Row] = row
-	}
+	rows := lo.KeyBy(Rows(plan.Cluster, plan.Inventory), func(row Row) *netbox.Row { return row.Row })
 	items := []*Item{}
 	for _, o := range objects {
 		item := &Item{Subject: subjectOf(o), Outcome: Due}
@@ -90,12 +83,7 @@ func checkNextPass(ctx context.Context, c engine.Cluster, items []*Item) error {
 	if err != nil {
 		return err
 	}
-	byKey := map[model.Key]*Item{}
-	for _, item := range items {
-		if item.Op != nil {
-			byKey[item.Key] = item
-		}
-	}
+	byKey := lo.KeyBy(items, func(item *Item) model.Key { return item.Key })
 	for _, o := range next.Objects {
 		if item := byKey[o.Key]; item != nil && item.Op != nil {
 			item.refuseIfPushed(o)
@@ -153,11 +141,11 @@ func (i *Item) take(row Row, x resource.Exporter, tag *netbox.Ref, key string, h
 		if row.Custom[netbox.FieldResources] == "" && export.Resources != nil {
 			i.Intent = export.Resources
 			i.Op.Body.SetCustom(netbox.FieldResources, netbox.Raw(i.Intent))
-			row.Custom = with(row.Custom, netbox.FieldResources, string(i.Intent))
+			row.Custom = lo.Assign(row.Custom, netbox.Custom{netbox.FieldResources: string(i.Intent)})
 		}
 		return
 	}
-	row.Host.Context, row.Host.Local = with(have.Rendered, key, have.Rendered[key]), have.Local
+	row.Host.Context, row.Host.Local = lo.Assign(have.Rendered), have.Local
 	own, isObject := intent.AsObject(have.Local[key])
 	switch {
 	case !isObject && !intent.IsNull(have.Local[key]):
@@ -166,17 +154,10 @@ func (i *Item) take(row Row, x resource.Exporter, tag *netbox.Ref, key string, h
 		if i.Intent = export.Context; len(own) > 0 {
 			i.Intent = intent.Overlay(export.Context, have.Local[key])
 		}
-		row.Host.Local = with(have.Local, key, i.Intent)
+		row.Host.Local = lo.Assign(have.Local, netbox.Context{key: i.Intent})
 		row.Host.Context[key] = intent.Overlay(have.Rendered[key], i.Intent)
 		i.Op.Body.Set("local_context_data", netbox.Raw(intent.JSON(intent.Object(row.Host.Local))))
 	}
-}
-
-func with[M ~map[string]V, V any](m M, key string, value V) M {
-	copied := M{}
-	maps.Copy(copied, m)
-	copied[key] = value
-	return copied
 }
 
 // refuseIfPushed refuses an object that the next pass would change in Proxmox.

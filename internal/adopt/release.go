@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -28,10 +30,7 @@ func Release(ctx context.Context, e *engine.Engine, label string, choice Choice,
 }
 
 func planRelease(cluster *netbox.Cluster, inventory *netbox.Inventory, choice Choice) []*Item {
-	vms := map[*netbox.Row]*netbox.VM{}
-	for _, vm := range inventory.VMs {
-		vms[&vm.Row] = vm
-	}
+	vms := lo.KeyBy(inventory.VMs, func(vm *netbox.VM) *netbox.Row { return &vm.Row })
 	var items []*Item
 	for _, row := range Rows(cluster, inventory) {
 		item := &Item{Subject: subjectOfRow(row, vms[row.Row], inventory.Devices), Outcome: Unchanged}
@@ -66,8 +65,6 @@ func subjectOfRow(row Row, vm *netbox.VM, devices []*netbox.Device) Subject {
 			s.Traits.Node = cmp.Or(d.State.Clone().Key, d.Name)
 		}
 	}
-	for _, tag := range vm.Tags {
-		s.Traits.Tags = append(s.Traits.Tags, resource.ProxmoxTag(tag))
-	}
+	s.Traits.Tags = lo.Map(vm.Tags, func(tag netbox.Named, _ int) string { return resource.ProxmoxTag(tag) })
 	return s
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -65,23 +67,12 @@ type Result struct {
 
 // Keys lists the objects with an outcome.
 func (r *Result) Keys(outcome Outcome) []model.Key {
-	var keys []model.Key
-	for _, item := range r.Items {
-		if item.Outcome == outcome {
-			keys = append(keys, item.Key)
-		}
-	}
-	return keys
+	return lo.FilterMap(r.Items, func(item *Item, _ int) (model.Key, bool) { return item.Key, item.Outcome == outcome })
 }
 
 // write sends the writes of the items that are due, and records what became of each.
 func (r *Result) write(ctx context.Context, c engine.Cluster) error {
-	var ops []*netbox.Op
-	for _, item := range r.Items {
-		if item.Op != nil {
-			ops = append(ops, item.Op)
-		}
-	}
+	ops := lo.FilterMap(r.Items, func(item *Item, _ int) (*netbox.Op, bool) { return item.Op, item.Op != nil })
 	err := c.Write(ctx, ops)
 	for _, item := range r.Items {
 		item.conclude()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"pvebox/internal/adopt"
@@ -182,10 +183,7 @@ func (t *tagging) carryOut(ctx context.Context, eng *engine.Engine, r *adopt.Res
 		return
 	}
 	done := t.run(ctx, eng, r.Cluster, choice, true)
-	byKey := map[model.Key]*adopt.Item{}
-	for _, item := range done.Items {
-		byKey[item.Key] = item
-	}
+	byKey := lo.KeyBy(done.Items, func(item *adopt.Item) model.Key { return item.Key })
 	for i, item := range r.Items {
 		if now := byKey[item.Key]; now != nil && now.Outcome != adopt.Due {
 			r.Items[i] = now

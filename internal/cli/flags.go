@@ -81,9 +81,7 @@ func (a *app) addClusterFlag(cmd *cobra.Command, names *[]string) {
 	cmd.Flags().StringSliceVar(names, "cluster", nil, "only the cluster with this `name`; may be repeated")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("cluster", func(*cobra.Command, []string, string) (labels []string, _ cobra.ShellCompDirective) {
 		if cfg, err := config.Load(a.source()); err == nil {
-			for _, c := range cfg.Clusters {
-				labels = append(labels, c.Label)
-			}
+			labels = labelsOf(cfg)
 		}
 		return labels, cobra.ShellCompDirectiveNoFileComp
 	}))

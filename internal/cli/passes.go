@@ -5,8 +5,10 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	"github.com/samber/lo"
+	"github.com/samber/lo/parallel"
 
 	"pvebox/internal/cli/render"
 	"pvebox/internal/config"
@@ -19,22 +21,13 @@ import (
 const firstPause, longestPause = 250 * time.Millisecond, 4 * time.Second
 
 func (f *passFlags) request() engine.Request {
-	req := engine.Request{Only: f.only, OnDrift: f.onDrift}
-	for _, hash := range f.accept {
-		req.Accept = append(req.Accept, strings.ToLower(strings.TrimSpace(hash)))
-	}
-	return req
+	accept := lo.Map(f.accept, func(hash string, _ int) string { return strings.ToLower(strings.TrimSpace(hash)) })
+	return engine.Request{Only: f.only, OnDrift: f.onDrift, Accept: accept}
 }
 
 // eachCluster runs f for all clusters at once, and keeps their order.
 func eachCluster[T any](clusters []config.Cluster, f func(label string) T) []T {
-	results := make([]T, len(clusters))
-	var all sync.WaitGroup
-	for i, c := range clusters {
-		all.Go(func() { results[i] = f(c.Label) })
-	}
-	all.Wait()
-	return results
+	return parallel.Map(clusters, func(c config.Cluster, _ int) T { return f(c.Label) })
 }
 
 // followUp repeats a pass while work is under way, and starts none after the

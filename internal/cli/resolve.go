@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/spf13/cobra"
 
 	"pvebox/internal/cli/render"
@@ -48,10 +49,7 @@ func (f *resolveFlags) run(ctx context.Context, a *app, name string) error {
 		return err
 	}
 	if len(found) > 1 {
-		var labels []string
-		for _, other := range found {
-			labels = append(labels, other.Cluster)
-		}
+		labels := lo.Map(found, func(other *model.Explanation, _ int) string { return other.Cluster })
 		return usagef("%q is in more than one cluster (%s); add --cluster", name, strings.Join(labels, ", "))
 	}
 	object := found[0]
@@ -67,10 +65,7 @@ func (f *resolveFlags) run(ctx context.Context, a *app, name string) error {
 
 // checkField keeps a misspelt field from passing as nothing to resolve.
 func checkField(e *model.Explanation, name string) error {
-	var names []string
-	for _, field := range e.Fields {
-		names = append(names, field.Name)
-	}
+	names := lo.Map(e.Fields, func(field model.FieldExplained, _ int) string { return field.Name })
 	if name != "" && !slices.Contains(names, name) {
 		return usagef("--field: %s has no field %q; %s", e.Key, name, model.Suggest(name, names))
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/config"
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
@@ -22,12 +24,9 @@ func (a *app) source() config.Source {
 	return config.Source{Path: a.configPath}
 }
 
-// load reads the config.
-func (a *app) load() (*config.Config, error) { return a.loadFrom(a.source()) }
-
 // loadClusters also picks the clusters that --cluster names.
 func (a *app) loadClusters(names []string) (*config.Config, []config.Cluster, error) {
-	cfg, err := a.load()
+	cfg, err := a.load(a.source())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -39,10 +38,10 @@ func (a *app) loadClusters(names []string) (*config.Config, []config.Cluster, er
 func (a *app) loadNetBox() (*config.Config, error) {
 	source := a.source()
 	source.ClustersOptional = true
-	return a.loadFrom(source)
+	return a.load(source)
 }
 
-func (a *app) loadFrom(source config.Source) (*config.Config, error) {
+func (a *app) load(source config.Source) (*config.Config, error) {
 	cfg, err := config.Load(source)
 	if err != nil {
 		return nil, err
@@ -66,10 +65,7 @@ func (a *app) engine(cfg *config.Config, opts engine.Options) *engine.Engine {
 // pickClusters returns the clusters that --cluster names, or else all. The
 // engine still gets the whole config, as guests can move between clusters.
 func pickClusters(cfg *config.Config, names []string) ([]config.Cluster, error) {
-	var labels []string
-	for _, c := range cfg.Clusters {
-		labels = append(labels, c.Label)
-	}
+	labels := labelsOf(cfg)
 	among := func(list []string, word string) bool {
 		return slices.ContainsFunc(list, func(item string) bool { return strings.EqualFold(item, word) })
 	}
@@ -79,4 +75,8 @@ func pickClusters(cfg *config.Config, names []string) ([]config.Cluster, error) 
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(cfg.Clusters), func(c config.Cluster) bool { return len(names) > 0 && !among(names, c.Label) }), nil
+}
+
+func labelsOf(cfg *config.Config) []string {
+	return lo.Map(cfg.Clusters, func(c config.Cluster, _ int) string { return c.Label })
 }

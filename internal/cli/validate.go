@@ -67,7 +67,7 @@ and writes nothing. It exits with 2 for a fault in the config, and 1 for one in 
 }
 
 func (a *app) validate(ctx context.Context, offline, asJSON bool) error {
-	cfg, err := a.load()
+	cfg, err := a.load(a.source())
 	if err != nil {
 		return err
 	}

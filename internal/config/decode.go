@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	"go.yaml.in/yaml/v4"
 
 	"pvebox/internal/model"
@@ -284,10 +285,7 @@ func (l *loader) asJSON(n *yaml.Node, key string) json.RawMessage {
 		}
 		out, _ = json.Marshal(object)
 	case n.Kind == yaml.SequenceNode:
-		items := make([]json.RawMessage, len(n.Content))
-		for i, item := range n.Content {
-			items[i] = l.asJSON(item, key+"[]")
-		}
+		items := lo.Map(n.Content, func(item *yaml.Node, _ int) json.RawMessage { return l.asJSON(item, key+"[]") })
 		out, _ = json.Marshal(items)
 	case tag == "!!null":
 		out = json.RawMessage("null")

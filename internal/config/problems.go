@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // maxKeyShown cuts a key that is really a pasted text.
@@ -38,10 +40,7 @@ func (p Problem) String() string {
 type Error struct{ Problems []Problem }
 
 func (e *Error) Error() string {
-	lines := make([]string, len(e.Problems))
-	for i, p := range e.Problems {
-		lines[i] = p.String()
-	}
+	lines := lo.Map(e.Problems, func(p Problem, _ int) string { return p.String() })
 	return strings.Join(lines, "\n")
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 	"pvebox/internal/resource/kinds"
@@ -47,11 +48,7 @@ func JSONSchema() (*jsonschema.Schema, error) {
 }
 
 func enum[T ~string](choices []T) *jsonschema.Schema {
-	schema := &jsonschema.Schema{Type: "string"}
-	for _, choice := range choices {
-		schema.Enum = append(schema.Enum, string(choice))
-	}
-	return schema
+	return &jsonschema.Schema{Type: "string", Enum: lo.ToAnySlice(model.Words(choices))}
 }
 
 // matchDecoder corrects what Go's types suggest: no value may be null, and a

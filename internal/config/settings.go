@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -36,11 +38,11 @@ func (l *loader) settings(s model.Settings, f *settingsFile, key string) model.S
 	setDuration(&s.PruneAfter, f.PruneAfter)
 	s.ContextKey = cmp.Or(f.ContextKey, s.ContextKey)
 	set(&s.TouchCloudInit, f.CloudInit.Touch)
-	s.Secrets = merge(s.Secrets, l.secrets(f.Secrets, join(key, "secrets")))
+	s.Secrets = lo.Assign(s.Secrets, l.secrets(f.Secrets, join(key, "secrets")))
 	if f.SecretsDir != "" {
 		s.SecretsDir = l.locate(f.SecretsDir)
 	}
-	s.Images = merge(s.Images, model.Images(f.Definitions.Images))
+	s.Images = lo.Assign(s.Images, model.Images(f.Definitions.Images))
 	s.ISOStorage = cmp.Or(f.Definitions.Storage, s.ISOStorage)
 	setDuration(&s.FullPassInterval, f.FullPassInterval)
 	setDuration(&s.AgentInterval, f.AgentInterval)
@@ -59,17 +61,6 @@ func setDuration[T ~int64](into *time.Duration, given *T) {
 	}
 }
 
-// merge returns base with over's entries, and changes neither.
-func merge[M ~map[string]V, V any](base, over M) M {
-	if len(over) == 0 {
-		return base
-	}
-	out := M{}
-	maps.Copy(out, base)
-	maps.Copy(out, over)
-	return out
-}
-
 func (f *placementFile) over(p model.Placement) model.Placement {
 	set(&p.Site, f.Site)
 	set(&p.Tenant, f.Tenant)
@@ -82,10 +73,7 @@ func (f *placementFile) over(p model.Placement) model.Placement {
 
 func (f *pushFile) over(p model.Push) model.Push {
 	if f.Allow != nil {
-		p.Allow = make([]model.Permit, len(f.Allow))
-		for i, word := range f.Allow {
-			p.Allow[i] = model.Permit(word)
-		}
+		p.Allow = lo.Map(f.Allow, func(word permit, _ int) model.Permit { return model.Permit(word) })
 	}
 	p.OnDrift = cmp.Or(model.Policy(f.OnDrift), p.OnDrift)
 	setDuration(&p.DestroyAfter, f.DestroyAfter)
@@ -105,31 +93,19 @@ func (f *guardsFile) over(g model.Guards) model.Guards {
 }
 
 func (f *selectorFile) selector() model.Selector {
-	s := model.Selector{
+	return model.Selector{
 		Names: model.Words(f.Name), Nodes: model.Words(f.Node), Pools: model.Words(f.Pool), Tags: model.Words(f.Tag), Kinds: model.Words(f.Kind),
-		Networks: prefixes(f.Network),
+		Networks: prefixes(f.Network), VMIDs: lo.Map(f.VMID, func(r vmidRange, _ int) model.VMIDRange { return model.VMIDRange(r) }),
 	}
-	for _, r := range f.VMID {
-		s.VMIDs = append(s.VMIDs, model.VMIDRange(r))
-	}
-	return s
 }
 
-func prefixes(networks []network) (out []netip.Prefix) {
-	for _, n := range networks {
-		out = append(out, n.prefix)
-	}
-	return out
+func prefixes(networks []network) []netip.Prefix {
+	return lo.Map(networks, func(n network, _ int) netip.Prefix { return n.prefix })
 }
 
 // spoilt reports whether a key, or any key within it, already has a problem.
 func (l *loader) spoilt(key string) bool {
-	for failed := range l.failed {
-		if failed == key || strings.HasPrefix(failed, key+".") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(lo.Keys(l.failed), func(failed string) bool { return failed == key || strings.HasPrefix(failed, key+".") })
 }
 
 func (l *loader) filters(list []selectorFile, key string) (out []model.Selector) {
@@ -169,7 +145,7 @@ func (l *loader) customFields(base model.FieldDefaults, f customFields, key stri
 		if !objectType.MatchString(kind) {
 			l.fail(join(key, name), "is not an object type such as virtualization.virtualmachine or dcim.device")
 		}
-		base = merge(base, model.FieldDefaults{kind: merge(base[kind], model.FieldValues(f[name]))})
+		base = lo.Assign(base, model.FieldDefaults{kind: lo.Assign(base[kind], model.FieldValues(f[name]))})
 	}
 	return base
 }

@@ -9,8 +9,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	"github.com/samber/lo"
+	"github.com/samber/lo/parallel"
 
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
@@ -49,13 +51,10 @@ func (d *daemon) pick(cluster string) ([]*worker, *refusal) {
 	if cluster == "" {
 		return slices.Clone(all), nil
 	}
-	var labels []string
-	for _, w := range all {
-		if strings.EqualFold(w.Label, cluster) {
-			return []*worker{w}, nil
-		}
-		labels = append(labels, w.Label)
+	if w, ok := lo.Find(all, func(w *worker) bool { return strings.EqualFold(w.Label, cluster) }); ok {
+		return []*worker{w}, nil
 	}
+	labels := lo.Map(all, func(w *worker, _ int) string { return w.Label })
 	return nil, &refusal{http.StatusNotFound, "there is no such cluster; " + model.Suggest(cluster, labels)}
 }
 
@@ -77,13 +76,7 @@ func (d *daemon) servePlan(w http.ResponseWriter, r *http.Request) {
 	// A writer that has no deadlines has none to extend.
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(planTimeout + time.Minute))
 
-	plan := Plan{make([]*model.Report, len(workers))}
-	var passes sync.WaitGroup
-	for i, worker := range workers {
-		passes.Go(func() { plan.Clusters[i] = worker.safely(ctx, engine.Request{DryRun: true}) })
-	}
-	passes.Wait()
-	reply(w, http.StatusOK, plan)
+	reply(w, http.StatusOK, Plan{parallel.Map(workers, func(w *worker, _ int) *model.Report { return w.safely(ctx, engine.Request{DryRun: true}) })})
 }
 
 func (d *daemon) serveSync(w http.ResponseWriter, r *http.Request) {
@@ -119,7 +112,7 @@ func (d *daemon) queue(req syncRequest) (queued []string, refused *refusal) {
 	var ask engine.Request
 	if hash := strings.ToLower(strings.TrimSpace(req.Accept)); hash != "" {
 		ask.Accept = []string{hash}
-		workers = slices.DeleteFunc(workers, func(w *worker) bool { return hashOf(w.status().Guard) != hash })
+		workers = slices.DeleteFunc(workers, func(w *worker) bool { return lo.FromPtr(w.status().Guard).Hash != hash })
 		if len(workers) == 0 {
 			return nil, &refusal{http.StatusConflict, "no held plan has that hash; it may have changed since, so look at it again"}
 		}

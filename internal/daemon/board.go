@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/engine"
 	"pvebox/internal/model"
 )
@@ -160,13 +162,6 @@ func (b *board) record(r *model.Report) {
 	}
 }
 
-func hashOf(guard *model.GuardHold) string {
-	if guard == nil {
-		return ""
-	}
-	return guard.Hash
-}
-
 func (w *worker) status() ClusterStatus {
 	w.board.mu.Lock()
 	defer w.board.mu.Unlock()
@@ -176,12 +171,6 @@ func (w *worker) status() ClusterStatus {
 }
 
 func (d *daemon) status() Status {
-	s := Status{Version: d.Version, Started: d.started}
-	if text := d.configError.Load(); text != nil {
-		s.ConfigError = *text
-	}
-	for _, w := range d.current.Load().workers {
-		s.Clusters = append(s.Clusters, w.status())
-	}
-	return s
+	clusters := lo.Map(d.current.Load().workers, func(w *worker, _ int) ClusterStatus { return w.status() })
+	return Status{Version: d.Version, Started: d.started, ConfigError: lo.FromPtr(d.configError.Load()), Clusters: clusters}
 }

@@ -13,10 +13,11 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/config"
 	"pvebox/internal/engine"
@@ -69,10 +70,7 @@ type generation struct {
 }
 
 func (g *generation) worker(label string) *worker {
-	if i := slices.IndexFunc(g.workers, func(w *worker) bool { return w.Label == label }); i >= 0 {
-		return g.workers[i]
-	}
-	return nil
+	return lo.FindOrElse(g.workers, nil, func(w *worker) bool { return w.Label == label })
 }
 
 // Run serves on the listener and runs passes until ctx ends. It then lets each
@@ -135,15 +133,10 @@ func (d *daemon) wait(ctx context.Context, served <-chan error) error {
 func (d *daemon) start(cfg *config.Config) {
 	options := engine.Options{Resident: true, Progress: d.progress, Observe: d.call}
 	old, next := d.current.Load(), &generation{config: cfg, engine: d.NewEngine(cfg, options)}
-	for _, c := range cfg.Clusters {
-		next.workers = append(next.workers, d.newWorker(c, next, old.worker(c.Label)))
-	}
-	var removed []*worker
+	next.workers = lo.Map(cfg.Clusters, func(c config.Cluster, _ int) *worker { return d.newWorker(c, next, old.worker(c.Label)) })
+	removed := lo.Filter(old.workers, func(w *worker, _ int) bool { return next.worker(w.Label) == nil })
 	for _, w := range old.workers {
 		w.stop()
-		if next.worker(w.Label) == nil {
-			removed = append(removed, w)
-		}
 	}
 	d.Metrics.SetClusters(cfg.Clusters)
 	d.current.Store(next)

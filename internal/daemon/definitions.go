@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -100,11 +101,7 @@ func answer[T any](d *daemon, status int, serve func(*http.Request) (T, error)) 
 }
 
 func refuse(w http.ResponseWriter, fault *definition.Fault) {
-	status, ok := faultStatus[fault.Code]
-	if !ok {
-		status = http.StatusUnprocessableEntity
-	}
-	reply(w, status, faultReply{fault})
+	reply(w, cmp.Or(faultStatus[fault.Code], http.StatusUnprocessableEntity), faultReply{fault})
 }
 
 // noBrowsers refuses a request for definitions from any page, even the daemon's own.

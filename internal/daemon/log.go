@@ -7,6 +7,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -18,15 +20,15 @@ func logPass(log *slog.Logger, before ClusterStatus, r *model.Report) {
 		log.Error("pass failed", "error", r.Error)
 		return
 	}
-	for _, h := range added(before.Holds, r.Holds) {
+	for _, h := range lo.Without(r.Holds, before.Holds...) {
 		if !h.Status.Healthy() {
 			log.Warn("held", "key", h.Key, "name", h.Name, "status", h.Status, "reason", strings.TrimSpace(h.Field+" "+h.Reason))
 		}
 	}
-	for _, u := range added(before.Unread, r.Unread) {
+	for _, u := range lo.Without(r.Unread, before.Unread...) {
 		log.Warn("not read", "what", u.What, "reason", u.Reason)
 	}
-	if r.Guard != nil && r.Guard.Hash != hashOf(before.Guard) {
+	if r.Guard != nil && r.Guard.Hash != lo.FromPtr(before.Guard).Hash {
 		log.Warn("a guard holds part of the plan", "reason", strings.Join(r.Guard.Reasons, "; "), "hash", r.Guard.Hash)
 	}
 	level := slog.LevelDebug
@@ -47,24 +49,10 @@ func logChanges(log *slog.Logger, r *model.Report) {
 		if c.Target == model.Proxmox {
 			level, message = slog.LevelInfo, "pushed"
 		}
-		var fields []string
-		for _, f := range c.Fields {
-			fields = append(fields, fmt.Sprintf("%s: %.80s -> %.80s", f.Name, f.Old, f.New))
-		}
+		fields := lo.Map(c.Fields, func(f model.FieldChange, _ int) string {
+			return fmt.Sprintf("%s: %.80s -> %.80s", f.Name, f.Old, f.New)
+		})
 		log.Log(context.Background(), level, message, "key", c.Key, "name", c.Name,
 			"action", strings.TrimSpace(string(c.Action)+" "+c.Part), "fields", strings.Join(fields, "; "))
 	}
-}
-
-func added[T comparable](before, after []T) (news []T) {
-	known := make(map[T]bool, len(before))
-	for _, item := range before {
-		known[item] = true
-	}
-	for _, item := range after {
-		if !known[item] {
-			news = append(news, item)
-		}
-	}
-	return news
 }

@@ -3,6 +3,8 @@ package definition
 import (
 	"fmt"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // Code names a kind of fault, for programs.
@@ -53,10 +55,7 @@ func (f *Fault) Error() string {
 type Faults []*Fault
 
 func (fs Faults) Error() string {
-	lines := make([]string, len(fs))
-	for i, f := range fs {
-		lines[i] = f.Error()
-	}
+	lines := lo.Map(fs, func(f *Fault, _ int) string { return f.Error() })
 	return strings.Join(lines, "\n")
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/samber/lo"
 	"go.yaml.in/yaml/v4"
 
 	"pvebox/internal/model"
@@ -58,11 +59,7 @@ func (o object) read(p *parser, n *yaml.Node, path string) {
 }
 
 func (o object) names() []string {
-	names := make([]string, len(o))
-	for i, f := range o {
-		names[i] = f.name
-	}
-	return names
+	return lo.Map(o, func(f field, _ int) string { return f.name })
 }
 
 func (o object) schema() *jsonschema.Schema {

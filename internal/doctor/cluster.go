@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/config"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -118,16 +120,11 @@ func set(names []string) []string { return slices.Compact(slices.Sorted(slices.V
 
 func (e *clusterExam) checkMembers() {
 	s := e.snapshot
-	var offline []string
-	for _, node := range s.Nodes {
-		if !node.Online {
-			offline = append(offline, node.Name)
-		}
-	}
+	offline := lo.FilterMap(s.Nodes, func(node *proxmox.Node, _ int) (string, bool) { return node.Name, !node.Online })
 	switch {
 	case !s.Quorate:
 		e.say(Warning, "cluster", s.Name+" has no quorum, so nothing is pushed or orphaned", "see pvecm status")
-	case offline != nil:
+	case len(offline) > 0:
 		e.say(Warning, "cluster", "offline: "+some(offline), "their guests are left as they are until they return")
 	default:
 		e.say(OK, "cluster", fmt.Sprintf("%s; nodes: %d, guests: %d", s.Name, len(s.Nodes), len(s.Guests)), "")
@@ -141,12 +138,7 @@ func (e *clusterExam) findRow(ctx context.Context, nb *netBoxExam) {
 	if row, _, err := cluster.Find(nb.catalog, name); row != nil || err != nil {
 		return
 	}
-	var names []string
-	for _, g := range e.snapshot.Guests {
-		if g.Name != "" {
-			names = append(names, g.Name)
-		}
-	}
+	names := lo.FilterMap(e.snapshot.Guests, func(g *proxmox.Guest, _ int) (string, bool) { return g.Name, g.Name != "" })
 	vms, err := netbox.ListBy[struct {
 		netbox.Row
 		Cluster netbox.Link `json:"cluster"`

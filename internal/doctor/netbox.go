@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
+	"pvebox/internal/config"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 )
@@ -112,10 +114,7 @@ func (e *netBoxExam) checkRequiredFields() {
 			continue
 		}
 		for _, objectType := range field.ObjectTypes {
-			filled := true
-			for _, c := range e.options.Clusters {
-				filled = filled && c.Settings.CustomFields[objectType][field.Name] != nil
-			}
+			filled := lo.EveryBy(e.options.Clusters, func(c config.Cluster) bool { return c.Settings.CustomFields[objectType][field.Name] != nil })
 			if filled || !creates(objectType) {
 				continue
 			}

@@ -7,6 +7,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -15,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/config"
 	"pvebox/internal/model"
@@ -114,15 +117,11 @@ type site struct {
 
 // New returns an engine. It sends nothing yet.
 func New(cfg *config.Config, o Options) *Engine {
-	if o.Logger == nil {
-		o.Logger = slog.New(slog.DiscardHandler)
-	}
+	o.Logger, o.Patience = cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), cmp.Or(o.Patience, 2*time.Second)
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	if o.Patience == 0 {
-		o.Patience = 2 * time.Second
-	}
+
 	e := &Engine{options: o, netbox: netbox.New(cfg.NetBox), shared: sharedRows{turn: make(chan struct{}, 1)}}
 	for _, c := range cfg.Clusters {
 		s := &site{Cluster: c, busy: make(chan struct{}, 1), accepted: map[model.Key]acceptance{}}
@@ -142,11 +141,7 @@ func New(cfg *config.Config, o Options) *Engine {
 
 // Clusters lists the labels.
 func (e *Engine) Clusters() []string {
-	labels := make([]string, len(e.clusters))
-	for i, c := range e.clusters {
-		labels[i] = c.Label
-	}
-	return labels
+	return lo.Map(e.clusters, func(c *site, _ int) string { return c.Label })
 }
 
 // Pass brings one cluster and NetBox into agreement, as far as it can.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/observe"
 	"pvebox/internal/plan"
@@ -66,11 +68,8 @@ func (g *guard) review(latest *resource.Plan, selected func(*resource.Object) bo
 		New: undecided, Earlier: slices.Concat(g.passed, g.held), Held: latest.StoredGuardMemory().Held, Destroyed: latest.RecentDestroys(),
 		Scope: latest.Scope, Limits: g.estate.Settings.Guards,
 	})
-	subjects := map[model.Key]bool{}
-	for _, c := range held {
-		subjects[c.Subject] = true
-	}
-	g.pass(slices.DeleteFunc(undecided, func(c plan.RiskyChange) bool { return subjects[c.Subject] }))
+	bySubject := lo.KeyBy(held, func(c plan.RiskyChange) model.Key { return c.Subject })
+	g.pass(slices.DeleteFunc(undecided, func(c plan.RiskyChange) bool { return lo.HasKey(bySubject, c.Subject) }))
 	if len(held) > 0 && slices.Contains(g.hashes, plan.HashChanges(held)) {
 		held = g.accept(latest, selected, held)
 	}
@@ -94,7 +93,7 @@ func (g *guard) undecided(latest *resource.Plan) []plan.RiskyChange {
 		for _, c := range o.Risky {
 			terms := c.Terms()
 			switch {
-			case g.estate.Now.Before(consent.ends) && !slices.ContainsFunc(terms, func(t string) bool { return !slices.Contains(consent.terms, t) }):
+			case g.estate.Now.Before(consent.ends) && lo.Every(consent.terms, terms):
 				left, g.accepted[subject] = append(left, terms...), true
 			case c.Risk&^g.admitted[riskUnit{c.Subject, c.Resource}] != 0:
 				changes = append(changes, c)
@@ -119,9 +118,7 @@ func (g *guard) accept(latest *resource.Plan, selected func(*resource.Object) bo
 		if !slices.ContainsFunc(held, func(c plan.RiskyChange) bool { return c.Subject == subject }) {
 			continue
 		}
-		for _, c := range o.Risky {
-			consent.terms = append(consent.terms, c.Terms()...)
-		}
+		consent.terms = lo.FlatMap(o.Risky, func(c plan.RiskyChange, _ int) []string { return c.Terms() })
 		g.admit(o.Risky)
 		if g.accepted[subject] = true; !g.dryRun {
 			g.consents[subject] = consent
@@ -132,10 +129,7 @@ func (g *guard) accept(latest *resource.Plan, selected func(*resource.Object) bo
 
 // report tells of all that the pass holds.
 func (g *guard) report() *model.GuardHold {
-	var changes []model.Change
-	for _, c := range g.held {
-		changes = append(changes, c.Change)
-	}
+	changes := lo.Map(g.held, func(c plan.RiskyChange, _ int) model.Change { return c.Change })
 	return &model.GuardHold{Hash: plan.HashChanges(g.held), Reasons: g.reasons, Changes: model.Shortened(changes)}
 }
 

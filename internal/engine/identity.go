@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -49,10 +51,7 @@ func (r *reader) rowsAlike(ctx context.Context) (same, unsure []*netbox.Cluster,
 	rows := slices.DeleteFunc(slices.Clone(e.Catalog.Clusters), func(row *netbox.Cluster) bool {
 		return row.State == nil || slices.Contains(e.Siblings, row.State.Key)
 	})
-	ids := make([]int, len(rows))
-	for i, row := range rows {
-		ids[i] = row.ID
-	}
+	ids := lo.Map(rows, func(row *netbox.Cluster, _ int) int { return row.ID })
 	devices, err := netbox.ListBy[netbox.Device](ctx, r.site.netbox, netbox.Devices, nil, "cluster_id", netbox.IDs(ids...))
 	if err != nil || len(devices) == 0 {
 		return nil, nil, err

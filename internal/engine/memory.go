@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
@@ -106,10 +108,7 @@ func (r *reader) refreshMemory(ctx context.Context, watch *netbox.Watch) bool {
 	}
 	r.estate.Catalog, r.estate.Inventory, r.generation = m.catalog, m.inventory, m.generation
 	r.estate.Rows.Inherit(m.facts, since)
-	r.refreshed = &refreshed{vms: map[int]bool{}}
-	for _, id := range since.VMs {
-		r.refreshed.vms[id] = true
-	}
+	r.refreshed = &refreshed{vms: lo.SliceToMap(since.VMs, func(id int) (int, bool) { return id, true })}
 	return true
 }
 

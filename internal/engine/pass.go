@@ -184,11 +184,7 @@ func (p *pass) mirrorOps() []*netbox.Op {
 
 // planned adds to mirrorOps the records of the next pushes.
 func (p *pass) planned() []*netbox.Op {
-	ops := p.mirrorOps()
-	for _, o := range p.pushing() {
-		ops = append(ops, o.Push.Record...)
-	}
-	return ops
+	return append(p.mirrorOps(), recordsOf(p.pushing())...)
 }
 
 func (p *pass) preflight(ctx context.Context, ops []*netbox.Op) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"pvebox/internal/model"
@@ -45,12 +46,13 @@ func (p *pass) push(ctx context.Context) error {
 	return nil
 }
 
+func recordsOf(objects []*resource.Object) []*netbox.Op {
+	return lo.FlatMap(objects, func(o *resource.Object, _ int) []*netbox.Op { return o.Push.Record })
+}
+
 func (p *pass) round(ctx context.Context, objects []*resource.Object) error {
 	p.progress("pushing", 0, len(objects))
-	var records []*netbox.Op
-	for _, o := range objects {
-		records = append(records, o.Push.Record...)
-	}
+	records := recordsOf(objects)
 	if err := p.site.netbox.Apply(ctx, netbox.Run{Version: p.estate.Catalog.Version, Stop: p.Stop}, records); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"pvebox/internal/model"
@@ -148,8 +149,7 @@ func (r *reader) catchUp(ctx context.Context, ops []*netbox.Op) error {
 		e.Inventory.Devices, err = r.site.netbox.ReadDevices(ctx, e.Cluster.ID)
 	}
 	if err == nil && vms != nil {
-		slices.Sort(vms)
-		err = r.site.netbox.RereadVMs(ctx, e.Catalog, e.Inventory, e.Cluster.ID, slices.Compact(vms))
+		err = r.site.netbox.RereadVMs(ctx, e.Catalog, e.Inventory, e.Cluster.ID, lo.Uniq(vms))
 	}
 	return err
 }

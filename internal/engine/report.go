@@ -4,51 +4,46 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/resource"
 )
 
 // record adds the writes that NetBox has saved to the report.
 func (p *pass) record(ops []*netbox.Op) {
-	pushed := map[model.Key]bool{}
-	for _, change := range p.report.Changes {
-		pushed[change.Key] = pushed[change.Key] || change.Target == model.Proxmox
+	saved := func(op *netbox.Op, _ int) bool { return op.Result == netbox.Done }
+	p.listMirrored(lo.Filter(ops, saved), func(o *resource.Object) bool { return o.Row != nil && saved(o.Row.Op, 0) })
+}
+
+// listMirrored adds writes to the report, but for those that only put a push and its outcome
+// on record, and counts the adoption of the objects that a test picks.
+func (p *pass) listMirrored(ops []*netbox.Op, adopted func(*resource.Object) bool) {
+	pushed := lo.FilterSliceToMap(p.report.Changes, func(c model.Change) (model.Key, bool, bool) { return c.Key, true, c.Target == model.Proxmox })
+	for _, o := range p.pushing() {
+		pushed[o.Key] = true
 	}
 	for _, op := range ops {
-		if change, ok := p.plan.Change(op); ok && op.Result == netbox.Done && !onlyRecordsPush(change, pushed) {
+		change, ok := p.plan.Change(op)
+		onlyStatus := change.Action == model.ActionUpdate && lo.EveryBy(change.Fields, func(f model.FieldChange) bool { return f.Name == "sync" })
+		if ok && (!onlyStatus || !pushed[change.Key]) {
 			p.report.Changes = append(p.report.Changes, change)
 		}
 	}
 	for _, o := range p.plan.Objects {
-		if o.Row != nil && o.Row.Op.Result == netbox.Done {
+		if adopted(o) {
 			p.report.Adoption.Add(o.Adoption)
 		}
 	}
-}
-
-// onlyRecordsPush reports whether a change only puts a push and its outcome on record.
-func onlyRecordsPush(change model.Change, pushed map[model.Key]bool) bool {
-	return pushed[change.Key] && change.Action == model.ActionUpdate &&
-		!slices.ContainsFunc(change.Fields, func(f model.FieldChange) bool { return f.Name != "sync" })
 }
 
 // describe puts into the report what the plan would do.
 func (p *pass) describe() {
-	pushed := map[model.Key]bool{}
 	for _, o := range p.pushing() {
-		pushed[o.Key] = true
 		p.report.Changes = append(p.report.Changes, model.Shortened(slices.Concat(o.Push.First, o.Push.Later))...)
 	}
-	for _, op := range p.mirrorOps() {
-		if change, ok := p.plan.Change(op); ok && !onlyRecordsPush(change, pushed) {
-			p.report.Changes = append(p.report.Changes, change)
-		}
-	}
-	for _, o := range p.plan.Objects {
-		if p.selected(o) {
-			p.report.Adoption.Add(o.Adoption)
-		}
-	}
+	p.listMirrored(p.mirrorOps(), p.selected)
 }
 
 // finishReport completes the report.

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
@@ -17,10 +19,7 @@ func (p *pass) installSchemas(ctx context.Context) error {
 	if e.schemasSeen.Load() || len(p.Only) > 0 {
 		return nil
 	}
-	var keys []string
-	for _, c := range e.clusters {
-		keys = append(keys, c.Settings.ContextKey)
-	}
+	keys := lo.Map(e.clusters, func(c *site, _ int) string { return c.Settings.ContextKey })
 	endTurn, err := p.takeTurn(ctx)
 	if err != nil {
 		return err

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
@@ -31,14 +33,11 @@ func (r *reader) movedGuests(ctx context.Context, birthmarks []string) (map[stri
 	if err != nil {
 		return nil, err
 	}
-	wanted := make(map[string]bool, len(birthmarks))
-	for _, mark := range birthmarks {
-		wanted[mark] = true
-	}
+	wanted := lo.Keyify(birthmarks)
 	var left []int
 	for _, row := range rows {
 		home := homes[row.Cluster.ID]
-		if home != nil && row.State != nil && slices.ContainsFunc(row.State.Birthmark, func(mark string) bool { return wanted[mark] }) &&
+		if home != nil && row.State != nil && slices.ContainsFunc(row.State.Birthmark, func(mark string) bool { return lo.HasKey(wanted, mark) }) &&
 			home.hasLost(ctx, row.State) {
 			left = append(left, row.ID)
 		}

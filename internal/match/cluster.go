@@ -3,6 +3,8 @@ package match
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // Node is what identifies a node, or the device that stands for one.
@@ -50,10 +52,7 @@ func (c Cluster) anyPair(row Cluster, alike func(a, b Node) bool) bool {
 
 // Likeness compares a cluster with what a row remembers of one.
 func (c Cluster) Likeness(row Cluster) Likeness {
-	remembered := map[int][]string{}
-	for _, g := range row.Guests {
-		remembered[g.VMID] = g.Birthmark
-	}
+	remembered := lo.SliceToMap(row.Guests, func(g Guest) (int, []string) { return g.VMID, g.Birthmark })
 	var same, differing, unknown int
 	for _, g := range c.Guests {
 		switch marks, has := remembered[g.VMID]; {

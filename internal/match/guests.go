@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -66,18 +68,8 @@ func Pair(guests []Guest, rows []Row) Guests {
 		Rows: map[int]int{}, Evidence: map[int]string{}, Candidates: map[int][]int{},
 		Copies: map[int]bool{}, Duplicates: map[int]bool{},
 	}
-	claims := map[int][]Row{}
-	for _, row := range rows {
-		if row.Own != nil {
-			claims[row.Own.VMID] = append(claims[row.Own.VMID], row)
-		}
-	}
-	var free []Guest
-	for _, guest := range guests {
-		if !result.settle(guest, claims[guest.VMID]) {
-			free = append(free, guest)
-		}
-	}
+	claims := lo.GroupBy(lo.Filter(rows, func(r Row, _ int) bool { return r.Own != nil }), func(r Row) int { return r.Own.VMID })
+	free := lo.Filter(guests, func(guest Guest, _ int) bool { return !result.claim(guest, claims[guest.VMID]) })
 	// A copy shows beside its original even when their guest is gone.
 	for _, row := range rows {
 		if row.Own != nil && !genuine(row) && result.Rows[row.Own.VMID] != row.ID && slices.ContainsFunc(claims[row.Own.VMID], genuine) {
@@ -92,9 +84,7 @@ func Pair(guests []Guest, rows []Row) Guests {
 }
 
 // Overlap reports whether two lists share an entry.
-func Overlap(a, b []string) bool {
-	return slices.ContainsFunc(a, func(s string) bool { return slices.Contains(b, s) })
-}
+func Overlap(a, b []string) bool { return lo.Some(a, b) }
 
 // Reborn reports whether a guest is known to have another birthmark than its row's.
 func (o *Own) Reborn(g Guest) bool {
@@ -114,8 +104,8 @@ func genuine(r Row) bool {
 	return r.Own.Stamped || r.VMID == r.Own.VMID && r.Own.Name != nil && r.Own.Name.NetBox == model.Brief(r.Name)
 }
 
-// settle chooses among the rows whose state names a guest's VMID.
-func (m *Guests) settle(guest Guest, claims []Row) bool {
+// claim chooses among the rows whose state names a guest's VMID.
+func (m *Guests) claim(guest Guest, claims []Row) bool {
 	claims = slices.DeleteFunc(slices.Clone(claims), func(r Row) bool { return r.Own.replaced(guest) })
 	if len(claims) == 0 {
 		return false
@@ -152,8 +142,7 @@ type tier struct {
 }
 
 func one[T cmp.Ordered](value T, text func(T) string) []string {
-	var zero T
-	if value == zero {
+	if lo.IsEmpty(value) {
 		return nil
 	}
 	return []string{text(value)}

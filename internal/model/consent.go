@@ -1,9 +1,12 @@
 package model
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
+
+	clone "github.com/huandu/go-clone/generic"
 )
 
 // Retirement is how far a decommissioning guest is on its way out. It belongs to
@@ -51,14 +54,7 @@ const (
 )
 
 // Clone returns a deep copy, and a blank one for nil.
-func (r *Retirement) Clone() *Retirement {
-	if r == nil {
-		return &Retirement{}
-	}
-	c := *r
-	c.Before = slices.Clone(r.Before)
-	return &c
-}
+func (r *Retirement) Clone() *Retirement { return cmp.Or(clone.Clone(r), &Retirement{}) }
 
 // EndRetirement forgets the wait, and all else of a guest's way out.
 func (s *State) EndRetirement() { s.DestroyMarkedAt, s.Retirement = time.Time{}, nil }
@@ -90,12 +86,4 @@ func (m GuardMemory) IsZero() bool { return len(m.Held) == 0 && len(m.Destroyed)
 // Equal reports whether two memories would be stored alike.
 func (m GuardMemory) Equal(other GuardMemory) bool {
 	return maps.EqualFunc(m.Held, other.Held, slices.Equal) && maps.EqualFunc(m.Destroyed, other.Destroyed, time.Time.Equal)
-}
-
-func (m GuardMemory) clone() GuardMemory {
-	m.Held, m.Destroyed = maps.Clone(m.Held), maps.Clone(m.Destroyed)
-	for key, names := range m.Held {
-		m.Held[key] = slices.Clone(names)
-	}
-	return m
 }

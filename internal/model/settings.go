@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/netip"
 	"path"
@@ -105,15 +106,9 @@ type Placement struct {
 }
 
 func (p Placement) or(q Placement) Placement {
-	pick := func(a, b string) string {
-		if a != "" {
-			return a
-		}
-		return b
-	}
 	return Placement{
-		Site: pick(p.Site, q.Site), Tenant: pick(p.Tenant, q.Tenant), Role: pick(p.Role, q.Role),
-		Platform: pick(p.Platform, q.Platform), VRF: pick(p.VRF, q.VRF), VLANGroup: pick(p.VLANGroup, q.VLANGroup),
+		Site: cmp.Or(p.Site, q.Site), Tenant: cmp.Or(p.Tenant, q.Tenant), Role: cmp.Or(p.Role, q.Role),
+		Platform: cmp.Or(p.Platform, q.Platform), VRF: cmp.Or(p.VRF, q.VRF), VLANGroup: cmp.Or(p.VLANGroup, q.VLANGroup),
 	}
 }
 

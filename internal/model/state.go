@@ -6,8 +6,10 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
-	"slices"
+	"reflect"
 	"time"
+
+	clone "github.com/huandu/go-clone/generic"
 )
 
 // StateVersion is the format of State that this build reads and writes.
@@ -209,13 +211,7 @@ type Network map[string]Interface
 type Interface map[string]string
 
 // Clone returns a deep copy.
-func (w Network) Clone() Network {
-	c := maps.Clone(w)
-	for name, options := range c {
-		c[name] = maps.Clone(options)
-	}
-	return c
-}
+func (w Network) Clone() Network { return clone.Clone(w) }
 
 // The ways in which a stored state is of no use.
 var (
@@ -240,42 +236,15 @@ func ParseState(data []byte, row int) (*State, error) {
 	return &s, nil
 }
 
+// An address is compared by a pointer inside it, which a copy must share.
+func init() { clone.MarkAsScalar(reflect.TypeFor[netip.Addr]()) }
+
 // Clone returns a deep copy, and a blank state for nil.
 func (s *State) Clone() *State {
 	if s == nil {
 		return &State{Version: StateVersion}
 	}
-	c := *s
-	c.Base, c.Slots = maps.Clone(s.Base), maps.Clone(s.Slots)
-	c.Birthmark, c.Strays = slices.Clone(s.Birthmark), slices.Clone(s.Strays)
-	c.Undo, c.Noted, c.Subnets = slices.Clone(s.Undo), slices.Clone(s.Noted), slices.Clone(s.Subnets)
-	c.Build, c.Failure = copyOf(s.Build), copyOf(s.Failure)
-	c.Definition, c.Seed = copyOf(s.Definition), copyOf(s.Seed)
-	if s.Retirement != nil {
-		c.Retirement = s.Retirement.Clone()
-	}
-	c.Guards = s.Guards.clone()
-	c.Failures, c.Unsaved = maps.Clone(s.Failures), maps.Clone(s.Unsaved)
-	if c.Staging = copyOf(s.Staging); c.Staging != nil {
-		c.Staging.Before, c.Staging.Edited = c.Staging.Before.Clone(), slices.Clone(c.Staging.Edited)
-	}
-	if c.Task = copyOf(s.Task); c.Task != nil {
-		c.Task.Options, c.Task.Before = slices.Clone(c.Task.Options), slices.Clone(c.Task.Before)
-		c.Task.Fields = maps.Clone(c.Task.Fields)
-	}
-	c.Unfinished = cloneUnfinished(s.Unfinished)
-	if c.Restart = copyOf(s.Restart); c.Restart != nil {
-		c.Restart.Options, c.Restart.Running = slices.Clone(c.Restart.Options), maps.Clone(c.Restart.Running)
-	}
-	return &c
-}
-
-func copyOf[T Build | Definition | Seed | Failure | Staging | Task | Restart](p *T) *T {
-	if p == nil {
-		return nil
-	}
-	c := *p
-	return &c
+	return clone.Clone(s)
 }
 
 // Equal reports whether two states would be stored alike. Row does not count:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/samber/lo"
 	"github.com/xrash/smetrics"
 )
 
@@ -25,9 +26,5 @@ func Suggest(word string, choices []string) string {
 
 // Words gives typed words as plain texts.
 func Words[T ~string](list []T) []string {
-	out := make([]string, len(list))
-	for i, word := range list {
-		out[i] = string(word)
-	}
-	return out
+	return lo.Map(list, func(word T, _ int) string { return string(word) })
 }

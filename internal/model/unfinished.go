@@ -1,10 +1,5 @@
 package model
 
-import (
-	"maps"
-	"slices"
-)
-
 // Readings maps a field's name to Proxmox's value of it, as Brief gives it.
 type Readings map[string]string
 
@@ -16,12 +11,4 @@ type Unfinished struct {
 	// Confirmed is true, as it left them.
 	Fields    Readings `json:"fields"`
 	Confirmed bool     `json:"confirmed,omitempty"`
-}
-
-func cloneUnfinished(tasks []Unfinished) []Unfinished {
-	tasks = slices.Clone(tasks)
-	for i := range tasks {
-		tasks[i].Fields = maps.Clone(tasks[i].Fields)
-	}
-	return tasks
 }

@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // narrow sends a batch. If NetBox refuses it, the bad rows are found and the
@@ -146,11 +148,7 @@ func (w writer) recheck(ctx context.Context, batch []*Op) ([]*Op, error) {
 }
 
 func rowIDs(batch []*Op) []string {
-	ids := make([]int, len(batch))
-	for i, op := range batch {
-		ids[i] = op.Row.ID
-	}
-	return IDs(ids...)
+	return idsOf(lo.Map(batch, func(op *Op, _ int) *Ref { return op.Row }))
 }
 
 func (w writer) markStale(ctx context.Context, batch []*Op) error {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -93,10 +93,7 @@ func into[T any, P Listed[T]](ctx context.Context, c *Client, rows *[]*T, m *Mod
 
 // Field returns a custom field's definition, or nil.
 func (cat *Catalog) Field(name string) *FieldDefinition {
-	if i := slices.IndexFunc(cat.Fields, func(f *FieldDefinition) bool { return f.Name == name }); i >= 0 {
-		return cat.Fields[i]
-	}
-	return nil
+	return lo.FindOrElse(cat.Fields, nil, func(f *FieldDefinition) bool { return f.Name == name })
 }
 
 // HoldsForeign reports whether somebody has filled a custom field that is not

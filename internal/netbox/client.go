@@ -7,6 +7,7 @@ package netbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -18,14 +19,16 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/samber/lo"
 	"golang.org/x/sync/semaphore"
 
 	"pvebox/internal/model"
 	"pvebox/internal/transport"
 )
 
-// inFlight bounds the requests that all clusters together have open.
-const inFlight = 6
+// inFlight bounds the requests that all clusters together have open, and remembered the writes that they keep in mind.
+const inFlight, remembered = 6, 4096
 
 // Options says how to reach NetBox.
 type Options struct {
@@ -50,13 +53,15 @@ type Client struct {
 type common struct {
 	slots *semaphore.Weighted
 	// own has the ids of this process's writes, and suspects the fingerprints of those that met a crash.
-	own, suspects recent
+	own, suspects *lru.Cache[string, struct{}]
 	granted       sync.Map // of permissions that a preflight has found
 }
 
 // New returns a client. It sends nothing yet.
 func New(o Options) *Client {
-	return (&Client{options: o, common: &common{slots: semaphore.NewWeighted(inFlight)}}).Observed(nil)
+	shared := &common{slots: semaphore.NewWeighted(inFlight)}
+	shared.own, shared.suspects = lo.Must(lru.New[string, struct{}](remembered)), lo.Must(lru.New[string, struct{}](remembered))
+	return (&Client{options: o, common: shared}).Observed(nil)
 }
 
 // Observed returns a client that shares this one's limits and memory, so that each
@@ -74,7 +79,7 @@ func (c *Client) Observed(observe func(model.Call)) *Client {
 func (c *Client) URL() string { return c.options.URL }
 
 // OwnRequest reports whether a request id belongs to a recent write of this process.
-func (c *Client) OwnRequest(id string) bool { return c.own.has(id) }
+func (c *Client) OwnRequest(id string) bool { return id != "" && c.own.Contains(id) }
 
 // Request is one call to the API.
 type Request struct {
@@ -87,12 +92,7 @@ type Request struct {
 	IfMatch string
 }
 
-func (r Request) path() string {
-	if r.Path != "" {
-		return r.Path
-	}
-	return r.Model.Path
-}
+func (r Request) path() string { return cmp.Or(r.Path, lo.FromPtr(r.Model).Path) }
 
 // Do sends a request and returns the reply's body. Any status but 2xx is an [*Error].
 func (c *Client) Do(ctx context.Context, r Request) (json.RawMessage, error) {
@@ -111,7 +111,7 @@ func (c *Client) Do(ctx context.Context, r Request) (json.RawMessage, error) {
 	}
 	defer func() { _ = resp.Body.Close() }()
 	if r.Method != http.MethodGet && r.Method != http.MethodOptions {
-		c.own.add(resp.Header.Get("X-Request-ID"))
+		c.own.Add(resp.Header.Get("X-Request-ID"), struct{}{})
 	}
 	body, err := io.ReadAll(resp.Body)
 	switch {
@@ -155,31 +155,4 @@ func (c *Client) withoutToken(body []byte) []byte {
 		return body
 	}
 	return bytes.ReplaceAll(body, []byte(secret), []byte("[hidden]"))
-}
-
-// recent remembers the last few thousand texts.
-type recent struct {
-	mu       sync.Mutex
-	new, old map[string]bool
-}
-
-func (r *recent) add(id string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.new == nil || len(r.new) >= 2048 {
-		r.new, r.old = map[string]bool{}, r.new
-	}
-	r.new[id] = true
-}
-
-func (r *recent) empty() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.new == nil
-}
-
-func (r *recent) has(id string) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return id != "" && (r.new[id] || r.old[id])
 }

@@ -34,10 +34,10 @@ func (w writer) suspect(batch []*Op, crash *Error) {
 		if op.Result, op.Reason = Stale, crash.reason(); len(batch) == 1 && w.isSuspect(op) {
 			op.Result = Refused
 		}
-		w.client.suspects.add(op.Fingerprint())
+		w.client.suspects.Add(op.Fingerprint(), struct{}{})
 	}
 }
 
 func (w writer) isSuspect(op *Op) bool {
-	return !w.client.suspects.empty() && w.client.suspects.has(op.Fingerprint())
+	return w.client.suspects.Len() > 0 && w.client.suspects.Contains(op.Fingerprint())
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -133,9 +135,7 @@ func flatten(body []byte, depth int) string {
 	case json.Unmarshal(body, &text) == nil:
 		parts = []string{text}
 	case json.Unmarshal(body, &list) == nil:
-		for _, item := range list {
-			parts = append(parts, flatten(item, depth+1))
-		}
+		parts = lo.Map(list, func(item json.RawMessage, _ int) string { return flatten(item, depth+1) })
 	case json.Unmarshal(body, &object) == nil:
 		for _, key := range slices.Sorted(maps.Keys(object)) {
 			part := flatten(object[key], depth+1)

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 
 	"pvebox/internal/model"
@@ -121,10 +122,7 @@ func (r partsReader) fill(ctx context.Context, cat *Catalog, vms []*VM) error {
 	if len(vms) == 0 {
 		return nil
 	}
-	byID := make(map[int]*VM, len(vms))
-	for _, vm := range vms {
-		byID[vm.ID] = vm
-	}
+	byID := lo.KeyBy(vms, func(vm *VM) int { return vm.ID })
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.fillPorts(ctx, cat.Version, vms, byID) })
 	if !r.handful {
@@ -204,10 +202,7 @@ func (c *Client) listAddresses(ctx context.Context, key string, ids []string) ([
 }
 
 func joinAddresses(m *Model, ports []*Port, addresses []*Address) {
-	byID := make(map[int]*Port, len(ports))
-	for _, port := range ports {
-		byID[port.ID] = port
-	}
+	byID := lo.KeyBy(ports, func(port *Port) int { return port.ID })
 	for _, address := range addresses {
 		if port := byID[address.PortID]; port != nil && address.PortType == m.Type {
 			port.Addresses = append(port.Addresses, address)
@@ -275,11 +270,7 @@ func (c *Client) FillDevices(ctx context.Context, devices []*Device) error {
 		return err
 	}
 	for _, device := range devices {
-		for _, port := range ports {
-			if port.Device.ID == device.ID {
-				device.Ports = append(device.Ports, port)
-			}
-		}
+		device.Ports = lo.Filter(ports, func(port *Port, _ int) bool { return port.Device.ID == device.ID })
 	}
 	// Naming the devices costs NetBox a query for each, but their interfaces would fill several requests.
 	addresses, err := c.listAddresses(ctx, "device_id", idsOf(devices))

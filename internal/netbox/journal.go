@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	gonetbox "github.com/netbox-community/go-netbox/v4"
+	"github.com/samber/lo"
 )
 
 // markerPrefix starts the last line of each of pvebox's journal entries.
@@ -44,14 +45,11 @@ type entry struct {
 // skipWritten finds the entries of a pass that was stopped before it could
 // record them on their rows. Those are among the newest, so one page is enough.
 func (w writer) skipWritten(ctx context.Context, batch []*Op) error {
-	ids := make([]int, len(batch))
-	for i, op := range batch {
-		ids[i] = op.Parent.ID
-	}
-	slices.Sort(ids)
+	ids := lo.Uniq(lo.Map(batch, func(op *Op, _ int) int { return op.Parent.ID }))
+
 	query := url.Values{"ordering": {"-id"}, "limit": IDs(20 * len(batch)), "fields": {"id,assigned_object_id,comments"}}
 	var written []*entry
-	for _, chunk := range chunkValues(query, "assigned_object_id", IDs(slices.Compact(ids)...)) {
+	for _, chunk := range chunkValues(query, "assigned_object_id", IDs(ids...)) {
 		query["assigned_object_id"] = chunk
 		p, err := readPage[entry](ctx, w.client, Journal, query)
 		if err != nil {

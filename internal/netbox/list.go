@@ -3,13 +3,13 @@ package netbox
 import (
 	"cmp"
 	"context"
-	"maps"
 	"net/url"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -27,8 +27,7 @@ func List[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, filter u
 }
 
 func listQuery[T any](m *Model, filter url.Values) url.Values {
-	query := url.Values{"ordering": {"id"}, "limit": {"1000"}}
-	maps.Copy(query, filter)
+	query := lo.Assign(url.Values{"ordering": {"id"}, "limit": {"1000"}}, filter)
 	query.Set("fields", strings.Join(fieldsOf(reflect.TypeFor[T](), query["omit"]), ","))
 	query.Del("omit")
 	if (m == VMs || m == Devices) && !strings.Contains(query.Get("fields"), "config_context") {
@@ -40,8 +39,7 @@ func listQuery[T any](m *Model, filter url.Values) url.Values {
 // Count returns how many rows match a filter.
 func (c *Client) Count(ctx context.Context, m *Model, filter url.Values) (int, error) {
 	query := url.Values{"limit": {"1"}, "fields": {"id"}, "exclude": {"config_context"}, "ordering": {"id"}}
-	maps.Copy(query, filter)
-	p, err := readPage[Ref](ctx, c, m, query)
+	p, err := readPage[Ref](ctx, c, m, lo.Assign(query, filter))
 	return p.Count, err
 }
 
@@ -54,9 +52,7 @@ func ListBy[T any, P Listed[T]](ctx context.Context, c *Client, m *Model, filter
 	group.SetLimit(2)
 	for i, chunk := range chunks {
 		group.Go(func() (err error) {
-			query := url.Values{key: chunk}
-			maps.Copy(query, filter)
-			found[i], err = List[T, P](ctx, c, m, query)
+			found[i], err = List[T, P](ctx, c, m, lo.Assign(url.Values{key: chunk}, filter))
 			return err
 		})
 	}
@@ -89,19 +85,11 @@ func ListIncluding[T any, P Listed[T]](ctx context.Context, c *Client, m *Model,
 
 // IDs writes ids as filter values.
 func IDs(ids ...int) []string {
-	texts := make([]string, len(ids))
-	for i, id := range ids {
-		texts[i] = strconv.Itoa(id)
-	}
-	return texts
+	return lo.Map(ids, func(id int, _ int) string { return strconv.Itoa(id) })
 }
 
 func idsOf[T any, P Listed[T]](rows []*T) []string {
-	texts := make([]string, len(rows))
-	for i, row := range rows {
-		texts[i] = strconv.Itoa(P(row).ref().ID)
-	}
-	return texts
+	return lo.Map(rows, func(row *T, _ int) string { return strconv.Itoa(P(row).ref().ID) })
 }
 
 // fieldsOf lists a struct's JSON names.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -177,10 +179,7 @@ func (a Attr) MarshalJSON() ([]byte, error) {
 	if a.raw != nil {
 		return a.raw, nil
 	}
-	ids := make([]int, len(a.refs))
-	for i, ref := range a.refs {
-		ids[i] = ref.ID
-	}
+	ids := lo.Map(a.refs, func(ref *Ref, _ int) int { return ref.ID })
 	if a.list {
 		return json.Marshal(ids)
 	}
@@ -237,9 +236,7 @@ func (b *Body) describe() string {
 
 // item is the op's entry in a bulk request.
 func (op *Op) item() (Attrs, error) {
-	item, custom := Attrs{}, Attrs{}
-	maps.Copy(item, op.Body.Attrs)
-	maps.Copy(custom, op.Body.Custom)
+	item, custom := lo.Assign(op.Body.Attrs), lo.Assign(op.Body.Custom)
 	if op.Verb == Patch || op.Verb == Delete {
 		item["id"] = To(op.Row)
 	}

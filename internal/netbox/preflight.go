@@ -5,30 +5,20 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"sync"
+
+	"github.com/samber/lo"
+	"github.com/samber/lo/parallel"
 )
 
 // Preflight finds a missing permission to add or change before anything is written.
 func (c *Client) Preflight(ctx context.Context, ops []*Op) error {
-	wanted := map[*Model][]string{}
-	var models []*Model
-	for _, op := range ops {
-		action := actions[methods[op.Verb]]
-		if _, known := c.granted.Load(op.Model.Permission(action)); known || op.Verb == Delete {
-			continue
-		}
-		if wanted[op.Model] == nil {
-			models = append(models, op.Model)
-		}
-		wanted[op.Model] = append(wanted[op.Model], action)
-	}
-	failures := make([]error, len(models))
-	var group sync.WaitGroup
-	for i, m := range models {
-		group.Go(func() { failures[i] = c.permits(ctx, m, wanted[m]) })
-	}
-	group.Wait()
-	return cmp.Or(failures...)
+	action := func(op *Op, _ int) string { return actions[methods[op.Verb]] }
+	unsure := lo.Filter(ops, func(op *Op, i int) bool {
+		_, known := c.granted.Load(op.Model.Permission(action(op, i)))
+		return !known && op.Verb != Delete
+	})
+	byModel := lo.PartitionBy(unsure, func(op *Op) *Model { return op.Model })
+	return cmp.Or(parallel.Map(byModel, func(ops []*Op, _ int) error { return c.permits(ctx, ops[0].Model, lo.Map(ops, action)) })...)
 }
 
 func (c *Client) permits(ctx context.Context, m *Model, wanted []string) error {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -117,10 +118,7 @@ func (c *Client) RereadVMs(ctx context.Context, cat *Catalog, inv *Inventory, cl
 
 // addsUp reports whether an inventory has as many machines and interfaces as NetBox counted.
 func (w *Watch) addsUp(inv *Inventory) bool {
-	ports := 0
-	for _, vm := range inv.VMs {
-		ports += len(vm.Ports)
-	}
+	ports := lo.SumBy(inv.VMs, func(vm *VM) int { return len(vm.Ports) })
 	return !slices.ContainsFunc(w.own, func(t *window) bool {
 		return t.model == VMs && t.count != len(inv.VMs) || t.model == VMPorts && t.count != ports
 	})

@@ -1,8 +1,10 @@
 package netbox
 
 import (
-	"maps"
+	"cmp"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 const (
@@ -46,28 +48,18 @@ func schedule(ops []*Op) [][]*Op {
 		model *Model
 		verb  Verb
 	}
+	ops = WithNeeds(ops)
 	levels := make(map[*Op]int, len(ops))
-	groups := map[slot][]*Op{}
-	order := map[slot]int{}
-	for _, op := range WithNeeds(ops) {
+	for _, op := range ops {
 		for _, need := range op.Needs() {
 			if need.Stage == op.Stage {
 				levels[op] = max(levels[op], levels[need]+1)
 			}
 		}
-		s := slot{op.Stage, levels[op], op.Model, op.Verb}
-		if groups[s] == nil {
-			order[s] = len(order)
-		}
-		groups[s] = append(groups[s], op)
 	}
-	var sorted [][]*Op
-	for _, s := range slices.SortedFunc(maps.Keys(groups), func(a, b slot) int {
-		return slices.Compare([]int{int(a.stage), a.level, order[a]}, []int{int(b.stage), b.level, order[b]})
-	}) {
-		sorted = append(sorted, groups[s])
-	}
-	return sorted
+	groups := lo.PartitionBy(ops, func(op *Op) slot { return slot{op.Stage, levels[op], op.Model, op.Verb} })
+	slices.SortStableFunc(groups, func(a, b []*Op) int { return cmp.Or(cmp.Compare(a[0].Stage, b[0].Stage), levels[a[0]]-levels[b[0]]) })
+	return groups
 }
 
 // phases joins the groups that may be under way together. Each phase ends before the next begins.
@@ -166,8 +158,7 @@ func newQueue(phase [][]*Op) *queue {
 		}
 		q.waiting = append(jobs, q.waiting...)
 	}
-	gaps := slices.DeleteFunc(slices.Clone(q.waiting), func(j *job) bool { return j.urgent })
-	q.waiting = append(slices.DeleteFunc(q.waiting, func(j *job) bool { return !j.urgent }), gaps...)
+	q.waiting = slices.Concat(lo.FilterReject(q.waiting, func(j *job, _ int) bool { return j.urgent }))
 	return q
 }
 

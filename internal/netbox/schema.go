@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	gonetbox "github.com/netbox-community/go-netbox/v4"
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 )
@@ -60,11 +61,7 @@ const (
 
 // ObjectTypes names the models that the field is on.
 func (f OwnField) ObjectTypes() []string {
-	types := make([]string, len(f.On))
-	for i, m := range f.On {
-		types[i] = m.Type
-	}
-	return types
+	return lo.Map(f.On, func(m *Model, _ int) string { return m.Type })
 }
 
 // Install returns the op that creates the field, or puts it on the models that
@@ -77,9 +74,8 @@ func (f OwnField) Install(found *FieldDefinition, place int) (*Op, error) {
 	if string(found.Type) != string(f.Type) && (f.Type != ChoiceField || string(found.Type) != string(TextField)) {
 		return nil, fmt.Errorf("the custom field %s is of type %s, but pvebox needs %s; rename or delete it in NetBox", f.Name, found.Type, f.Type)
 	}
-	types := slices.Concat(found.ObjectTypes, f.ObjectTypes())
-	slices.Sort(types)
-	if types = slices.Compact(types); len(types) == len(found.ObjectTypes) {
+	types := lo.Union(found.ObjectTypes, f.ObjectTypes())
+	if slices.Sort(types); len(types) == len(found.ObjectTypes) {
 		return nil, nil
 	}
 	op := &Op{Stage: StageSchema, Verb: Patch, Model: CustomFields, Row: &found.Ref}
@@ -112,10 +108,7 @@ func (f OwnField) create(place int) *Op {
 
 // ChoiceSet returns the op that creates the field's choices, under the field's name.
 func (f OwnField) ChoiceSet() *Op {
-	pairs := make([][2]string, len(f.Choices))
-	for i, value := range f.Choices {
-		pairs[i] = [2]string{value, value}
-	}
+	pairs := lo.Map(f.Choices, func(value string, _ int) [2]string { return [2]string{value, value} })
 	raw, _ := json.Marshal(pairs) // Texts always marshal.
 	op := NewRow(StageSchema, ChoiceSets, f.Name)
 	op.Body.Set("name", Text(f.Name))

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/url"
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // Some releases clear the site of every virtual machine in a cluster that has none
@@ -23,12 +25,9 @@ func (c *Client) noteSites(ctx context.Context, v Version, phase [][]*Op) (siteN
 	if !v.ClusterWriteClearsSites() {
 		return nil, nil
 	}
-	var clusters []int
-	for _, op := range slices.Concat(phase...) {
-		if op.Model == Clusters && op.Verb == Patch && op.Result == NotSent && op.Row.ID != 0 {
-			clusters = append(clusters, op.Row.ID)
-		}
-	}
+	clusters := lo.FilterMap(slices.Concat(phase...), func(op *Op, _ int) (int, bool) {
+		return op.Row.ID, op.Model == Clusters && op.Verb == Patch && op.Result == NotSent && op.Row.ID != 0
+	})
 	vms, err := ListBy[sitedVM](ctx, c, VMs, nil, "cluster_id", IDs(clusters...))
 	return slices.DeleteFunc(vms, func(vm *sitedVM) bool { return vm.Site.ID == 0 }), err
 }
@@ -38,13 +37,8 @@ func (c *Client) restoreSites(ctx context.Context, v Version, notes siteNotes) e
 	if len(notes) == 0 {
 		return nil
 	}
-	before := map[int]*sitedVM{}
-	var clusters []int
-	for _, vm := range notes {
-		if before[vm.ID] = vm; !slices.Contains(clusters, vm.Cluster.ID) {
-			clusters = append(clusters, vm.Cluster.ID)
-		}
-	}
+	before := lo.KeyBy(notes, func(vm *sitedVM) int { return vm.ID })
+	clusters := lo.Uniq(lo.Map(notes, func(vm *sitedVM, _ int) int { return vm.Cluster.ID }))
 	vms, err := ListBy[sitedVM](ctx, c, VMs, url.Values{"site_id": {"null"}}, "cluster_id", IDs(clusters...))
 	if err != nil {
 		return err

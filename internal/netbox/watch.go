@@ -2,11 +2,11 @@ package netbox
 
 import (
 	"context"
-	"maps"
 	"net/url"
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -53,10 +53,7 @@ func (c *Client) StartWatch(ctx context.Context) (*Watch, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	for _, m := range models {
-		w.shared = append(w.shared, &window{model: m})
-	}
-	w.shared, err = openWindows(ctx, c, w.shared)
+	w.shared, err = openWindows(ctx, c, lo.Map(models, func(m *Model, _ int) *window { return &window{model: m} }))
 	return w, err
 }
 
@@ -98,7 +95,7 @@ func openWindows(ctx context.Context, c *Client, windows []*window) ([]*window, 
 		})
 	}
 	err := group.Wait()
-	return slices.DeleteFunc(windows, func(w *window) bool { return w == nil }), err
+	return lo.Compact(windows), err
 }
 
 // version is a row as of one write.
@@ -127,20 +124,16 @@ func (w *window) since(at time.Time) url.Values {
 	if at.IsZero() {
 		at = time.Unix(0, 0)
 	}
-	query := url.Values{"last_updated__gte": {at.UTC().Format(time.RFC3339Nano)}}
-	maps.Copy(query, w.scope)
-	return query
+	return lo.Assign(url.Values{"last_updated__gte": {at.UTC().Format(time.RFC3339Nano)}}, w.scope)
 }
 
 func (w *window) newestQuery() url.Values {
-	query := w.since(time.Time{})
-	maps.Copy(query, url.Values{"ordering": {"-last_updated,-id"}, "limit": IDs(windowSize), "fields": {"id,created,last_updated"}, "exclude": {"config_context"}})
-	return query
+	return lo.Assign(w.since(time.Time{}), url.Values{"ordering": {"-last_updated,-id"}, "limit": IDs(windowSize), "fields": {"id,created,last_updated"}, "exclude": {"config_context"}})
 }
 
 func (w *window) look(ctx context.Context, c *Client) error {
 	p, err := readPage[version](ctx, c, w.model, w.newestQuery())
-	w.count, w.newest = p.Count, slices.DeleteFunc(p.Results, func(v *version) bool { return v == nil })
+	w.count, w.newest = p.Count, lo.Compact(p.Results)
 	return err
 }
 

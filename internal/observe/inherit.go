@@ -26,7 +26,7 @@ func (f *NetBoxFacts) Inherit(old *NetBoxFacts, since netbox.Refreshed) {
 func (l *Lookup[K, V]) inherit(old *Lookup[K, V]) {
 	for key, a := range old.known {
 		if a.err == nil {
-			l.known[key] = a
+			l.Set(key, a.value)
 		}
 	}
 }

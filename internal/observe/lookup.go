@@ -45,6 +45,9 @@ func (l *Lookup[K, V]) Asked(key K) bool {
 	return ok
 }
 
+// Set gives a fact that need not be read.
+func (l *Lookup[K, V]) Set(key K, value V) { l.known[key] = answer[V]{value: value} }
+
 func (l *Lookup[K, V]) waiting() bool { return len(l.wanted) > 0 }
 
 func (l *Lookup[K, V]) reset() { l.known, l.wanted = map[K]answer[V]{}, nil }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/netbox"
 )
 
@@ -88,16 +90,9 @@ func (f *NetBoxFacts) Outdate() {
 func byValue[K comparable, T any, P netbox.Listed[T]](c *netbox.Client, m *netbox.Model, filter url.Values, field string, key func(*T) K,
 ) func(context.Context, []K) (map[K][]*T, error) {
 	return func(ctx context.Context, keys []K) (map[K][]*T, error) {
-		values := make([]string, len(keys))
-		for i, k := range keys {
-			values[i] = fmt.Sprint(k)
-		}
+		values := lo.Map(keys, func(k K, _ int) string { return fmt.Sprint(k) })
 		rows, err := netbox.ListIncluding[T, P](ctx, c, m, filter, field, values)
-		found := map[K][]*T{}
-		for _, row := range rows {
-			found[key(row)] = append(found[key(row)], row)
-		}
-		return found, err
+		return lo.GroupBy(rows, key), err
 	}
 }
 
@@ -150,10 +145,7 @@ func (r reader) devices(ctx context.Context, names []string) (map[string][]*netb
 }
 
 func (r reader) attachments(ctx context.Context, rows []RowID) (map[RowID]Attachment, error) {
-	ids := map[*netbox.Model][]int{}
-	for _, row := range rows {
-		ids[row.Model] = append(ids[row.Model], row.ID)
-	}
+	ids := lo.GroupByMap(rows, func(row RowID) (*netbox.Model, int) { return row.Model, row.ID })
 	found := map[RowID]Attachment{}
 	for m, ids := range ids {
 		attached, err := r.c.Attachments(ctx, m, ids)

@@ -60,7 +60,7 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.NextID = each(&f.set, func(ctx context.Context, _ None) (int, error) { return c.NextID(ctx) })
 	f.Task = each(&f.set, c.Task)
 	f.Tasks = each(&f.set, func(ctx context.Context, ref proxmox.Ref) ([]proxmox.TaskEntry, error) {
-		return c.Tasks(ctx, ref.Node, ref.VMID, false)
+		return c.Tasks(ctx, ref.Node, ref.VMID)
 	})
 	f.Snapshots, f.CloudInit = each(&f.set, c.Snapshots), each(&f.set, c.CloudInit)
 	f.Storages = each(&f.set, c.Storages)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -69,17 +71,10 @@ func Guard(r Review) (held []RiskyChange, reasons []string) {
 			tripped, reasons = tripped|limit.risk, append(reasons, fmt.Sprintf(limit.reason, n))
 		}
 	}
-	subjects, remembered := map[model.Key]bool{}, map[model.Key]bool{}
-	for _, c := range r.New {
-		if c.Risk&tripped != 0 {
-			subjects[c.Subject] = true
-		}
-	}
-	for _, c := range r.New {
-		if !subjects[c.Subject] && slices.ContainsFunc(c.Names(), func(name string) bool { return slices.Contains(r.Held[c.Subject], name) }) {
-			remembered[c.Subject] = true
-		}
-	}
+	subjects := lo.FilterSliceToMap(r.New, func(c RiskyChange) (model.Key, bool, bool) { return c.Subject, true, c.Risk&tripped != 0 })
+	remembered := lo.FilterSliceToMap(r.New, func(c RiskyChange) (model.Key, bool, bool) {
+		return c.Subject, true, !subjects[c.Subject] && lo.Some(r.Held[c.Subject], c.Names())
+	})
 	if len(remembered) > 0 {
 		reasons = append(reasons, fmt.Sprintf("an earlier pass held the changes to %d of these, and nobody has accepted them", len(remembered)))
 	}
@@ -139,14 +134,10 @@ func (r Review) count(risk Risk) int {
 
 // Names stand for what a change touches, whatever the values. A hold is remembered by them.
 func (c RiskyChange) Names() []string {
-	names := []string{model.Hash(string(c.Action), c.Part)[:6]}
-	if c.Action == model.ActionUpdate && len(c.Fields) > 0 {
-		names = nil
-		for _, f := range c.Fields {
-			names = append(names, model.Hash(c.Part, f.Name)[:6])
-		}
+	if c.Action != model.ActionUpdate || len(c.Fields) == 0 {
+		return []string{model.Hash(string(c.Action), c.Part)[:6]}
 	}
-	return names
+	return lo.Map(c.Fields, func(f model.FieldChange, _ int) string { return model.Hash(c.Part, f.Name)[:6] })
 }
 
 // Terms stand for exactly what a change does. An acceptance covers them, and no others.
@@ -154,19 +145,12 @@ func (c RiskyChange) Terms() []string { return c.terms(c.Subject) }
 
 func (c RiskyChange) terms(key model.Key) []string {
 	head := model.Hash(string(key), string(c.Target), string(c.Action), c.Part)
-	terms := []string{head}
-	for _, f := range c.Fields {
-		terms = append(terms, model.Hash(head, f.Name, f.Old, f.New))
-	}
-	return terms
+	return append([]string{head}, lo.Map(c.Fields, func(f model.FieldChange, _ int) string { return model.Hash(head, f.Name, f.Old, f.New) })...)
 }
 
 // HashChanges stands for a list of changes, whatever their order and wording.
 func HashChanges(changes []RiskyChange) string {
-	var terms []string
-	for _, c := range changes {
-		terms = append(terms, c.terms(c.Key)...)
-	}
+	terms := lo.FlatMap(changes, func(c RiskyChange, _ int) []string { return c.terms(c.Key) })
 	slices.Sort(terms)
 	return model.Hash(terms...)[:12]
 }

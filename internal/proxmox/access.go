@@ -4,7 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"strings"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 )
@@ -14,11 +15,7 @@ type Index map[string]Config
 
 func readIndex(ctx context.Context, c *Client, path, key string, params Params) (Index, error) {
 	entries, err := c.GetList(ctx, path, params)
-	index := Index{}
-	for _, e := range entries {
-		index[e[key]] = e
-	}
-	return index, err
+	return lo.KeyBy(entries, func(e Config) string { return e[key] }), err
 }
 
 // StorageConfigs reads the storage that the credential may see.
@@ -60,11 +57,7 @@ func (c *Client) Accounts(ctx context.Context) (Index, error) {
 // A group's name has no "@", so the subject tells its own type.
 func (c *Client) Grants(ctx context.Context) (Index, error) {
 	entries, err := c.GetList(ctx, "/access/acl", nil)
-	grants := Index{}
-	for _, e := range entries {
-		grants[strings.Join([]string{e["path"], e["ugid"], e["roleid"]}, " ")] = e
-	}
-	return grants, err
+	return lo.KeyBy(entries, func(e Config) string { return e["path"] + " " + e["ugid"] + " " + e["roleid"] }), err
 }
 
 // CreateToken makes an API token, and returns its secret, which Proxmox shows this once.

@@ -66,8 +66,7 @@ type Client struct {
 	agents    agentMemory
 	expiry    atomic.Pointer[knownExpiry]
 
-	mu       sync.Mutex
-	repooled map[int]bool // VMIDs whose pool this client has set
+	repooled sync.Map // VMIDs whose pool this client has set
 }
 
 // New returns a client. It sends nothing yet.
@@ -76,7 +75,7 @@ func New(o Options) *Client {
 		o.Now = time.Now
 	}
 	o.Timeout = cmp.Or(o.Timeout, transport.DefaultTimeout)
-	c := &Client{options: o, agents: agentMemory{guests: map[int]agentRecord{}}, repooled: map[int]bool{}}
+	c := &Client{options: o, agents: agentMemory{guests: map[int]agentRecord{}}}
 	c.account = account{options: &c.options, send: c.sendAdmitted, turn: semaphore.NewWeighted(1)}
 	c.limiter = limiter{inFlight: semaphore.NewWeighted(maxInFlight), ask: c.do, gates: map[string]*nodeGate{}}
 	c.endpoints = endpoints{options: &c.options, account: &c.account, http: transport.NewClient(transport.Options{

@@ -16,6 +16,7 @@ import (
 	"unicode"
 
 	pve "github.com/luthermonson/go-proxmox"
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 	"pvebox/internal/transport"
@@ -57,10 +58,7 @@ func (e *Error) Error() string {
 
 // Cause is Proxmox's own words: the message, and then each parameter's.
 func (e *Error) Cause() string {
-	var fields []string
-	for _, name := range slices.Sorted(maps.Keys(e.Fields)) {
-		fields = append(fields, name+": "+e.Fields[name])
-	}
+	fields := lo.Map(slices.Sorted(maps.Keys(e.Fields)), func(name string, _ int) string { return name + ": " + e.Fields[name] })
 	if len(fields) == 0 {
 		return e.Message
 	}
@@ -130,12 +128,9 @@ func (a *account) refused(r request, who credentials, reply *pve.APIError) error
 	hide := a.hider(r, who)
 	e := &Error{Status: reply.StatusCode, Method: r.method, Path: r.path}
 	e.Message = oneLine(hide.Replace(cmp.Or(reply.Message, http.StatusText(e.Status), "no reason given")), maxMessage)
-	for name, cause := range reply.Errors {
-		if e.Fields == nil {
-			e.Fields = map[string]string{}
-		}
-		e.Fields[oneLine(hide.Replace(name), maxMessage)] = oneLine(hide.Replace(cause), maxMessage)
-	}
+	e.Fields = lo.MapEntries(reply.Errors, func(name, cause string) (string, string) {
+		return oneLine(hide.Replace(name), maxMessage), oneLine(hide.Replace(cause), maxMessage)
+	})
 	e.advice = a.advise(e)
 	if e.Status != http.StatusForbidden {
 		return e
@@ -200,11 +195,7 @@ func (a *account) hider(r request, who credentials) *strings.Replacer {
 // spaces, no login in a URL, and at most limit characters.
 func oneLine(text string, limit int) string {
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	line := []rune(userInURL.ReplaceAllString(strings.Join(words, " "), "$1[hidden]@"))
-	if len(line) > limit {
-		return string(line[:limit-1]) + "…"
-	}
-	return string(line)
+	return model.Line(userInURL.ReplaceAllString(strings.Join(words, " "), "$1[hidden]@"), limit)
 }
 
 func statusOf(err error) int {

@@ -36,7 +36,6 @@ func newFake(t *testing.T) *fake {
 	f := &fake{hits: map[string]int{}, routes: map[string]http.HandlerFunc{
 		"/access/permissions":    data(`{"/":` + auditor + `}`),
 		"/version":               data(`{"version":"9.1.4","release":"9.1"}`),
-		"/cluster/options":       data(`{}`),
 		"/access/users/sync@pve": data(`{"expire":0}`),
 		"/cluster/status": data(`[{"type":"node","name":"pve2","online":1,"ip":"192.0.2.12"},
 			{"type":"cluster","name":"prod","quorate":1},{"type":"node","name":"pve1","online":"1","ip":"192.0.2.11"}]`),

@@ -16,7 +16,7 @@ func (c *Client) Refresh(ctx context.Context, g *Guest, addresses bool) (*Guest,
 	fresh := &Guest{VMID: g.VMID, Kind: g.Kind, Node: g.Node, Pool: g.Pool, HA: g.HA}
 	// Only the listing knows a guest's pool. It is large, so it is read only
 	// where the caller's copy may predate a change.
-	if c.wasRepooled(g.VMID) {
+	if _, repooled := c.repooled.Load(g.VMID); repooled {
 		if _, err := fresh.locate(ctx, c); err != nil {
 			return nil, err
 		}

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -19,9 +20,9 @@ func (c *Client) Network(ctx context.Context, node string) (interfaces []NodeInt
 	if err != nil {
 		return nil, "", err
 	}
-	for _, e := range entries {
-		interfaces = append(interfaces, NodeInterface{Name: e["iface"], Type: e["type"], Options: e})
-	}
+	interfaces = lo.Map(entries, func(e Config, _ int) NodeInterface {
+		return NodeInterface{Name: e["iface"], Type: e["type"], Options: e}
+	})
 	slices.SortFunc(interfaces, func(a, b NodeInterface) int { return cmp.Compare(a.Name, b.Name) })
 	return interfaces, staged, nil
 }

@@ -3,7 +3,10 @@ package proxmox
 import (
 	"context"
 	"path"
+	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // Privileges maps an ACL path to the privileges held there, and each of those
@@ -42,12 +45,7 @@ func (p Privileges) seesGuests() bool {
 
 // hasBelow reports whether one of the privileges reaches the objects under a path.
 func (p Privileges) hasBelow(aclPath string, privileges ...string) bool {
-	for _, privilege := range privileges {
-		if p.Has(aclPath+"/*", privilege) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(privileges, func(privilege string) bool { return p.Has(aclPath+"/*", privilege) })
 }
 
 func readPrivileges(ctx context.Context, c *Client) (Privileges, error) {
@@ -55,12 +53,7 @@ func readPrivileges(ctx context.Context, c *Client) (Privileges, error) {
 	if err != nil {
 		return nil, err
 	}
-	all := make(Privileges, len(reply))
-	for at, held := range reply {
-		all[at] = make(map[string]bool, len(held))
-		for privilege := range held {
-			all[at][privilege] = held.Bool(privilege)
-		}
-	}
-	return all, nil
+	return lo.MapValues(reply, func(held Config, _ string) map[string]bool {
+		return lo.MapValues(held, func(_, privilege string) bool { return held.Bool(privilege) })
+	}), nil
 }

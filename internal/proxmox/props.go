@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/samber/lo"
 )
 
 // Props is a property string, such as "local-lvm:vm-100-disk-0,size=32G". It
@@ -104,13 +106,7 @@ func (p Props) Bool(key string, fallback bool) bool {
 
 // Keys lists the keys in their order.
 func (p Props) Keys() []string {
-	var keys []string
-	for _, x := range p.parts {
-		if x.key != "" && !slices.Contains(keys, x.key) {
-			keys = append(keys, x.key)
-		}
-	}
-	return keys
+	return lo.Compact(lo.Uniq(lo.Map(p.parts, func(x part, _ int) string { return x.key })))
 }
 
 // With returns a copy with a key set in its place, or last if it is new. An

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	pve "github.com/luthermonson/go-proxmox"
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 	"pvebox/internal/transport"
@@ -122,10 +123,7 @@ func (r request) sendWith(ctx context.Context, api *pve.Client, data *json.RawMe
 	case len(r.params) == 0:
 		return api.Req(ctx, r.method, r.path, nil, data)
 	case r.method == http.MethodGet || r.method == http.MethodDelete:
-		query := url.Values{}
-		for key, value := range r.params {
-			query.Set(key, value)
-		}
+		query := url.Values(lo.MapValues(r.params, func(value, _ string) []string { return []string{value} }))
 		return api.Req(ctx, r.method, r.path+"?"+query.Encode(), nil, data)
 	}
 	body, err := json.Marshal(r.params)

@@ -115,7 +115,7 @@ func TestAGuestsLifeInTheSimulator(t *testing.T) {
 		wantText(t, fmt.Sprint(c.Snapshots(ctx, clone)), "[first] <nil>")
 		done(c.Submit(ctx, clone.Destroy()))
 		wantText(t, fmt.Sprint(c.IsFree(ctx, 200)), "true <nil>")
-		if tasks, err := c.Tasks(ctx, "pve2", 200, false); !slices.ContainsFunc(tasks, func(e TaskEntry) bool { return e.Type == "qmdestroy" && e.OK }) {
+		if tasks, err := c.Tasks(ctx, "pve2", 200); !slices.ContainsFunc(tasks, func(e TaskEntry) bool { return e.Type == "qmdestroy" && e.OK }) {
 			t.Errorf("got %+v, %v", tasks, err)
 		}
 

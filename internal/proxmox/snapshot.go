@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -32,8 +34,7 @@ type Snapshot struct {
 	VNets      []VNet
 	SDNUnread  string
 	Privileges Privileges
-	// TagsKeepCase is false if Proxmox lower-cases tags as it writes them.
-	TagsKeepCase bool
+
 	// Identity is "user@realm", or "user@realm!id" for a token.
 	Identity string
 	// TokenExpiry is zero if there is none, or it cannot be read.
@@ -52,10 +53,7 @@ func findGuest(sorted []*Guest, vmid int) *Guest {
 
 // Node returns the node with a name, or nil.
 func (s *Snapshot) Node(name string) *Node {
-	if i := slices.IndexFunc(s.Nodes, func(n *Node) bool { return n.Name == name }); i >= 0 {
-		return s.Nodes[i]
-	}
-	return nil
+	return lo.FindOrElse(s.Nodes, nil, func(n *Node) bool { return n.Name == name })
 }
 
 func (s *Snapshot) online(name string) bool {

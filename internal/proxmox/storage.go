@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // StorageStatus is a storage as one node sees it.
@@ -41,10 +43,9 @@ func (c *Client) Storages(ctx context.Context, node string) ([]StorageStatus, er
 // Content lists a storage's volumes by ID: those of one content type, or all for "".
 func (c *Client) Content(ctx context.Context, node, storage, content string) ([]Volume, error) {
 	entries, err := c.GetList(ctx, Path("nodes", node, "storage", storage, "content"), Params{}.with("content", content))
-	var volumes []Volume
-	for _, e := range entries {
-		volumes = append(volumes, Volume{ID: e["volid"], Content: e["content"], VMID: int(e.Int("vmid"))})
-	}
+	volumes := lo.Map(entries, func(e Config, _ int) Volume {
+		return Volume{ID: e["volid"], Content: e["content"], VMID: int(e.Int("vmid"))}
+	})
 	slices.SortFunc(volumes, func(a, b Volume) int { return cmp.Compare(a.ID, b.ID) })
 	return volumes, err
 }
@@ -57,10 +58,7 @@ func (c *Client) Appliances(ctx context.Context, node string) ([]string, error) 
 
 // column lists one key of each entry, sorted.
 func column(entries []Config, key string) []string {
-	var values []string
-	for _, e := range entries {
-		values = append(values, e[key])
-	}
+	values := lo.Map(entries, func(e Config, _ int) string { return e[key] })
 	slices.Sort(values)
 	return values
 }

@@ -58,7 +58,7 @@ func (c *Client) survey(ctx context.Context) (*Snapshot, error) {
 	group.Go(func() (err error) { members, err = c.GetList(ctx, "/cluster/status", nil); return err })
 	group.Go(func() (err error) { nodes, err = c.GetList(ctx, "/nodes", nil); return err })
 	group.Go(func() (err error) { s.Version, err = readVersion(ctx, c); return err })
-	group.Go(func() (err error) { s.TagsKeepCase, err = tagsKeepCase(ctx, c); return err })
+
 	group.Go(func() error { s.TokenExpiry = c.tokenExpiry(ctx, s.Identity); return nil })
 	if err := group.Wait(); err != nil {
 		return nil, err
@@ -177,11 +177,4 @@ func readVersion(ctx context.Context, c *Client) (Version, error) {
 		return Version{}, &ReplyError{http.MethodGet, "/version", "it names no version"}
 	}
 	return v, nil
-}
-
-func tagsKeepCase(ctx context.Context, c *Client) (bool, error) {
-	options, err := c.Get(ctx, "/cluster/options", nil)
-	// The style is set as a property string, and comes back parsed.
-	return options.object("tag-style").Bool("case-sensitive") ||
-		ParseProps(options["tag-style"], "").Bool("case-sensitive", false), err
 }

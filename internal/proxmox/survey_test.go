@@ -17,7 +17,6 @@ var netipValues = cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{})
 
 func TestSurvey(t *testing.T) {
 	f := newFake(t)
-	f.on("/cluster/options", data(`{"tag-style":{"case-sensitive":1}}`))
 	f.on("/access/users/sync@pve", refuse(403, "Permission check failed"))
 	f.on("/access/users/sync@pve/token/box", data(`{"expire":"1900000000"}`))
 	f.on("/cluster/resources", listing(vm(102, "pve1", "prelaunch"), vm(101, "pve1", "io-error"),
@@ -25,7 +24,7 @@ func TestSurvey(t *testing.T) {
 	c := f.client()
 	got, err := c.Survey(t.Context())
 	want := &Snapshot{
-		Version: Version{9, 1}, Name: "prod", Quorate: true, TagsKeepCase: true, SDNUnread: NotAsked,
+		Version: Version{9, 1}, Name: "prod", Quorate: true, SDNUnread: NotAsked,
 		Identity: "sync@pve!box", TokenExpiry: time.Unix(1900000000, 0),
 		Privileges: Privileges{"/": {"Sys.Audit": true, "VM.Audit": true, "SDN.Audit": true, "Pool.Audit": true}},
 		Nodes: []*Node{
@@ -68,7 +67,6 @@ func TestSurveyFails(t *testing.T) {
 		{"/cluster/resources", data(`{}`), "wrong shape"},
 		{"/cluster/resources", listing(`{"type":"qemu"}`), "no VMID"},
 		{"/cluster/status", data(`[]`), "names no cluster"},
-		{"/cluster/options", refuse(500, "broken"), "broken"},
 		{"/version", data(`{}`), "names no version"},
 	} {
 		f := newFake(t)

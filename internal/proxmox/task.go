@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/samber/lo"
 )
 
 const (
@@ -102,13 +103,9 @@ type TaskEntry struct {
 
 // Newest names those of a node's tasks that began last. They mark a moment, and need no clocks to agree.
 func Newest(tasks []TaskEntry) []string {
-	var newest []string
-	for _, task := range tasks {
-		if task.Started.Equal(tasks[0].Started) {
-			newest = append(newest, string(task.UPID))
-		}
-	}
-	return newest
+	return lo.FilterMap(tasks, func(task TaskEntry, _ int) (string, bool) {
+		return string(task.UPID), task.Started.Equal(tasks[0].Started)
+	})
 }
 
 // Follows reports whether a task began after the moment that [Newest] marked.
@@ -184,11 +181,9 @@ func (c *Client) Await(ctx context.Context, task UPID, patience time.Duration) (
 
 // Tasks lists a node's tasks, newest first: those of one guest, or all for VMID 0.
 // Without Sys.Audit on the node, only the credential's own are listed.
-func (c *Client) Tasks(ctx context.Context, node string, vmid int, activeOnly bool) ([]TaskEntry, error) {
+func (c *Client) Tasks(ctx context.Context, node string, vmid int) ([]TaskEntry, error) {
 	params := Params{"source": "all", "limit": strconv.Itoa(maxTasks)}
-	if activeOnly {
-		params["source"] = "active"
-	}
+
 	if vmid != 0 {
 		params["vmid"] = strconv.Itoa(vmid)
 	}
@@ -199,9 +194,7 @@ func (c *Client) Tasks(ctx context.Context, node string, vmid int, activeOnly bo
 		if status := e["status"]; e["endtime"] != "" || status != "" && !strings.EqualFold(status, "running") {
 			task.TaskState = c.account.ended(status)
 		}
-		if !activeOnly || !task.Done {
-			tasks = append(tasks, task)
-		}
+		tasks = append(tasks, task)
 	}
 	slices.SortFunc(tasks, func(a, b TaskEntry) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(b.UPID, a.UPID)) })
 	return tasks, err

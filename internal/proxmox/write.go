@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 	"pvebox/internal/transport"
@@ -68,9 +71,7 @@ func (c *Client) Submit(ctx context.Context, w Write) (UPID, error) {
 		return "", err
 	}
 	if c.agents.forget(w.powers); w.repools != 0 {
-		c.mu.Lock()
-		c.repooled[w.repools] = true
-		c.mu.Unlock()
+		c.repooled.Store(w.repools, true)
 	}
 	data, err := c.do(ctx, r)
 	if err != nil || bytes.HasPrefix(data, []byte("{")) && !strings.HasPrefix(w.Path, "/nodes/") {
@@ -83,20 +84,19 @@ func (c *Client) Submit(ctx context.Context, w Write) (UPID, error) {
 	return task, nil
 }
 
-func (c *Client) wasRepooled(vmid int) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.repooled[vmid]
-}
-
 // with returns a copy with one more parameter, unless its value is empty.
 func (p Params) with(key, value string) Params {
-	more := Params{}
-	maps.Copy(more, p)
+	more := lo.Assign(p)
 	if value != "" {
 		more[key] = value
 	}
 	return more
+}
+
+// Edit gives the parameters that set some options, and delete those that are "", unless the digest is stale.
+func Edit(changed Params, digest string) Params {
+	deleted := slices.Sorted(maps.Keys(lo.PickByValues(changed, []string{""})))
+	return lo.OmitByKeys(changed, deleted).with("delete", strings.Join(deleted, ",")).with("digest", digest)
 }
 
 // Configure sets and deletes options. Callers add the digest. For a VM it is a

@@ -137,12 +137,10 @@ func TestLists(t *testing.T) {
 	wantText(t, fmt.Sprint(c.Appliances(ctx, "n")), "[a b] <nil>")
 	wantText(t, fmt.Sprint(c.Snapshots(ctx, Ref{model.KindQEMU, "n", 100})), "[before] <nil>")
 	wantText(t, fmt.Sprint(c.NextID(ctx)), "104 <nil>")
-	if all, err := c.Tasks(ctx, "n", 100, false); len(all) != 3 || all[0].UPID != "c" || all[0].Done || all[1].Done || !all[2].OK {
+	if all, err := c.Tasks(ctx, "n", 100); len(all) != 3 || all[0].UPID != "c" || all[0].Done || all[1].Done || !all[2].OK {
 		t.Errorf("got %+v, %v", all, err)
 	}
-	if active, err := c.Tasks(ctx, "n", 100, true); len(active) != 2 {
-		t.Errorf("got %+v, %v", active, err)
-	}
+
 }
 
 type image string

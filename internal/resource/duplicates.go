@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
 )
@@ -54,10 +56,7 @@ func (r *Row) LeaveDuplicateVLANs(port *netbox.Port) {
 		r.Set("untagged_vlan", netbox.To(&netbox.Ref{ID: p.OriginalVLAN(port.Untagged)}))
 	}
 	if len(port.Tagged) > 0 {
-		originals := make([]*netbox.Ref, len(port.Tagged))
-		for i, link := range port.Tagged {
-			originals[i] = &netbox.Ref{ID: p.OriginalVLAN(link)}
-		}
+		originals := lo.Map(port.Tagged, func(link netbox.VLANLink, _ int) *netbox.Ref { return &netbox.Ref{ID: p.OriginalVLAN(link)} })
 		r.Set("tagged_vlans", netbox.ToAll(originals))
 	}
 	r.LeftDuplicate()

@@ -1,6 +1,10 @@
 package resource
 
-import "pvebox/internal/model"
+import (
+	"github.com/samber/lo"
+
+	"pvebox/internal/model"
+)
 
 // Field is one row of a handler's table: a [FieldOf] any type. T holds both sides of one object.
 type Field[T any] interface {
@@ -81,11 +85,7 @@ func (f *FieldOf[T, V]) Column() Column {
 
 // Describe lists a table's fields.
 func Describe[T any](table []Field[T]) []Column {
-	columns := make([]Column, len(table))
-	for i, f := range table {
-		columns[i] = f.Column()
-	}
-	return columns
+	return lo.Map(table, func(f Field[T], _ int) Column { return f.Column() })
 }
 
 // Fill pushes each value that a row has, to a part that Proxmox is still to get.

@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -35,7 +36,7 @@ func fieldMatter(part string, f model.FieldChange) matter {
 	var blocks string
 	show := func(value, which string) string {
 		if len(value) <= inlineLimit && !strings.Contains(value, "\n") {
-			return orNothing(value)
+			return cmp.Or(code(value), "nothing")
 		}
 		value = model.Clean(value)
 		fence := fenceFor(value, "```")
@@ -72,13 +73,6 @@ func holdMatters(holds []model.Hold) []matter {
 		matters = append(matters, matter{id[:8], line})
 	}
 	return matters
-}
-
-func orNothing(text string) string {
-	if text == "" {
-		return "nothing"
-	}
-	return code(text)
 }
 
 // code quotes a text so that Markdown shows it as it is.

@@ -209,10 +209,9 @@ func (r *Row) SetMirroredBase(key string, pair model.Pair) {
 		r.unsafe = map[string]*model.Pair{}
 	}
 	if _, kept := r.unsafe[key]; !kept {
+		r.unsafe[key] = nil
 		if old, ok := r.Next.Base[key]; ok {
 			r.unsafe[key] = &old
-		} else {
-			r.unsafe[key] = nil
 		}
 	}
 	r.SetBase(key, pair)

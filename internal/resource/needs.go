@@ -1,8 +1,9 @@
 package resource
 
 import (
-	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // Thing is something in Proxmox that others can depend on.
@@ -44,8 +45,5 @@ type Order struct {
 
 // Awaited returns the first missing thing that a node would have and that a test picks.
 func (d *Order) Awaited(node string, picks func(Thing) bool) (Thing, bool) {
-	if i := slices.IndexFunc(d.Missing, func(t Thing) bool { return (t.Node == "" || t.Node == node) && picks(t) }); i >= 0 {
-		return d.Missing[i], true
-	}
-	return Thing{}, false
+	return lo.Find(d.Missing, func(t Thing) bool { return (t.Node == "" || t.Node == node) && picks(t) })
 }

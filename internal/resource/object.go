@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/plan"
@@ -102,11 +104,7 @@ func (e *HoldError) Error() string { return e.Reason }
 
 // Holdf is an error for a field's Mirror or Push. Any other error means blocked.
 func Holdf[S ~string](status model.Status, format string, values ...S) error {
-	args := make([]any, len(values))
-	for i, value := range values {
-		args[i] = value
-	}
-	return &HoldError{Status: status, Reason: fmt.Sprintf(format, args...)}
+	return &HoldError{Status: status, Reason: fmt.Sprintf(format, lo.ToAnySlice(values)...)}
 }
 
 // Unreadable makes a failed read a reason to wait, unless it will not pass by itself.
@@ -146,16 +144,10 @@ func (o *Object) Status() model.Status {
 
 // Message is the holds as one line, worst first.
 func (o *Object) Message() string {
-	holds := slices.Clone(o.Holds)
-	slices.SortStableFunc(holds, func(a, b model.Hold) int {
+	holds := slices.SortedStableFunc(slices.Values(o.Holds), func(a, b model.Hold) int {
 		return slices.Index(model.Statuses, b.Status) - slices.Index(model.Statuses, a.Status)
 	})
-	lines := make([]string, len(holds))
-	for i, hold := range holds {
-		if lines[i] = hold.Reason; hold.Field != "" {
-			lines[i] = hold.Field + ": " + hold.Reason
-		}
-	}
+	lines := lo.Map(holds, func(h model.Hold, _ int) string { return strings.TrimPrefix(h.Field+": ", ": ") + h.Reason })
 	return model.Line(strings.Join(lines, " | "), 1500)
 }
 

@@ -10,6 +10,7 @@
 package resource
 
 import (
+	"cmp"
 	"slices"
 
 	"pvebox/internal/model"
@@ -83,11 +84,7 @@ func NewPlan(estate *observe.Estate, options PlanOptions, kinds []*Kind) *Plan {
 }
 
 // Fail stops the pass. The first reason is kept.
-func (p *Plan) Fail(err error) {
-	if p.Err == nil {
-		p.Err = err
-	}
-}
+func (p *Plan) Fail(err error) { p.Err = cmp.Or(p.Err, err) }
 
 // NotRead records something that the pass leaves alone because it cannot see it.
 func (p *Plan) NotRead(what, reason string) {

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/plan"
@@ -187,9 +189,6 @@ func (o *Object) Recorded() {
 	stored.State, stored.StateErr = o.Push.state, nil
 	stored.State.Row = stored.ID
 	for name, value := range o.Push.Custom {
-		if stored.Custom == nil {
-			stored.Custom = netbox.Custom{}
-		}
-		stored.Custom[name] = value.String()
+		stored.Custom = lo.Assign(stored.Custom, netbox.Custom{name: value.String()})
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
@@ -28,7 +30,9 @@ type madeKey struct {
 // SharedKey is the object that stands for tags, custom fields and the like.
 var SharedKey = model.NewKey(model.KindShared, "netbox")
 
-var ownTags = []struct{ slug, colour, description string }{
+type ownTag struct{ slug, colour, description string }
+
+var ownTags = []ownTag{
 	{model.TagOwn, "e57000", "Mirrored from Proxmox by pvebox"},
 	{model.TagManaged, "4caf50", "pvebox pushes this row to Proxmox"},
 	{model.TagIgnore, "9e9e9e", "pvebox touches this on neither side"},
@@ -38,11 +42,7 @@ var ownTags = []struct{ slug, colour, description string }{
 
 // OwnTags lists the slugs of the tags that pvebox creates for itself.
 func OwnTags() []string {
-	slugs := make([]string, len(ownTags))
-	for i, tag := range ownTags {
-		slugs[i] = tag.slug
-	}
-	return slugs
+	return lo.Map(ownTags, func(tag ownTag, _ int) string { return tag.slug })
 }
 
 func (p *Plan) planSchema() {
@@ -202,20 +202,10 @@ func (p *Plan) Platform(word string) *netbox.Ref {
 }
 
 // NameOf is a row's name, and "" for nil.
-func NameOf(ref *netbox.Ref) string {
-	if ref == nil {
-		return ""
-	}
-	return ref.Name
-}
+func NameOf(ref *netbox.Ref) string { return lo.FromPtr(ref).Name }
 
 // IDOf is a row's id, and 0 for nil.
-func IDOf(ref *netbox.Ref) int {
-	if ref == nil {
-		return 0
-	}
-	return ref.ID
-}
+func IDOf(ref *netbox.Ref) int { return lo.FromPtr(ref).ID }
 
 // Link writes a relation, unless NetBox has refused to create its target.
 func (r *Row) Link(field string, target *netbox.Ref) error {

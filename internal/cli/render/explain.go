@@ -3,7 +3,6 @@ package render
 import (
 	"fmt"
 	"io"
-	"strings"
 	"text/tabwriter"
 
 	"pvebox/internal/model"
@@ -31,10 +30,7 @@ func Explanations(w io.Writer, list []*model.Explanation, opts Options) error {
 		fmt.Fprintln(table, "FIELD\tPROXMOX\tNETBOX\tBASELINE\tOWNER\tNEXT")
 		for _, f := range e.Fields {
 			cells := []string{f.Name, p.value(f.Proxmox, maxCell), p.value(f.NetBox, maxCell), p.value(f.Baseline, maxCell), string(f.Owner), f.Next}
-			for i := range cells {
-				cells[i] = Safe(cells[i])
-			}
-			fmt.Fprintln(table, strings.Join(cells, "\t"))
+			fmt.Fprintln(table, joinSafe(cells, "\t"))
 		}
 		if err := table.Flush(); err != nil {
 			return err

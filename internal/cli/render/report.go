@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -57,10 +59,7 @@ func Summary(w io.Writer, reports []*model.Report, opts Options) error {
 }
 
 func ending(r *model.Report) string {
-	objects := 0
-	for _, c := range r.Objects {
-		objects += c.Count
-	}
+	objects := lo.SumBy(r.Objects, func(c model.Count) int { return c.Count })
 	text := fmt.Sprintf(" (%s, %.1f s)", plural(objects, "object", "objects"), r.Seconds)
 	switch {
 	case r.Error != "":
@@ -94,8 +93,9 @@ func (p *printer) outstanding(r *model.Report, limit int) {
 		}
 		p.line(plain, detailIndent+"To let exactly these changes through: pvebox sync --once --accept "+r.Guard.Hash)
 	}
-	p.holds("Held", "!", slices.DeleteFunc(slices.Clone(r.Holds), func(h model.Hold) bool { return h.Status.Healthy() }), limit)
-	p.holds("Remarks", "*", slices.DeleteFunc(slices.Clone(r.Holds), func(h model.Hold) bool { return !h.Status.Healthy() }), limit)
+	remarks, held := lo.FilterReject(r.Holds, func(h model.Hold, _ int) bool { return h.Status.Healthy() })
+	p.holds("Held", "!", held, limit)
+	p.holds("Remarks", "*", remarks, limit)
 	for i, u := range r.Unread {
 		if i == 0 {
 			p.paragraph(bold, "Not read")
@@ -122,11 +122,7 @@ func countActions(changes []model.Change) map[model.Action]int {
 			actions[g.Key] = g.action
 		}
 	}
-	count := map[model.Action]int{}
-	for _, action := range actions {
-		count[action]++
-	}
-	return count
+	return lo.CountValues(lo.Values(actions))
 }
 
 func totals(r *model.Report, planned bool) string {
@@ -161,10 +157,7 @@ func totals(r *model.Report, planned bool) string {
 }
 
 func heldObjects(r *model.Report) (held, failed int) {
-	hasFailed := map[model.Key]bool{}
-	for _, c := range cmp.Or(r.Guard, &model.GuardHold{}).Changes {
-		hasFailed[c.Key] = false
-	}
+	hasFailed := lo.SliceToMap(cmp.Or(r.Guard, &model.GuardHold{}).Changes, func(c model.Change) (model.Key, bool) { return c.Key, false })
 	for _, h := range r.Holds {
 		if h.Status == model.Failed && !hasFailed[h.Key] {
 			failed++

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/samber/lo"
 )
 
 // unsafe reports whether a terminal may act on a character, or reorder text for it.
@@ -31,6 +33,10 @@ func Safe(text string) string {
 		}
 	}
 	return out.String()
+}
+
+func joinSafe(texts []string, separator string) string {
+	return strings.Join(lo.Map(texts, func(text string, _ int) string { return Safe(text) }), separator)
 }
 
 // JSON writes a value, indented, and escapes the control characters that the

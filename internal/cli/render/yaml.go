@@ -32,11 +32,7 @@ func YAML[T any](w io.Writer, value T) error {
 		return err
 	}
 	// Whatever a terminal acts on is inside double quotes, where an escape means the same.
-	lines := strings.Split(out.String(), "\n")
-	for i := range lines {
-		lines[i] = Safe(lines[i])
-	}
-	_, err := io.WriteString(w, strings.Join(lines, "\n"))
+	_, err := io.WriteString(w, joinSafe(strings.Split(out.String(), "\n"), "\n"))
 	return err
 }
 

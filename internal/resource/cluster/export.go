@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
@@ -48,10 +50,7 @@ func exportedUser(id string, have proxmox.Config) proxmox.Config {
 	if strings.Contains(id, "!") || id == "root@pam" {
 		return nil
 	}
-	for _, derived := range []string{"tokens", "realm-type", "totp-locked", "tfa-locked-until"} {
-		delete(have, derived)
-	}
-	return have
+	return lo.OmitByKeys(have, []string{"tokens", "realm-type", "totp-locked", "tfa-locked-until"})
 }
 
 func exportedToken(id string, have proxmox.Config) proxmox.Config {

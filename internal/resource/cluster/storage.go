@@ -3,7 +3,6 @@ package cluster
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -36,7 +35,8 @@ func (c *Cluster) storage(e intent.Entry) declared.Item {
 		return nil
 	}
 	it.Update = func(changed proxmox.Params) (resource.Request, error) {
-		return resource.Request{Kind: declared.Update, Write: proxmox.Put(proxmox.Path("storage", id), storageEdit(changed, it.Have["digest"]))}, nil
+		// Proxmox refuses a fixed option even with the value that it has, so only what changes is sent.
+		return resource.Request{Kind: declared.Update, Write: proxmox.Put(proxmox.Path("storage", id), proxmox.Edit(changed, it.Have["digest"]))}, nil
 	}
 	it.Remove = func() (resource.Request, error) {
 		request := resource.Request{Kind: declared.Delete, Write: proxmox.Delete(proxmox.Path("storage", id), nil)}
@@ -44,26 +44,6 @@ func (c *Cluster) storage(e intent.Entry) declared.Item {
 		return request, c.checkUnused(id, it.Have)
 	}
 	return it
-}
-
-// storageEdit has only what changes: Proxmox refuses a fixed option even with the value that it has.
-func storageEdit(changed proxmox.Params, digest string) proxmox.Params {
-	params := proxmox.Params{}
-	var gone []string
-	for _, key := range slices.Sorted(maps.Keys(changed)) {
-		if changed[key] == "" {
-			gone = append(gone, key)
-		} else {
-			params[key] = changed[key]
-		}
-	}
-	if gone != nil {
-		params["delete"] = strings.Join(gone, ",")
-	}
-	if digest != "" {
-		params["digest"] = digest
-	}
-	return params
 }
 
 // checkUnused proves that no guest has a volume on a storage, which Proxmox does not check.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
@@ -48,12 +50,7 @@ func (c *Cluster) createToken(user, name string, params proxmox.Params) (resourc
 	return resource.Request{
 		Kind: declared.Create, Change: model.Change{Note: "its secret goes to " + file},
 		Write: proxmox.Post(proxmox.Path("access", "users", user, "token", name), params), Token: &resource.TokenFile{ID: id, Path: file},
-		Prepare: func(s *model.State) {
-			if s.Unsaved == nil {
-				s.Unsaved = model.Stamps{}
-			}
-			s.Unsaved[id] = stamp
-		},
+		Prepare: func(s *model.State) { s.Unsaved = lo.Assign(s.Unsaved, model.Stamps{id: stamp}) },
 	}, err
 }
 

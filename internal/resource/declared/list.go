@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
@@ -103,14 +105,8 @@ func (l *List) For(part, goal string, r resource.Request) resource.Request {
 // Close proposes the row's next push. Call it once all handlers have said what they
 // declare. Removals come last, in the reverse of the order in which things are made.
 func (l *List) Close() {
-	var others, removals []resource.Request
-	for _, r := range l.Requests {
-		if r.Kind == Delete {
-			removals = slices.Insert(removals, 0, r)
-		} else {
-			others = append(others, r)
-		}
-	}
+	removals, others := lo.FilterReject(l.Requests, func(r resource.Request, _ int) bool { return r.Kind == Delete })
+	slices.Reverse(removals)
 	if l.Requests = append(others, removals...); !l.Held {
 		l.ForgetFailures(func(part string) bool { return l.unread[part] || l.holdsUnfinished(part) })
 		maps.DeleteFunc(l.Row.Next.Base, func(key string, _ model.Pair) bool {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
@@ -32,9 +34,7 @@ func (d *design) bootOrder() string {
 	if !slices.Contains(diskSlots(model.KindQEMU, config), disk) {
 		disk = bootDisk(model.KindQEMU, config)
 	}
-	nic := append(slotsIn(config, nicSlot), "")[0]
-	order := slices.DeleteFunc([]string{disk, d.installer, nic}, func(slot string) bool { return slot == "" })
-	return "order=" + strings.Join(order, ";")
+	return "order=" + strings.Join(lo.Compact([]string{disk, d.installer, lo.FirstOrEmpty(slotsIn(config, nicSlot))}), ";")
 }
 
 // followsDevices reports whether a pending boot order has only what Proxmox does

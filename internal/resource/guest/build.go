@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
@@ -279,12 +281,7 @@ var cdSlots = []string{"ide2", "ide0", "ide3", "ide1", "sata5"}
 
 // freeDriveSlot is a slot for cloud-init's CD-ROM drive, or "".
 func (g *builder) freeDriveSlot() string {
-	for _, slot := range cdSlots {
-		if g.edit.config[slot] == "" && !g.intent.Has("disks."+slot) {
-			return slot
-		}
-	}
-	return ""
+	return lo.FindOrElse(cdSlots, "", func(slot string) bool { return g.edit.config[slot] == "" && !g.intent.Has("disks."+slot) })
 }
 
 // buildSteps adds what ends a build, and ends it when nothing is left.

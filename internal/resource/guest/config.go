@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
@@ -108,23 +110,12 @@ func macOf(kind model.Kind, nic proxmox.Props) string {
 }
 
 func macs(kind model.Kind, config proxmox.Config) []string {
-	var found []string
-	for _, slot := range slotsIn(config, nicSlot) {
-		if mac := macOf(kind, parseNIC(kind, config[slot])); mac != "" {
-			found = append(found, mac)
-		}
-	}
-	return found
+	return lo.Compact(lo.Map(slotsIn(config, nicSlot), func(slot string, _ int) string { return macOf(kind, parseNIC(kind, config[slot])) }))
 }
 
 func portMACs(port *netbox.Port) []string {
-	var found []string
-	for _, link := range append([]netbox.MACLink{port.PrimaryMAC}, port.MACs...) {
-		if mac := strings.ToUpper(link.MAC); mac != "" && !slices.Contains(found, mac) {
-			found = append(found, mac)
-		}
-	}
-	return found
+	links := append([]netbox.MACLink{port.PrimaryMAC}, port.MACs...)
+	return lo.Compact(lo.Uniq(lo.Map(links, func(link netbox.MACLink, _ int) string { return strings.ToUpper(link.MAC) })))
 }
 
 // birthmark is what a guest keeps for life, and a clone does not inherit.
@@ -183,21 +174,12 @@ func diskSlots(kind model.Kind, config proxmox.Config) []string {
 // bootDisk is the first disk in the boot order, or else the first of all.
 func bootDisk(kind model.Kind, config proxmox.Config) string {
 	disks := diskSlots(kind, config)
-	for _, slot := range append(strings.Split(proxmox.ParseProps(config["boot"], "legacy").Get("order"), ";"), config["bootdisk"], "scsi0") {
-		if slices.Contains(disks, slot) {
-			return slot
-		}
-	}
-	return append(disks, "")[0]
+	order := append(strings.Split(proxmox.ParseProps(config["boot"], "legacy").Get("order"), ";"), config["bootdisk"], "scsi0")
+	return lo.FindOrElse(order, lo.FirstOrEmpty(disks), func(slot string) bool { return slices.Contains(disks, slot) })
 }
 
 func cloudInitDrive(config proxmox.Config) string {
-	for _, slot := range slotsIn(config, driveSlot) {
-		if parseDrive(model.KindQEMU, config[slot]).isCloudInit() {
-			return slot
-		}
-	}
-	return ""
+	return lo.FindOrElse(slotsIn(config, driveSlot), "", func(slot string) bool { return parseDrive(model.KindQEMU, config[slot]).isCloudInit() })
 }
 
 func numberOr(config proxmox.Config, key string, fallback int64) int64 {

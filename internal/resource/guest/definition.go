@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/definition"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -31,13 +33,7 @@ type definitionReader struct{ *guest }
 
 // definitionTags lists the definitions that the row is tagged with.
 func (g *definitionReader) definitionTags() []string {
-	var names []string
-	for _, tag := range g.vm.Tags {
-		if name, ok := strings.CutPrefix(tag.Slug, definition.TagPrefix); ok {
-			names = append(names, name)
-		}
-	}
-	return names
+	return lo.FilterMap(g.vm.Tags, func(tag netbox.Named, _ int) (string, bool) { return strings.CutPrefix(tag.Slug, definition.TagPrefix) })
 }
 
 // readDefinition finds the definition that the guest is built from. It is false,
@@ -185,10 +181,7 @@ func (r *recipe) origin() *model.Definition {
 
 // showDefinition keeps the hash where people can see it, and filter by it.
 func showDefinition(g *guest) {
-	r, hash := g.Row, ""
-	if r.Next.Definition != nil {
-		hash = r.Next.Definition.Hash
-	}
+	r, hash := g.Row, lo.FromPtr(g.Row.Next.Definition).Hash
 	if shown := r.Custom(netbox.FieldBuiltFrom); shown != hash && (hash != "" || g.Building) {
 		r.SetCustom(netbox.FieldBuiltFrom, netbox.TextOrNull(hash))
 		r.Changed("definition", shown, hash)

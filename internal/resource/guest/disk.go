@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -203,11 +205,8 @@ func (g *guest) diskStorage(named string) (string, error) {
 // storagesFor lists a node's active storages that take a kind of content.
 func (g *guest) storagesFor(node, content string) ([]string, error) {
 	storages, err := g.Plan.Live.Storages.Get(node)
-	var names []string
-	for _, s := range storages {
-		if s.Active && slices.Contains(s.Content, content) {
-			names = append(names, s.Name)
-		}
-	}
+	names := lo.FilterMap(storages, func(s proxmox.StorageStatus, _ int) (string, bool) {
+		return s.Name, s.Active && slices.Contains(s.Content, content)
+	})
 	return names, resource.Unreadable(err)
 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/plan"
@@ -55,11 +57,7 @@ func (d *design) draft(of *guest) {
 
 func (d *design) startingConfig() proxmox.Config {
 	if d.source.template != nil {
-		config := maps.Clone(d.source.template.Config)
-		for _, key := range []string{"template", "description", "lock", "name", "hostname"} {
-			delete(config, key)
-		}
-		return config
+		return lo.OmitByKeys(d.source.template.Config, []string{"template", "description", "lock", "name", "hostname"})
 	}
 	config := proxmox.Config{"cores": strconv.Itoa(defaultCores), "memory": strconv.Itoa(defaultMemory)}
 	maps.Copy(config, either(d.kind, proxmox.Config{"scsihw": "virtio-scsi-single"}, proxmox.Config{"swap": "0", "unprivileged": "1"}))
@@ -183,13 +181,8 @@ func (d *design) asClone(s step, params proxmox.Params) step {
 	}
 	full := d.intent.Bool("source.full", !d.intent.Bool("source.linked", false))
 	params["newid"], params["full"] = strconv.Itoa(d.vmid), intent.Digit(full)
-	var storages []string
-	for _, slot := range slotsIn(template.Config, diskPattern(d.kind)) {
-		storages = append(storages, parseDrive(d.kind, template.Config[slot]).storage())
-	}
-	for _, slot := range []string{"efidisk0", "tpmstate0"} {
-		storages = append(storages, parseDrive(d.kind, template.Config[slot]).storage())
-	}
+	slots := append(slotsIn(template.Config, diskPattern(d.kind)), "efidisk0", "tpmstate0")
+	storages := lo.Map(slots, func(slot string, _ int) string { return parseDrive(d.kind, template.Config[slot]).storage() })
 	_, named := d.bootRow()
 	if storage := cmp.Or(named, d.intent.Text("storage")); full && storage != "" {
 		if !storageName.MatchString(storage) {

@@ -3,7 +3,8 @@ package guest
 import (
 	"maps"
 	"slices"
-	"strings"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
@@ -65,37 +66,15 @@ func (e *edit) isNew(key string) bool { return e.base[key] == "" && e.config[key
 
 // keys lists the options that change.
 func (e *edit) keys() []string {
-	keys := slices.Clone(e.forced)
-	for _, config := range []proxmox.Config{e.base, e.config} {
-		for key := range config {
-			if e.base[key] != e.config[key] {
-				keys = append(keys, key)
-			}
-		}
-	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	changed := lo.PickBy(lo.Assign(e.base, e.config), func(key, _ string) bool { return e.base[key] != e.config[key] })
+	return slices.Sorted(slices.Values(lo.Union(e.forced, lo.Keys(changed))))
 }
 
 // params is the write of some options, which fails if anybody has changed the config since it was read.
 func (e *edit) params(keys []string) proxmox.Params {
-	params := proxmox.Params{"digest": e.base["digest"]}
-	var gone []string
-	for _, key := range keys {
-		if params[key] = e.config[key]; params[key] == "" {
-			delete(params, key)
-			gone = append(gone, key)
-		}
-	}
-	if gone != nil {
-		params["delete"] = strings.Join(gone, ",")
-	}
-	return params
+	return proxmox.Edit(lo.SliceToMap(keys, func(key string) (string, string) { return key, e.config[key] }), e.base["digest"])
 }
 
 func (e *edit) grow(slot string, mib int64) {
-	if e.resize == nil {
-		e.resize = map[string]int64{}
-	}
-	e.resize[slot] = mib
+	e.resize = lo.Assign(e.resize, map[string]int64{slot: mib})
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/plan"
@@ -185,10 +187,7 @@ func (g *absence) remove(why string) {
 	g.Ignored = true
 	g.enterAddresses(func(port *ipam.Port) { port.Removed, port.Deleted = true, true })
 	g.finish = func() {
-		g.Row.Op.After = nil
-		for _, port := range g.ports {
-			g.Row.Op.After = append(g.Row.Op.After, port.Leaving...)
-		}
+		g.Row.Op.After = lo.FlatMap(g.ports, func(port *ipam.Port, _ int) []*netbox.Op { return port.Leaving })
 		g.Row.Delete(why)
 	}
 }
@@ -211,7 +210,7 @@ func (g *absence) reasonToKeep() string {
 		return "somebody has tagged it"
 	}
 	if !plan.IsPower(string(vm.Status)) || vm.CloudInit != nil && vm.CloudInit.IsIntent {
-		return "somebody has plans for it"
+		return "somebody has given it a status, or cloud-init values, of their own"
 	}
 	keep := ""
 	part := func(m *netbox.Model, row *netbox.Row) *resource.Row {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -172,10 +174,7 @@ func (all *Guests) isBeingBuilt(vmid int) bool {
 }
 
 func (g *guest) holdAmbiguous() {
-	names := make([]string, len(g.candidates))
-	for i, vm := range g.candidates {
-		names[i] = fmt.Sprintf("%q (id %d)", vm.Name, vm.ID)
-	}
+	names := lo.Map(g.candidates, func(vm *netbox.VM, _ int) string { return fmt.Sprintf("%q (id %d)", vm.Name, vm.ID) })
 	doubt := "its row could be " + strings.Join(names, " or ")
 	if len(names) == 1 {
 		doubt = "the row " + names[0] + " could be this guest's or another's"

@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -114,10 +116,7 @@ func (all *Guests) freshest(listed *proxmox.Guest) *proxmox.Guest {
 // pair returns a plan for each guest, and one for each row that has no guest.
 func (all *Guests) pair() (paired, single []*guest) {
 	p := all.pass
-	guests := make([]match.Guest, len(p.Proxmox.Guests))
-	for i, listed := range p.Proxmox.Guests {
-		guests[i] = identify(all.listed[listed.VMID])
-	}
+	guests := lo.Map(p.Proxmox.Guests, func(listed *proxmox.Guest, _ int) match.Guest { return identify(all.listed[listed.VMID]) })
 	rows := make([]match.Row, len(p.Inventory.VMs))
 	byID := make(map[int]*netbox.VM, len(rows))
 	for i, vm := range p.Inventory.VMs {
@@ -155,11 +154,7 @@ func identify(g *proxmox.Guest) match.Guest {
 
 // Identify gives what tells each guest of a cluster from others.
 func Identify(s *proxmox.Snapshot) []match.Guest {
-	guests := make([]match.Guest, len(s.Guests))
-	for i, g := range s.Guests {
-		guests[i] = identify(g)
-	}
-	return guests
+	return lo.Map(s.Guests, func(g *proxmox.Guest, _ int) match.Guest { return identify(g) })
 }
 
 // Remembered gives the guests that some rows had in their last pass.
@@ -205,9 +200,7 @@ func (all *Guests) identifyRow(vm *netbox.VM) match.Row {
 		row.Closed = vm.Managed() && (vm.Status == plan.Planned || vm.Status == plan.Staged)
 		row.Foreign = all.foreignVMID(vm)
 	}
-	for _, port := range vm.Ports {
-		row.MACs = append(row.MACs, portMACs(port)...)
-	}
+	row.MACs = lo.FlatMap(vm.Ports, func(port *netbox.Port, _ int) []string { return portMACs(port) })
 	return row
 }
 

@@ -3,6 +3,8 @@ package guest
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/resource"
 )
@@ -27,9 +29,7 @@ func mergeKinds(g *guest) (steps []step) {
 		for _, s := range part.Requests {
 			s.Part, s.Label, s.Node, s.Follows, s.Sent = kind.Name, kind.Name, g.pve.Node, true, slices.Clone(g.Desired[from:])
 			s.Change.Action = model.ActionUpdate
-			for _, w := range s.Sent {
-				s.Change.Fields = append(s.Change.Fields, w.FieldChange)
-			}
+			s.Change.Fields = lo.Map(s.Sent, func(w resource.DesiredChange, _ int) model.FieldChange { return w.FieldChange })
 			steps = append(steps, s)
 		}
 		g.Desired = g.Desired[:from] // They are no options of the guest's config.

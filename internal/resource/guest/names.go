@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -51,12 +53,7 @@ func (all *Guests) chooseNames(paired []*guest) {
 // deferRenames holds back each rename to the name of a guest that was not read.
 // That guest may have been renamed too, and a stand-in, once given, would stay.
 func deferRenames(paired []*guest, leaving map[int]*guest) {
-	var unsure []string
-	for _, g := range paired {
-		if g.stored && g.pve.Unread != "" {
-			unsure = append(unsure, g.vm.Name)
-		}
-	}
+	unsure := lo.FilterMap(paired, func(g *guest, _ int) (string, bool) { return g.vm.Name, g.stored && g.pve.Unread != "" })
 	for i := 0; i < len(unsure); i++ {
 		for id, g := range leaving {
 			if strings.EqualFold(g.plainName(), unsure[i]) {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -105,9 +107,7 @@ func mergeNICs(g *guest) {
 		return
 	}
 	var slots []match.Slot
-	for _, slot := range slotsIn(g.pve.Config, nicSlot) {
-		g.nics = append(g.nics, newNIC(g, slot))
-	}
+	g.nics = lo.Map(slotsIn(g.pve.Config, nicSlot), func(slot string, _ int) *nic { return newNIC(g, slot) })
 	inside := readInside(g)
 	for _, n := range g.nics {
 		s := match.Slot{Key: n.slot, MAC: macOf(g.kind, n.props), Aliases: append(inside[n.slot].names, n.props.Get("name"))}
@@ -118,11 +118,8 @@ func mergeNICs(g *guest) {
 	}
 	rows := &partRows{guest: g, model: netbox.VMPorts, pattern: nicSlot}
 	for _, port := range g.vm.Ports {
-		p := match.Part{Description: port.Description, MACs: portMACs(port)}
-		for _, address := range port.Addresses {
-			p.Addresses = append(p.Addresses, address.Address.Addr().String())
-		}
-		rows.add(&port.Row, p)
+		addresses := lo.Map(port.Addresses, func(a *netbox.Address, _ int) string { return a.Address.Addr().String() })
+		rows.add(&port.Row, match.Part{Description: port.Description, MACs: portMACs(port), Addresses: addresses})
 	}
 	rows.pair(slots, match.NICs)
 	for _, n := range g.nics {

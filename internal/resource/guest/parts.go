@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -176,10 +178,6 @@ func addition(g *guest, slot string, row int, revert bool) {
 // retireParts deals with the rows of NICs and disks that are gone, once their addresses have left.
 func (g *guest) retireParts() {
 	for _, f := range g.former {
-		var after []*netbox.Op
-		if f.port != nil {
-			after = f.port.Leaving
-		}
-		f.Retire(f.keep, after)
+		f.Retire(f.keep, lo.FromPtr(f.port).Leaving)
 	}
 }

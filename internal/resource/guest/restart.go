@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
@@ -39,11 +41,10 @@ func (g *restarter) expectRestart(state *model.State, keys []string, wishes []re
 		if _, known := r.Running[w.Name]; known || !w.Unlisted || g.kind == model.KindQEMU && !hasDrive {
 			continue
 		}
-		if r.Running == nil {
-			r.Running = model.Baseline{}
-		}
+
 		// A password reads the same whatever it is, so it cannot be seen to change back.
-		r.Running[w.Name] = model.Pair{Proxmox: w.Value.Proxmox, NetBox: w.Value.Proxmox, Lost: w.Name == "cloud_init.password"}
+		running := model.Pair{Proxmox: w.Value.Proxmox, NetBox: w.Value.Proxmox, Lost: w.Name == "cloud_init.password"}
+		r.Running = lo.Assign(r.Running, model.Baseline{w.Name: running})
 	}
 }
 

@@ -235,7 +235,7 @@ func (g *retirer) isUntouched() bool {
 		tasks = slices.Concat(tasks, earlier)
 	}
 	touched := slices.ContainsFunc(tasks, func(t proxmox.TaskEntry) bool {
-		later := t.Follows(before) && (before != nil || !t.Started.Before(s.DestroyMarkedAt))
+		later := t.Follows(before) && (len(before) > 0 || !t.Started.Before(s.DestroyMarkedAt))
 		return later && t.Err() == nil && slices.ContainsFunc(lifeTasks, func(end string) bool { return strings.HasSuffix(t.Type, end) })
 	})
 	return ok && (!touched || !g.lapses(model.LapseUsed))

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/nocloud"
 	"pvebox/internal/observe"
@@ -28,12 +30,7 @@ const (
 
 // seedSlot is the drive that holds a seed, or "". A clone starts with its template's.
 func seedSlot(config proxmox.Config) string {
-	for _, slot := range slotsIn(config, driveSlot) {
-		if strings.Contains(config[slot], seedMark) {
-			return slot
-		}
-	}
-	return ""
+	return lo.FindOrElse(slotsIn(config, driveSlot), "", func(slot string) bool { return strings.Contains(config[slot], seedMark) })
 }
 
 // seeder brings a new VM what Proxmox's own cloud-init drive cannot carry.

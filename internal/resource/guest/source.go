@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/observe"
 	"pvebox/internal/plan"
@@ -66,12 +68,10 @@ func readSource(wanted intent.Guest) (source, error) {
 
 // findTemplate returns the template with a name or VMID, which is given in some place.
 func (g *builder) findTemplate(name, place string) (*proxmox.Guest, error) {
-	var found []*proxmox.Guest
-	for _, listed := range g.Plan.Proxmox.Guests {
-		if t := g.all.listed[listed.VMID]; strconv.Itoa(t.VMID) == name || strings.EqualFold(nameOf(t), name) {
-			found = append(found, t)
-		}
-	}
+	found := lo.FilterMap(g.Plan.Proxmox.Guests, func(listed *proxmox.Guest, _ int) (*proxmox.Guest, bool) {
+		t := g.all.listed[listed.VMID]
+		return t, strconv.Itoa(t.VMID) == name || strings.EqualFold(nameOf(t), name)
+	})
 	if slices.ContainsFunc(found, isTemplate) {
 		found = slices.DeleteFunc(found, func(t *proxmox.Guest) bool { return !isTemplate(t) })
 	}

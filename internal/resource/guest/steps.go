@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
@@ -127,10 +129,7 @@ func isCloudInitOption(key string) bool {
 // configureSteps is one write for all options. Once Proxmox has refused one, each NIC
 // and disk gets a write of its own, so that the fault holds up no other.
 func (g *requester) configureSteps(keys []string) []step {
-	slots := map[string][]string{}
-	for _, key := range keys {
-		slots[slotIn(key)] = append(slots[slotIn(key)], key)
-	}
+	slots := lo.GroupBy(keys, slotIn)
 	if len(slots) == 1 || g.Building || !g.hasRefusedConfig() {
 		return []step{g.configureStep(keys, func(string) bool { return true })}
 	}
@@ -155,12 +154,10 @@ func (g *requester) hasRefusedConfig() bool {
 
 // slotIn is the NIC or disk that an option or a field is of, such as "net0" for "ipconfig0" and "networks.net0.rate", or "".
 func slotIn(name string) string {
-	for word := range strings.SplitSeq(strings.Replace(name, "ipconfig", "net", 1), ".") {
-		if nicSlot.MatchString(word) || driveSlot.MatchString(word) || mountSlot.MatchString(word) {
-			return word
-		}
+	isSlot := func(word string) bool {
+		return nicSlot.MatchString(word) || driveSlot.MatchString(word) || mountSlot.MatchString(word)
 	}
-	return ""
+	return lo.FindOrElse(strings.Split(strings.Replace(name, "ipconfig", "net", 1), "."), "", isSlot)
 }
 
 func (g *requester) configureStep(keys []string, carries func(field string) bool) step {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/plan"
@@ -73,8 +75,7 @@ func mergeTags(g *guest) {
 	inProxmox := tagsIn(g.pve.Config["tags"])
 	now, was := tagSides{inProxmox, rowTags(g.vm.Tags, inProxmox)}, tagSides{tagsIn(base.Proxmox), tagsIn(base.NetBox)}
 	// next is what each side is to have, and agreed the new baseline.
-	next, agreed, all := now.clone(), now.clone(), maps.Clone(now.proxmox)
-	maps.Copy(all, now.netbox)
+	next, agreed, all := now.clone(), now.clone(), lo.Assign(now.proxmox, now.netbox)
 
 	var add []*netbox.Ref
 	var drifted []string

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -184,9 +185,7 @@ func (g *taskFollower) undo() bool {
 	revert.Risk = 0
 	params := proxmox.Params{"revert": strings.Join(s.Undo, ","), "digest": g.pve.Config["digest"]}
 	revert.Write = g.pve.Ref().Configure(params)
-	for slot, id := range s.Slots {
-		g.slots[slot] = id
-	}
+	maps.Copy(g.slots, s.Slots)
 	g.queue.Requests = []step{g.requests.complete(revert)}
 	return true
 }

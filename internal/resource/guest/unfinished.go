@@ -5,9 +5,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
 )
 
 // This file keeps the failure of a task that had changed the guest by then. No
@@ -25,11 +28,7 @@ func fieldsBefore(s step) model.Readings {
 	case taskStart, taskStop:
 		return nil // Whether a guest runs is read from its process, not from a config.
 	}
-	fields := model.Readings{}
-	for _, w := range s.Sent {
-		fields[w.Name] = w.Value.Proxmox
-	}
-	return fields
+	return lo.SliceToMap(s.Sent, func(w resource.DesiredChange) (string, string) { return w.Name, w.Value.Proxmox })
 }
 
 // holdUnfinished holds the guest for each such task, until one of its fields is

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -71,10 +73,7 @@ var StorageTypes = []StorageType{
 
 // StorageTypeOf returns the type with a name, or the zero type.
 func StorageTypeOf(name string) StorageType {
-	if i := slices.IndexFunc(StorageTypes, func(t StorageType) bool { return t.Name == name }); i >= 0 {
-		return StorageTypes[i]
-	}
-	return StorageType{}
+	return lo.FindOrElse(StorageTypes, StorageType{}, func(t StorageType) bool { return t.Name == name })
 }
 
 func storageTypeNames() (names []string) {

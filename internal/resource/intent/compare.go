@@ -66,12 +66,7 @@ func (o *Option) Alike(have, want string) bool {
 	return plain(a).Sorted() == plain(b).Sorted()
 }
 
-func (o *Option) bare() string {
-	if o.Bare == "" {
-		return "value"
-	}
-	return o.Bare
-}
+func (o *Option) bare() string { return cmp.Or(o.Bare, "value") }
 
 // plain spells each boolean as a digit.
 func plain(props proxmox.Props) proxmox.Props {

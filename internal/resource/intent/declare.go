@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -17,7 +19,7 @@ var NodeFields = []string{"interfaces", "present", "lag", "bridge", "mtu", "cidr
 // ParseNode reads the value of the context's key, named root, for a node. It
 // returns the faults as [Parse] does, beside the entries that have none.
 func ParseNode(raw json.RawMessage, root string) (Declared, []Problem) {
-	r := reader{root: root, table: NodeResources}
+	r := reader{faults: faults{root: root}, table: NodeResources}
 	top := r.object("", raw)
 	dropProxbox(top)
 	own := r.object("node", top["node"])
@@ -35,7 +37,7 @@ func ParseNode(raw json.RawMessage, root string) (Declared, []Problem) {
 
 // ParseCluster reads pvebox_resources, named root, as [ParseNode] reads a context.
 func ParseCluster(raw json.RawMessage, root string) (Declared, []Problem) {
-	r := reader{root: root, table: ClusterResources}
+	r := reader{faults: faults{root: root}, table: ClusterResources}
 	top := r.object("", raw)
 	r.known(top, "", nil)
 	return r.read(top, func(string) bool { return false })
@@ -51,7 +53,7 @@ func (p *parser) configDrive(raw json.RawMessage) {
 	if p.kind != vm {
 		return
 	}
-	r := reader{root: p.root}
+	r := reader{faults: faults{root: p.root}}
 	r.entries(GuestConfigDrive, raw)
 	p.guest.ConfigDrive, p.problems = r.found, append(p.problems, r.problems...)
 }
@@ -62,36 +64,13 @@ func sortedKeys[M ~map[string]V, V string | json.RawMessage](m M) []string {
 
 // reader reads the entries of a table of resources.
 type reader struct {
-	root     string
-	table    []*Resource
-	found    []Entry
-	problems []Problem
-}
-
-func (r *reader) fail(path, reason string) {
-	r.problems = append(r.problems, Problem{model.Line(strings.TrimSuffix(r.root+"."+path, "."), 120), reason})
-}
-
-// object never returns nil.
-func (r *reader) object(path string, raw json.RawMessage) Object {
-	object, ok := AsObject(raw)
-	switch {
-	case len(raw) > MaxContext:
-		r.fail(path, fmt.Sprintf("it is larger than %d bytes; make it smaller", MaxContext))
-	case ok:
-		return object
-	case !IsNull(raw):
-		r.fail(path, "it must be an object of keys and values")
-	}
-	return Object{}
+	table []*Resource
+	found []Entry
+	faults
 }
 
 func (r *reader) keys() []string {
-	keys := []string{"on_drift"}
-	for _, resource := range r.table {
-		keys = append(keys, resource.Key)
-	}
-	return keys
+	return append([]string{"on_drift"}, lo.Map(r.table, func(resource *Resource, _ int) string { return resource.Key })...)
 }
 
 // known finds fault with each key that is neither the table's nor ignored.
@@ -176,10 +155,7 @@ func (e *Entry) set(key string, raw json.RawMessage) (err error) {
 	case option == nil && key == purged.Path:
 		return fmt.Errorf("a node always has its %s, so it cannot be purged; take the key out", e.Noun)
 	case option == nil:
-		var names []string
-		for _, a := range e.Attributes {
-			names = append(names, a.Path)
-		}
+		names := lo.Map(e.Attributes, func(a Option, _ int) string { return a.Path })
 		return fmt.Errorf("unknown key; %s", model.Suggest(model.Cut(key, 64), names))
 	case option.Type != Files:
 		e.Values[key], err = option.Read(raw)

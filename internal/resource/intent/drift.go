@@ -35,10 +35,7 @@ func ParseDrift(raw json.RawMessage, path string, into map[string]model.Policy, 
 	if !ok {
 		fields = Object{"default": raw}
 	}
-	words := make([]string, len(model.Policies))
-	for i, policy := range model.Policies {
-		words[i] = string(policy)
-	}
+
 	var problems []Problem
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if tooMany(problems) {
@@ -48,7 +45,7 @@ func ParseDrift(raw json.RawMessage, path string, into map[string]model.Policy, 
 		if ok {
 			at = model.Line(path+"."+name, 120)
 		}
-		word, err := (&Option{Type: Text, Enum: words}).Read(fields[name])
+		word, err := (&Option{Type: Text, Enum: model.Words(model.Policies)}).Read(fields[name])
 		if known, choices := isField(name); !known && name != "default" {
 			problems = append(problems, Problem{at, "unknown field; " + model.Suggest(model.Cut(name, 64), choices)})
 		} else if err != nil {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/iso"
 	"pvebox/internal/model"
 )
@@ -188,9 +190,6 @@ func checkConfigDrive(e *Entry) error {
 
 // Image builds a config drive. The same entry always gives the same bytes.
 func (e Entry) Image() ([]byte, error) {
-	var files []iso.File
-	for _, name := range sortedKeys(e.Files) {
-		files = append(files, iso.File{Path: name, Content: []byte(e.Files[name])})
-	}
+	files := lo.Map(sortedKeys(e.Files), func(name string, _ int) iso.File { return iso.File{Path: name, Content: []byte(e.Files[name])} })
 	return iso.Build(e.Text("volume_label"), files)
 }

@@ -7,8 +7,11 @@ package intent
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 )
@@ -137,12 +140,7 @@ type Guest struct {
 
 // Get returns a key's setting.
 func (g Guest) Get(name string) (Setting, bool) {
-	for _, s := range g.Settings {
-		if s.Name == name {
-			return s, true
-		}
-	}
-	return Setting{}, false
+	return lo.Find(g.Settings, func(s Setting) bool { return s.Name == name })
 }
 
 // Has reports whether a key is there, even as null.
@@ -167,10 +165,5 @@ func (g Guest) Bool(name string, fallback bool) bool {
 
 // Under reports whether any key below a path has a value.
 func (g Guest) Under(path string) bool {
-	for _, s := range g.Settings {
-		if s.Value != "" && strings.HasPrefix(s.Name, path+".") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(g.Settings, func(s Setting) bool { return s.Value != "" && strings.HasPrefix(s.Name, path+".") })
 }

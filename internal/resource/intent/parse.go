@@ -3,11 +3,12 @@ package intent
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
@@ -33,21 +34,13 @@ func IsNull(raw json.RawMessage) bool {
 // Parse reads the value of the context's key, named root, for a kind of guest.
 // It returns the faults all at once, up to [model.MaxFaults].
 func Parse(raw json.RawMessage, root string, kind model.Kind) (Guest, []Problem) {
-	p := parser{kind: kind, root: root, found: map[string]Setting{}, guest: Guest{Drift: map[string]model.Policy{}}}
-	top, ok := AsObject(raw)
-	switch {
-	case IsNull(raw):
-	case len(raw) > MaxContext:
-		p.fail("", fmt.Sprintf("it is larger than %d bytes; make it smaller", MaxContext))
-	case !ok:
-		p.fail("", "it must be an object of keys and values")
-	default:
-		dropProxbox(top)
-		p.section(top)
-		if own, ok := AsObject(top[string(kind)]); ok {
-			p.root += "." + string(kind)
-			p.section(own)
-		}
+	p := parser{faults: faults{root: root}, kind: kind, found: map[string]Setting{}, guest: Guest{Drift: map[string]model.Policy{}}}
+	top := p.object("", raw)
+	dropProxbox(top)
+	p.section(top)
+	if own, ok := AsObject(top[string(kind)]); ok {
+		p.root += "." + string(kind)
+		p.section(own)
 	}
 	order := func(s Setting) int {
 		return slices.IndexFunc(Options, func(o Option) bool { return o.Path == s.Path && o.Kind == s.Kind })
@@ -69,24 +62,17 @@ func dropProxbox(top Object) {
 }
 
 type parser struct {
-	kind     model.Kind
-	root     string
-	found    map[string]Setting
-	guest    Guest
-	problems []Problem
-}
-
-func (p *parser) fail(path, reason string) {
-	p.problems = append(p.problems, Problem{model.Line(strings.TrimSuffix(p.root+"."+path, "."), 120), reason})
+	kind  model.Kind
+	found map[string]Setting
+	guest Guest
+	faults
 }
 
 func (p *parser) section(section Object) {
 	for _, key := range slices.Sorted(maps.Keys(section)) {
 		switch value := section[key]; {
 		case key == string(vm), key == string(container):
-			if _, ok := AsObject(value); !ok && !IsNull(value) {
-				p.fail(key, "it must be an object of keys and values")
-			}
+			p.object(key, value)
 		case slices.Contains(NodeKeys, key):
 		case key == GuestConfigDrive.Key:
 			p.configDrive(value)
@@ -166,13 +152,7 @@ func (p *parser) set(s Setting) {
 func holdsKeys(path string) bool { return len(childrenOf(path)) > 0 }
 
 // optionPaths has the keys of each option's path.
-var optionPaths = func() [][]string {
-	paths := make([][]string, len(Options))
-	for i, option := range Options {
-		paths[i] = strings.Split(option.Path, ".")
-	}
-	return paths
-}()
+var optionPaths = lo.Map(Options, func(option Option, _ int) []string { return strings.Split(option.Path, ".") })
 
 // childrenOf lists the keys that may follow a path, with a sample for a slot.
 func childrenOf(parent string) []string {
@@ -187,14 +167,11 @@ func childrenOf(parent string) []string {
 		for i := 0; fits && i < len(have); i++ {
 			fits = want[i] == have[i] || want[i] == "*" && matches(option.Slots, have[i])
 		}
-		if !fits {
-			continue
-		}
-		if key := strings.Replace(want[len(have)], "*", option.Slot, 1); !slices.Contains(keys, key) {
-			keys = append(keys, key)
+		if fits {
+			keys = append(keys, strings.Replace(want[len(have)], "*", option.Slot, 1))
 		}
 	}
-	return keys
+	return lo.Uniq(keys)
 }
 
 // expand rewrites the other ways in which a value may be given.

@@ -1,6 +1,12 @@
 package intent
 
-import "pvebox/internal/model"
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"pvebox/internal/model"
+)
 
 // Problem is a fault in a context.
 type Problem struct{ Path, Reason string }
@@ -17,4 +23,28 @@ func capped(problems []Problem, root string) []Problem {
 		return problems
 	}
 	return append(problems[:model.MaxFaults], Problem{root, model.MoreFaults})
+}
+
+// faults collects the problems under a root.
+type faults struct {
+	root     string
+	problems []Problem
+}
+
+func (f *faults) fail(path, reason string) {
+	f.problems = append(f.problems, Problem{model.Line(strings.TrimSuffix(f.root+"."+path, "."), 120), reason})
+}
+
+// object reads a value that must be an object or null. It never returns nil.
+func (f *faults) object(path string, raw json.RawMessage) Object {
+	object, ok := AsObject(raw)
+	switch {
+	case len(raw) > MaxContext:
+		f.fail(path, fmt.Sprintf("it is larger than %d bytes; make it smaller", MaxContext))
+	case ok:
+		return object
+	case !IsNull(raw):
+		f.fail(path, "it must be an object of keys and values")
+	}
+	return Object{}
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -70,13 +72,7 @@ func (e Entry) Purged() bool { return e.Values[purged.Path] == "1" }
 
 // ID tells the entry from the others of its kind: "web", "ops@pve!ci".
 func (e Entry) ID() string {
-	var parts []string
-	for _, name := range e.Identity {
-		if value := e.Values[name]; value != "" {
-			parts = append(parts, value)
-		}
-	}
-	return strings.Join(parts, e.Joiner)
+	return strings.Join(lo.Compact(lo.Map(e.Identity, func(name string, _ int) string { return e.Values[name] })), e.Joiner)
 }
 
 // Field is the entry's name in a hold, a baseline and on_drift: "pools.web".

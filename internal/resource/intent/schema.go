@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 )
@@ -79,14 +80,10 @@ func resourceSchema(r *Resource) *jsonschema.Schema {
 }
 
 func driftSchema() *jsonschema.Schema {
-	policy := &jsonschema.Schema{Enum: []any{nil}}
-	var words []string
-	for _, p := range model.Policies {
-		words, policy.Enum = append(words, string(p)), append(policy.Enum, string(p))
-	}
+	words := model.Words(model.Policies)
 	return &jsonschema.Schema{
 		Description: "What follows a change made in Proxmox: one word, or one for each field and for default",
-		Types:       []string{"string", "object", "null"}, Pattern: "^(" + strings.Join(words, "|") + ")$", AdditionalProperties: policy,
+		Types:       []string{"string", "object", "null"}, Pattern: "^(" + strings.Join(words, "|") + ")$", AdditionalProperties: &jsonschema.Schema{Enum: orNull(words)},
 	}
 }
 
@@ -114,10 +111,7 @@ func branch(options []Option, depth int) *jsonschema.Schema {
 			s.Properties[segment] = branch(group, depth+1)
 			continue
 		}
-		var slots []string
-		for _, o := range group {
-			slots = appendNew(slots, o.Slots)
-		}
+		slots := lo.Uniq(lo.Map(group, func(o Option, _ int) string { return o.Slots }))
 		s.PatternProperties["^"+stem+"("+strings.Join(slots, "|")+")$"] = branch(group, depth+1)
 	}
 	return s
@@ -140,9 +134,9 @@ func leaf(options []Option) *jsonschema.Schema {
 			types = []string{"string"}
 		}
 		allow(s, types...)
-		docs, words = appendNew(docs, o.Doc), appendNew(words, o.Enum...)
+		docs, words = append(docs, o.Doc), append(words, o.Enum...)
 	}
-	s.Description = strings.Join(docs, ". ")
+	s.Description = strings.Join(lo.Uniq(docs), ". ")
 	if len(options) == 0 {
 		return s
 	}
@@ -161,10 +155,7 @@ func leaf(options []Option) *jsonschema.Schema {
 	case o.Max != 0 && o.Type != List:
 		s.Minimum, s.Maximum = new(float64(o.Min)), new(float64(o.Max))
 	case words != nil:
-		item.Enum = []any{nil}
-		for _, word := range words {
-			item.Enum = append(item.Enum, word)
-		}
+		item.Enum = orNull(lo.Uniq(words))
 	case o.Pattern != "" && !strings.Contains(o.Pattern, "(?i)"): // Not every validator has that flag.
 		item.Pattern = "^(" + o.Pattern + ")$"
 	}
@@ -174,15 +165,8 @@ func leaf(options []Option) *jsonschema.Schema {
 	return s
 }
 
-func allow(s *jsonschema.Schema, types ...string) { s.Types = appendNew(s.Types, types...) }
+func allow(s *jsonschema.Schema, types ...string) { s.Types = lo.Union(s.Types, types) }
 
 func nothing() *jsonschema.Schema { return &jsonschema.Schema{Not: &jsonschema.Schema{}} }
 
-func appendNew(list []string, items ...string) []string {
-	for _, item := range items {
-		if !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	return list
-}
+func orNull(words []string) []any { return append([]any{nil}, lo.ToAnySlice(words)...) }

@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"slices"
@@ -110,5 +111,15 @@ func TestOverlayMergesAsNetBoxDoes(t *testing.T) {
 	got := Overlay([]byte(`{"a": {"x": 1, "y": [1]}, "b": {"x": 1}, "c": {"x": 1}, "d": null}`), nil, []byte(`{"a": {"y": [2]}, "b": {}, "c": null, "d": {"x": 2}}`))
 	if want := `{"a":{"x":1,"y":[2]},"b":{},"c":null,"d":{"x":2}}`; string(got) != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+// A schema that differs from one process to the next is written to NetBox by each.
+func TestTheSchemaIsAlwaysTheSameText(t *testing.T) {
+	first, _ := json.Marshal(ContextSchema("proxmox"))
+	for range 30 {
+		if again, err := json.Marshal(ContextSchema("proxmox")); err != nil || !bytes.Equal(first, again) {
+			t.Fatalf("the schema has changed between two calls; error: %v", err)
+		}
 	}
 }

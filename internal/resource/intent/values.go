@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/samber/lo"
 	"golang.org/x/crypto/ssh"
 
 	"pvebox/internal/model"
@@ -180,13 +181,8 @@ func (o *Option) list(raw json.RawMessage) (string, error) {
 
 // KeyLines is a bundle of keys with one key a line, and no blank lines.
 func KeyLines(text string) string {
-	var lines []string
-	for line := range strings.Lines(model.Clean(strings.ReplaceAll(text, "\r", "\n"))) {
-		if line = strings.TrimSpace(line); line != "" {
-			lines = append(lines, line)
-		}
-	}
-	return strings.Join(lines, "\n")
+	lines := strings.Split(model.Clean(strings.ReplaceAll(text, "\r", "\n")), "\n")
+	return strings.Join(lo.Compact(lo.Map(lines, func(line string, _ int) string { return strings.TrimSpace(line) })), "\n")
 }
 
 func publicKeys(raw json.RawMessage) (string, error) {

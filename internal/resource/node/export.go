@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
@@ -94,9 +96,7 @@ func exportInterface(out *resource.Export, iface proxmox.NodeInterface) intent.O
 		return nil
 	}
 
-	rest := proxmox.Config{"autostart": "0"}
-	maps.Copy(rest, options)
-	rest[kind.KeyedBy] = iface.Name
+	rest := lo.Assign(proxmox.Config{"autostart": "0"}, options, proxmox.Config{kind.KeyedBy: iface.Name})
 	maps.DeleteFunc(rest, func(name, value string) bool {
 		return kind.Homes[name] != "" || slices.Contains(derived, name) || name == "bridge_vids" && value == "2-4094"
 	})

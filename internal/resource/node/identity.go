@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/match"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
@@ -11,11 +13,7 @@ import (
 
 // Identify gives what tells each node of a cluster from others.
 func Identify(s *proxmox.Snapshot) []match.Node {
-	nodes := make([]match.Node, len(s.Nodes))
-	for i, pve := range s.Nodes {
-		nodes[i] = identify(pve)
-	}
-	return nodes
+	return lo.Map(s.Nodes, func(pve *proxmox.Node, _ int) match.Node { return identify(pve) })
 }
 
 func identify(pve *proxmox.Node) match.Node {
@@ -47,14 +45,10 @@ func remembered(d *netbox.Device) match.Node {
 // findRenamed returns the device of a node that had this one's address until now, under another name.
 func (n *Node) findRenamed() *netbox.Device {
 	p := n.Plan
-	i := slices.IndexFunc(p.Inventory.Devices, func(d *netbox.Device) bool {
+	return lo.FindOrElse(p.Inventory.Devices, nil, func(d *netbox.Device) bool {
 		return d.State != nil && d.State.Cluster == p.Name && d.State.Gone.IsZero() && p.Proxmox.Node(d.State.Key) == nil &&
 			identify(n.pve).SameAddress(remembered(d))
 	})
-	if i < 0 {
-		return nil
-	}
-	return p.Inventory.Devices[i]
 }
 
 // followRename gives the device its node's new name, unless people have named it or another device has that.

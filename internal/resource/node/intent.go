@@ -3,9 +3,10 @@ package node
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
@@ -68,8 +69,7 @@ func (n *Node) dns(e intent.Entry) declared.Item {
 	have := proxmox.Config{"search": resolver["search"], "nameservers": resolver["dns1"] + " " + resolver["dns2"] + " " + resolver["dns3"]}
 	return declared.Item{Entry: e, Have: have, Unread: err, Update: func(changed proxmox.Params) (resource.Request, error) {
 		// Proxmox removes the servers that are not sent.
-		whole := maps.Clone(have)
-		maps.Copy(whole, changed)
+		whole := lo.Assign(have, proxmox.Config(changed))
 		params := proxmox.Params{"search": whole["search"]}
 		for i, server := range strings.Fields(whole["nameservers"]) {
 			params["dns"+strconv.Itoa(i+1)] = server

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
@@ -126,10 +128,7 @@ func relation(name, doc string, stored func(*netbox.Port) netbox.Link, target fu
 }
 
 func (n *network) named(name string) *port {
-	if i := slices.IndexFunc(n.ports, func(p *port) bool { return p.pve.Name == name }); i >= 0 {
-		return n.ports[i]
-	}
-	return nil
+	return lo.FindOrElse(n.ports, nil, func(p *port) bool { return p.pve.Name == name })
 }
 
 // master returns the interface of a type that lists this one as a member.

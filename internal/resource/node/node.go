@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -98,12 +100,9 @@ func Plan(p *resource.Plan, c *cluster.Cluster, book *ipam.Book) *Nodes {
 
 // Device returns the device of a node, or nil if it has none that a VM can be put on.
 func (nodes *Nodes) Device(name string) *Node {
-	for _, n := range nodes.all {
-		if n.pve != nil && n.pve.Name == name && resource.Usable(n.Row.Ref()) && resource.Obstacle(n.Row.Op) == nil {
-			return n
-		}
-	}
-	return nil
+	return lo.FindOrElse(nodes.all, nil, func(n *Node) bool {
+		return n.pve != nil && n.pve.Name == name && resource.Usable(n.Row.Ref()) && resource.Obstacle(n.Row.Op) == nil
+	})
 }
 
 // Name returns the node that a device stands for, or "".
@@ -120,13 +119,8 @@ func (nodes *Nodes) Name(device int) string {
 // the cluster, then by name among devices in no cluster. It is false if it cannot tell.
 func (n *Node) find() bool {
 	p, name := n.Plan, n.pve.Name
-	for _, d := range p.Inventory.Devices {
-		if d.State != nil && d.State.Cluster == p.Name && d.State.Key == name {
-			n.device = d
-			return true
-		}
-	}
-	if n.device = n.findRenamed(); n.device != nil {
+	isOwn := func(d *netbox.Device) bool { return d.State != nil && d.State.Cluster == p.Name && d.State.Key == name }
+	if n.device = cmp.Or(lo.FindOrElse(p.Inventory.Devices, nil, isOwn), n.findRenamed()); n.device != nil {
 		return true
 	}
 	named := func(devices []*netbox.Device, open func(*netbox.Device) bool) []*netbox.Device {
@@ -145,16 +139,13 @@ func (n *Node) find() bool {
 		}
 	}
 	if len(found) > 1 {
-		names := make([]string, len(found))
-		for i, d := range found {
-			names[i] = fmt.Sprintf("%s in %s (id %d)", d.Name, d.Site.Name, d.ID)
-		}
+		names := lo.Map(found, func(d *netbox.Device, _ int) string {
+			return fmt.Sprintf("%s in %s (id %d)", d.Name, d.Site.Name, d.ID)
+		})
 		n.Hold(model.Blocked, "", "it could be the device "+strings.Join(names, " or ")+"; put the right one into the cluster, or set the site in pvebox's config")
 		return false
 	}
-	if len(found) == 1 {
-		n.device = found[0]
-	}
+	n.device = lo.FirstOrEmpty(found)
 	return true
 }
 

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
@@ -187,9 +189,7 @@ func (n *Node) addEdits(edits []ifaces.Edit, done int, goal string) {
 		stage.Options = []string{strconv.Itoa(done)}
 		stage.Prepare = func(state *model.State) {
 			state.Staging = &model.Staging{Before: w.applied, First: ifaces.Hash(edits[0].Staged[edits[0].Name])}
-			for _, e := range edits[:done+1] {
-				state.Staging.Edited = append(state.Staging.Edited, e.Name)
-			}
+			state.Staging.Edited = lo.Map(edits[:done+1], func(e ifaces.Edit, _ int) string { return e.Name })
 		}
 		steps = append(steps, stage)
 	}

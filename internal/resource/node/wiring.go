@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
@@ -67,10 +69,7 @@ func (n *Node) nameOf(row *netbox.Port) string {
 // entry is what the context has for a bond or bridge. It has no Resource if there is none.
 func (n *Node) entry(kind, name string) intent.Entry {
 	entries := n.wanted.Of(entryKinds[kind])
-	if i := slices.IndexFunc(entries, func(e intent.Entry) bool { return e.ID() == name }); i >= 0 {
-		return entries[i]
-	}
-	return intent.Entry{}
+	return lo.FindOrElse(entries, intent.Entry{}, func(e intent.Entry) bool { return e.ID() == name })
 }
 
 // absent is the row of a bond or bridge that Proxmox lacks.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
@@ -97,12 +99,8 @@ func (q *Queue) findTask(t *model.Task, w Watch) (proxmox.UPID, error) {
 		return "", nil
 	}
 	tasks, err := q.Plan.Live.Tasks.Get(w.Ref)
-	for _, task := range tasks {
-		if w.matches(t, task) {
-			return task.UPID, nil
-		}
-	}
-	return "", err
+	task, _ := lo.Find(tasks, func(task proxmox.TaskEntry) bool { return w.matches(t, task) })
+	return task.UPID, err
 }
 
 // matches reports whether a task is of the watched kind, and started after a request was recorded.
@@ -114,12 +112,8 @@ func (w Watch) matches(t *model.Task, task proxmox.TaskEntry) bool {
 // FollowUpFailure is the failure of the newest task that Proxmox started by itself
 // to carry a request out, as the HA manager does. It is nil if none is known.
 func (q *Queue) FollowUpFailure(t *model.Task, w Watch) error {
-	for _, task := range q.Plan.Live.Tasks.Find(w.Ref) {
-		if string(task.UPID) != t.UPID && w.matches(t, task) {
-			return task.Err()
-		}
-	}
-	return nil
+	task, _ := lo.Find(q.Plan.Live.Tasks.Find(w.Ref), func(task proxmox.TaskEntry) bool { return string(task.UPID) != t.UPID && w.matches(t, task) })
+	return task.Err()
 }
 
 // SawEnd reports whether a request was sent in this pass, and seen to end before its object was read again.

@@ -12,6 +12,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
@@ -154,9 +156,7 @@ func (q *Queue) attempt(ready []resource.Request) {
 		Kind: r.Kind, Part: r.Part, RequestHash: r.Hash, At: q.Plan.Now, Node: r.Node, Target: r.Target, Options: r.Options, Fields: r.Fields,
 	}}
 	push.First = r.Changes()
-	for _, later := range ready[1:] {
-		push.Later = append(push.Later, later.Changes()...)
-	}
+	push.Later = lo.FlatMap(ready[1:], func(later resource.Request, _ int) []model.Change { return later.Changes() })
 	switch setbacks := q.setbacks(); {
 	case !q.Plan.Proxmox.Quorate:
 		q.Hold(model.Waiting, "", "the cluster has no quorum")
@@ -200,12 +200,7 @@ func (q *Queue) Fail(part, goal, reason string) {
 }
 
 func (q *Queue) failure(goal string) (model.Failure, bool) {
-	for _, f := range q.Row.Next.Failures {
-		if f.RequestHash == goal {
-			return f, true
-		}
-	}
-	return model.Failure{}, false
+	return lo.Find(lo.Values(q.Row.Next.Failures), func(f model.Failure) bool { return f.RequestHash == goal })
 }
 
 // BacksOff reports whether a goal has failed too recently to be tried again. What has failed in this pass always has.
@@ -217,11 +212,9 @@ func (q *Queue) BacksOff(goal string) bool {
 
 // ForgetFailures drops the failures of what is no longer asked for, but for the parts that a test keeps.
 func (q *Queue) ForgetFailures(keeps func(part string) bool) {
-	failures := q.Row.Next.Failures
-	for _, part := range slices.Sorted(maps.Keys(failures)) {
-		asked := slices.ContainsFunc(q.Requests, func(r resource.Request) bool { return r.Hash == failures[part].RequestHash })
-		if !asked && (keeps == nil || !keeps(part)) {
-			delete(failures, part)
-		}
-	}
+
+	maps.DeleteFunc(q.Row.Next.Failures, func(part string, f model.Failure) bool {
+		asked := slices.ContainsFunc(q.Requests, func(r resource.Request) bool { return r.Hash == f.RequestHash })
+		return !asked && (keeps == nil || !keeps(part))
+	})
 }

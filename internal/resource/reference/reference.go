@@ -3,10 +3,12 @@ package reference
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
+	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/guest"
 	"pvebox/internal/resource/intent"
@@ -32,10 +34,7 @@ func Page() string {
 	vm, container := guest.Describe(model.KindQEMU), guest.Describe(model.KindLXC)
 	header(&page, "## Kinds", "Kind", "Is", "Words of `push.allow`", "Words of `skip`", "Custom fields")
 	for _, k := range kinds.All {
-		var fields []string
-		for _, f := range k.CustomFields {
-			fields = append(fields, f.Name)
-		}
+		fields := lo.Map(k.CustomFields, func(f netbox.OwnField, _ int) string { return f.Name })
 		row(&page, k.Name, k.Doc, quoted(k.Permits), quoted(k.Skips), quoted(fields))
 		vm.Machine, container.Machine = append(vm.Machine, resource.Describe(k.OfGuest)...), append(container.Machine, resource.Describe(k.OfGuest)...)
 	}
@@ -54,10 +53,7 @@ func Page() string {
 }
 
 func quoted[S ~string](words []S) string {
-	texts := make([]string, len(words))
-	for i, word := range words {
-		texts[i] = "`" + string(word) + "`"
-	}
+	texts := lo.Map(words, func(word S, _ int) string { return "`" + string(word) + "`" })
 	return strings.Join(texts, ", ")
 }
 
@@ -77,10 +73,7 @@ func header(page *strings.Builder, heading string, cells ...string) {
 func native(page *strings.Builder, title string, vm, container []resource.Column) {
 	header(page, "## "+title, "Field", "In Proxmox", "Owner", "Class, VM", "Class, container")
 	for _, c := range vm {
-		other := resource.Column{Doc: c.Doc}
-		if i := slices.IndexFunc(container, func(o resource.Column) bool { return o.Name == c.Name }); i >= 0 {
-			other = container[i]
-		}
+		other := lo.FindOrElse(container, resource.Column{Doc: c.Doc}, func(o resource.Column) bool { return o.Name == c.Name })
 		if other.Doc != c.Doc {
 			c.Doc += ". A container: " + other.Doc
 		}

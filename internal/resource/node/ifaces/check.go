@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 )
 
@@ -25,10 +27,8 @@ func Check(name string, from, to model.Network, management []netip.Addr) error {
 	if iface == nil {
 		return checkUnused(name, to)
 	}
-	for _, method := range []string{old["method"], old["method6"]} {
-		if method != "" {
-			return fmt.Errorf("its address method is %s, which an edit through Proxmox's API would drop; make this change at the node", method)
-		}
+	if method := cmp.Or(old["method"], old["method6"]); method != "" {
+		return fmt.Errorf("its address method is %s, which an edit through Proxmox's API would drop; make this change at the node", method)
 	}
 	return checkWhole(name, to)
 }
@@ -42,7 +42,7 @@ func cuts(old, iface model.Interface) string {
 		switch key {
 		case "comments", "mtu", "bond_xmit_hash_policy":
 		case "bridge_ports", "slaves":
-			if slices.ContainsFunc(Members(old), func(member string) bool { return !slices.Contains(Members(iface), member) }) {
+			if !lo.Every(Members(iface), Members(old)) {
 				return "taking a member out"
 			}
 		default:
@@ -84,11 +84,7 @@ func lifeline(w model.Network, management []netip.Addr) []string {
 		names = append(names, found...)
 	}
 	for i := 0; i < len(names); i++ {
-		for _, lower := range below(names[i], w[names[i]]) {
-			if !slices.Contains(names, lower) {
-				names = append(names, lower)
-			}
-		}
+		names = append(names, lo.Without(lo.Uniq(below(names[i], w[names[i]])), names...)...)
 	}
 	return names
 }

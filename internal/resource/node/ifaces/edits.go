@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
 )
@@ -62,8 +64,7 @@ func mtu(iface model.Interface) int {
 
 // released is an interface without the members, routes and MTU that it is to lose.
 func released(from, to model.Interface) model.Interface {
-	iface := model.Interface{}
-	maps.Copy(iface, from)
+	iface := lo.Assign(from)
 	SetMembers(iface, slices.DeleteFunc(Members(from), func(name string) bool { return !slices.Contains(Members(to), name) }))
 	for _, key := range []string{"cidr", "cidr6", "gateway", "gateway6"} {
 		if to[key] == "" {
@@ -128,7 +129,7 @@ func Shows(diff, name string, from, to model.Interface) bool {
 			traces = append(traces, strings.Fields(from[key]+" "+to[key])...)
 		}
 	}
-	return slices.ContainsFunc(slices.Concat(changedWords(diff, "+-")...), func(word string) bool { return slices.Contains(traces, word) })
+	return lo.Some(slices.Concat(changedWords(diff, "+-")...), traces)
 }
 
 // LostAddresses lists those that a diff drops and the API never showed: any edit
@@ -146,7 +147,7 @@ func LostAddresses(diff string, applied model.Network) []string {
 	for _, iface := range applied {
 		known = append(known, host(iface["cidr"]), host(iface["cidr6"]))
 	}
-	return slices.DeleteFunc(addresses("-"), func(address string) bool { return slices.Contains(known, address) })
+	return lo.Without(addresses("-"), known...)
 }
 
 func host(cidr string) string {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/proxmox"
 )
@@ -64,12 +66,7 @@ func List(w model.Network) []proxmox.NodeInterface {
 
 // Names lists the interfaces of some networks, sorted.
 func Names(networks ...model.Network) []string {
-	var names []string
-	for _, w := range networks {
-		names = slices.AppendSeq(names, maps.Keys(w))
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return slices.Sorted(maps.Keys(lo.Assign(networks...)))
 }
 
 // Set gives an option a value, or with "" or its default removes it.
@@ -96,17 +93,12 @@ func SetMembers(iface model.Interface, members []string) {
 
 // Changed lists the options in which two states of an interface differ, sorted.
 func Changed(a, b model.Interface) []string {
-	keys := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
-	return slices.DeleteFunc(keys, func(key string) bool { return a[key] == b[key] })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(lo.Assign(a, b))), func(key string) bool { return a[key] == b[key] })
 }
 
 // Hash stands for a state of an interface.
 func Hash(iface model.Interface) string {
-	var parts []string
-	for _, key := range Changed(nil, iface) {
-		parts = append(parts, key, iface[key])
-	}
-	return model.Hash(parts...)
+	return model.Hash(lo.FlatMap(Changed(nil, iface), func(key string, _ int) []string { return []string{key, iface[key]} })...)
 }
 
 func hashes(mode string) bool { return mode == "802.3ad" || mode == "balance-xor" }
