@@ -25,7 +25,7 @@ func estate() *observe.Estate {
 			Name: "lab", Quorate: true,
 			Nodes: []*proxmox.Node{{Name: "pve1", Online: true, Interfaces: []proxmox.NodeInterface{
 				{Name: "eno1", Type: "eth"},
-				{Name: "vmbr0", Type: "bridge", Options: proxmox.Config{"bridge_ports": "eno1", "cidr": "10.0.0.1/24"}},
+				{Name: "vmbr0", Type: "bridge", Options: proxmox.Config{"type": "bridge", "bridge_ports": "eno1", "cidr": "10.0.0.1/24"}},
 			}}},
 			Guests: []*proxmox.Guest{{VMID: 100, Kind: model.KindQEMU, Node: "pve1", Status: proxmox.Stopped, Config: proxmox.Config{
 				"name": "web", "memory": "1024", "net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0", "scsi0": "local:vm-100-disk-0,size=8G",
