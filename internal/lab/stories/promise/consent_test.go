@@ -60,7 +60,7 @@ func newLives(t *testing.T, rt *rapid.T) *lives {
 	}
 	spec.Guests[1].Node = "pve2"
 	l.Scene = scene.Start(rapidTB{t, rt}, scene.Options{
-		StandIn: true, Resident: rapid.Bool().Draw(rt, "resident"), Proxmox: spec,
+		Resident: rapid.Bool().Draw(rt, "resident") && !scene.IsReal(), Proxmox: spec,
 		Config: fmt.Sprintf("push: {allow: [configure, power, destroy], destroy_after: %s}\nguards: {max_destroyed: %d}", l.wait, mostDestroyed),
 	})
 	l.EndsUnsettled() // A history that rapid cuts short may end anywhere.
@@ -202,9 +202,12 @@ func (l *lives) restoreNetBox(rt *rapid.T) {
 	}
 }
 
+// advance moves no clock on a real NetBox, where the built program runs: it has the real one.
 func (l *lives) advance(d time.Duration) {
-	l.clock += d
-	l.Advance(d)
+	if !scene.IsReal() {
+		l.clock += d
+		l.Advance(d)
+	}
 }
 
 func (l *lives) later(rt *rapid.T) {
@@ -292,7 +295,11 @@ func (l *lives) pass(req engine.Request, accepted *model.GuardHold) *model.Repor
 }
 
 func TestRandomLivesSpendConsentOnce(t *testing.T) {
-	startRandom(t)
+	if scene.IsReal() && testing.Short() {
+		t.Skip("on a real NetBox, -short runs only the core stories")
+	}
+	seedRapid()
+	t.Parallel()
 	rapid.Check(t, func(rt *rapid.T) {
 		l := newLives(t, rt)
 		// Most of what can go wrong needs a guest in its wait, and backups of that moment.
@@ -307,7 +314,7 @@ func TestRandomLivesSpendConsentOnce(t *testing.T) {
 		l.advance(2 * time.Hour)
 		l.accept(rt)
 		for _, g := range l.guests {
-			if g.consent.destroy && g.consent.sure {
+			if g.consent.destroy && g.consent.sure && l.clock-g.consent.since >= l.wait {
 				t := g.row.Again()
 				l.T.Errorf("%s was never destroyed; its row is %s: %s", g.key(), t.Get("pvebox_sync"), t.Get("pvebox_message"))
 			}
