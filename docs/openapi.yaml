@@ -281,6 +281,46 @@ components:
         objects: {type: [array, "null"], items: {$ref: "#/components/schemas/Count"}}
         unsettled: {type: boolean, description: Something is under way that a later pass will carry on.}
         token_expiry: {type: array, items: {$ref: "#/components/schemas/Expiry"}}
+        facts: {$ref: "#/components/schemas/Facts"}
+    Facts:
+      description: What a guest's row shows counts even if the pass could not read it again.
+      type: object
+      properties:
+        backups: {type: array, items: {$ref: "#/components/schemas/GuestBackup"}}
+        snapshots: {type: array, items: {$ref: "#/components/schemas/GuestSnapshots"}}
+        replication: {type: array, items: {$ref: "#/components/schemas/GuestReplication"}}
+        storages: {type: array, items: {$ref: "#/components/schemas/StorageUse"}}
+        unread: {type: array, items: {$ref: "#/components/schemas/UnreadFacts"}}
+    GuestBackup:
+      allOf: [{$ref: "#/components/schemas/Object"}]
+      required: [state]
+      properties:
+        state: {type: string, enum: [none, scheduled, ok, overdue, failed]}
+        last: {type: string, format: date-time, description: The day of the newest backup.}
+    GuestSnapshots:
+      allOf: [{$ref: "#/components/schemas/Object"}]
+      required: [oldest]
+      properties:
+        oldest: {type: string, format: date-time, description: The day of the oldest snapshot.}
+    GuestReplication:
+      allOf: [{$ref: "#/components/schemas/Object"}]
+      required: [failing]
+      properties:
+        failing: {type: boolean}
+    StorageUse:
+      type: object
+      required: [name, used, total]
+      properties:
+        name: {type: string}
+        node: {type: string, description: Absent for a shared storage.}
+        used: {type: integer, description: In bytes.}
+        total: {type: integer}
+    UnreadFacts:
+      type: object
+      required: [group, reason]
+      properties:
+        group: {type: string, enum: [backups, ha, snapshots, replication, hardware, storages, platform]}
+        reason: {type: string}
     Object:
       type: object
       required: [key, name]

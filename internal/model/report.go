@@ -30,6 +30,8 @@ type Report struct {
 	Resolved bool `json:"-"`
 	// TokenExpiry has an entry for each side whose token is known to expire.
 	TokenExpiry []Expiry `json:"token_expiry,omitempty"`
+	// Facts is nil if the pass stopped before it had a plan.
+	Facts *Facts `json:"facts,omitempty"`
 }
 
 // Result sums up a pass.
