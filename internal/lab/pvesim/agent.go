@@ -24,6 +24,9 @@ type Agent struct {
 	// Raw, if set, is the JSON of the whole list: a VM's "result", or a container's "data".
 	Raw string
 
+	// OS is the answer to get-osinfo. The default is Debian 12, or Windows Server 2022 if the ostype is one of Windows.
+	OS Options
+
 	Silent  bool          // the agent is not running
 	Refused bool          // the guest has disabled every command
 	Delay   time.Duration // added to each answer
@@ -179,13 +182,38 @@ func (s *Sim) agentRoutes() []route {
 		query("GET /agent/info", func(*guest) reply { return object{"version": "7.2.0", "supported_commands": []object{}} }),
 		query("GET /agent/get-host-name", func(g *guest) reply { return object{"host-name": g.name()} }),
 		query("GET /agent/get-fsinfo", func(*guest) reply { return []object{} }),
-		query("GET /agent/get-osinfo", func(*guest) reply {
-			return object{"id": "debian", "name": "Debian GNU/Linux", "pretty-name": "Debian GNU/Linux 12 (bookworm)", "version-id": "12", "machine": "x86_64"}
-		}),
+		query("GET /agent/get-osinfo", osInfo),
 		command("POST /agent/exec", "", agentExec),
 		command("GET /agent/exec-status", "", agentExecStatus),
 		command("GET /agent/file-read", "VM.GuestAgent.FileRead", agentFileRead),
 	}
+}
+
+// Linux returns what the agent reports of a distribution, from the fields of its os-release.
+func Linux(id, name, versionID, prettyName string) Options {
+	return Options{
+		"id": id, "name": name, "version-id": versionID, "version": strings.TrimPrefix(prettyName, name+" "), "pretty-name": prettyName,
+		"kernel-release": "6.1.0-37-amd64", "kernel-version": "#1 SMP PREEMPT_DYNAMIC", "machine": "x86_64",
+	}
+}
+
+// WindowsServer returns what the agent reports of Windows Server of a year, such as "2022".
+func WindowsServer(year string) Options {
+	return Options{
+		"id": "mswindows", "name": "Microsoft Windows", "version-id": year, "version": "Microsoft Windows Server " + year,
+		"pretty-name": "Windows Server " + year + " Standard", "variant": "server", "variant-id": "server",
+		"kernel-release": "20348", "kernel-version": "10.0", "machine": "x86_64",
+	}
+}
+
+func osInfo(g *guest) reply {
+	switch {
+	case g.agent.OS != nil:
+		return g.agent.OS
+	case isWindows(g.current["ostype"]):
+		return WindowsServer("2022")
+	}
+	return Linux("debian", "Debian GNU/Linux", "12", "Debian GNU/Linux 12 (bookworm)")
 }
 
 const (

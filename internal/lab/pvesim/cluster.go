@@ -37,9 +37,18 @@ func (s *Sim) clusterRoutes() []route {
 	}
 }
 
-func (s *Sim) getVersion(*call) (reply, error) {
+func (s *Sim) releaseOf(n *node) release {
 	r := s.release()
-	return object{"version": r.version, "release": r.version[:3], "repoid": r.repoID}, nil
+	if n != nil && cmp.Or(n.Version, r.version) != r.version {
+		r.version, r.repoID = n.Version, digestOf(n.Version)[:16]
+	}
+	return r
+}
+
+// getVersion answers for the node that the path names, or else for the one that was asked.
+func (s *Sim) getVersion(c *call) (reply, error) {
+	r := s.releaseOf(cmp.Or(c.node, s.node(c.entry)))
+	return object{"version": r.version, "release": r.version[:max(strings.LastIndex(r.version, "."), 0)], "repoid": r.repoID}, nil
 }
 
 func (s *Sim) clusterStatus(c *call) (reply, error) {

@@ -98,7 +98,10 @@ func (v *volume) format() string {
 }
 
 func (s *Sim) listContent(c *call, st *storage) (reply, error) {
-	var rows []object
+	if !s.reach(c, st) {
+		return nil, st.unreachable()
+	}
+	rows := s.archiveRows(c, st)
 	for _, v := range s.volumesOn(c.node, st) {
 		if cmp.Or(c.params["content"], v.Content) != v.Content || !st.takes(v.Content) ||
 			c.params.number("vmid", v.VMID) != v.VMID || s.checkVolumeAccess(c, v.VolID) != nil {

@@ -36,16 +36,19 @@
 //   - Act as a person, which is never logged or held up: [Sim.AddGuest], [Sim.Set], [Sim.Unset],
 //     [Sim.Power], [Sim.Migrate], [Sim.Destroy], [Sim.SetPool], [Sim.SetHA], [Sim.AddFile], and
 //     [Sim.Do] for any other call. [Sim.Overwrite], [Sim.Lock] and [Sim.SetRunState] skip Proxmox's checks.
+//   - Run the cluster: [Sim.SetBackupJob], [Sim.RunBackup], [Sim.StartBackup], [Sim.Live], [Sim.AddSnapshot],
+//     [Sim.SetHARule], [Sim.SetHAState], [Sim.AddReplication], [Sim.Replicate], [Sim.SetUsage], [Sim.UpgradeNode].
 //   - Read back: [Sim.Guest], [Sim.Guests], [Sim.Volumes], [Sim.Node], [Sim.Tasks], and [Sim.Dump],
 //     which is equal for equal states.
 //   - Inside guests: [Agent], [Sim.SetAgent], [Spec.DHCP], [Sim.SetBootDelay].
 //   - Break things: [Sim.SetNodeOnline], [Sim.SetQuorum], [Sim.SetListingLag], [Sim.Inject],
 //     [Sim.SetLatency], [Sim.HoldTasks], [Sim.FailNextTask], [Sim.FailNextTaskLate], [Sim.LogNextTask],
-//     [Sim.SetTaskDuration].
+//     [Sim.SetTaskDuration], [Sim.SetStorageOnline], [Sim.SetStorageDelay].
 //   - Watch: [Sim.Requests], [Sim.Writes], [Sim.RequestCount], [Sim.MaxInFlight].
 //
-// Not simulated are backups and restores, replication jobs, moving disks, and
-// the few workers that make a busy node queue its requests. A call without a
+// Not simulated are moving disks, the few workers that make a busy node queue
+// its requests, and the calls that start a backup or restore, or that write
+// replication jobs, HA rules and mappings. A call without a
 // route here gets a 501.
 //
 // Tasks finish at once unless told otherwise. The simulator's clock runs with

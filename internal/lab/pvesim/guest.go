@@ -25,6 +25,7 @@ type guest struct {
 	node    *node
 	pool    string
 	ha      Options // nil unless HA manages it
+	haState string  // the manager's, if it is not the one asked for
 	numbers []string
 
 	// A config file that was given as text keeps that text's digest until it changes.
@@ -80,6 +81,9 @@ func (s *Sim) addGuest(spec Guest) (int, error) {
 	}
 	s.adoptVolumes(g)
 	g.rebuildCloudInit()
+	for _, snapshot := range spec.Snapshots {
+		s.addSnapshot(g, snapshot)
+	}
 	if spec.Running {
 		s.boot(g)
 		g.starts, g.firstBoots, g.qmpStatus = 0, 0, spec.QMPStatus

@@ -82,7 +82,7 @@ func (s *Sim) resourceRow(c *call, g *guest) object {
 		row["pool"] = g.pool
 	}
 	if g.ha != nil {
-		row["hastate"] = g.haState()
+		row["hastate"] = cmp.Or(g.managerState(), g.requestedState())
 	}
 	return row
 }
@@ -162,7 +162,7 @@ func (s *Sim) listGuests(kind Kind) handler {
 func (s *Sim) getStatus(_ *call, g *guest) (reply, error) {
 	row := s.liveRow(g)
 	if row["ha"] = (object{"managed": 0}); g.ha != nil {
-		row["ha"] = object{"managed": 1, "state": g.haState()}
+		row["ha"] = object{"managed": 1, "state": cmp.Or(g.managerState(), g.requestedState())}
 	}
 	if g.kind == QEMU {
 		if row["qmpstatus"] = g.status(); g.parse("agent", g.current["agent"]).on("enabled") {

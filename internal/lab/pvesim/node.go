@@ -74,7 +74,7 @@ func (s *Sim) nodeRoutes() []route {
 		on("GET /nodes/{node}/version", nil, s.getVersion),
 		on("GET /nodes/{node}/status", audit, s.nodeStatus),
 		on("POST /nodes/{node}/status", s.needs("/nodes/{node}", "Sys.PowerMgmt"), s.powerNode).withoutQuorum(),
-		on("GET /nodes/{node}/replication", nil, func(*call) (reply, error) { return []object{}, nil }),
+		on("GET /nodes/{node}/time", audit, s.nodeTime),
 		on("GET /nodes/{node}/dns", audit, func(c *call) (reply, error) { return c.node.DNS.object(), nil }),
 		on("PUT /nodes/{node}/dns", s.needs("/nodes/{node}", "Sys.Modify"), updateDNS).withoutQuorum(),
 	}
@@ -114,16 +114,37 @@ func (s *Sim) listNodes(c *call) (reply, error) {
 }
 
 func (s *Sim) nodeStatus(c *call) (reply, error) {
-	n, r := c.node, s.release()
+	n, r := c.node, s.releaseOf(c.node)
 	total, used := n.MemoryMiB<<20, s.usedMemory(n)
+	memory := object{"total": total, "used": used, "free": total - used}
+	if s.spec.Major >= 9 {
+		memory["available"] = total - used
+	}
 	return object{
 		"pveversion": "pve-manager/" + r.version + "/" + r.repoID, "kversion": "Linux " + r.kernel,
 		"current-kernel": object{"sysname": "Linux", "release": r.kernel, "machine": "x86_64", "version": "#1 SMP"},
-		"cpuinfo":        object{"cpus": n.CPUs, "cores": max(n.CPUs/2, 1), "sockets": 1, "model": "Simulated CPU", "mhz": "3000.000"},
-		"memory":         object{"total": total, "used": used, "free": total - used},
+		"cpuinfo":        object{"cpus": n.CPUs, "cores": max(n.CPUs/2, 1), "sockets": n.Sockets, "model": n.CPUModel, "mhz": "3000.000"},
+		"memory":         memory,
 		"rootfs":         object{"total": int64(96 * gib), "used": int64(7 * gib), "free": int64(89 * gib), "avail": int64(84 * gib)},
 		"boot-info":      object{"mode": "efi"}, "cpu": 0.04, "loadavg": []string{"0.40", "0.35", "0.30"}, "uptime": s.now().Unix() % 1e7,
 	}, nil
+}
+
+func (s *Sim) nodeTime(*call) (reply, error) {
+	now := s.now().In(s.spec.TimeZone)
+	_, offset := now.Zone()
+	return object{"timezone": s.spec.TimeZone.String(), "time": now.Unix(), "localtime": now.Unix() + int64(offset)}, nil
+}
+
+// UpgradeNode gives a node another version, such as "9.1.1".
+func (s *Sim) UpgradeNode(name, version string) error {
+	defer s.lock()()
+	n := s.node(name)
+	if n == nil {
+		return fmt.Errorf("there is no node %q", name)
+	}
+	n.Version = version
+	return nil
 }
 
 // powerNode reboots a node in no time, which applies its staged network. A shutdown leaves it offline.

@@ -146,7 +146,7 @@ func (s *Sim) SetPool(vmid int, pool string) error {
 // usual type (qmstart, qmigrate), which can be held or slowed.
 func (s *Sim) SetHA(vmid int, managed bool) error {
 	return s.changeGuest(vmid, func(g *guest) error {
-		if g.ha = nil; managed {
+		if s.leaveHA(g); managed {
 			g.ha = Options{}
 		}
 		return nil

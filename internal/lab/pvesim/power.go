@@ -254,6 +254,7 @@ func (s *Sim) move(c *call, g *guest, target *node) error {
 			s.moveVolume(from, s.keyFor(target, volID))
 		}
 	}
+	s.reverseReplications(g, target)
 	if g.node = target; restart {
 		return s.powerOn(g, false)
 	}
@@ -304,6 +305,8 @@ func (s *Sim) destroyGuest(c *call, g *guest) (reply, error) {
 			return g.checkProtection("can't remove " + g.label())
 		case g.ha != nil && !c.params.on("purge"):
 			return die("unable to remove %s - used in HA resources and purge parameter not set.", g.label())
+		case len(s.replicasOf(g.vmid)) > 0 && !c.params.on("purge"):
+			return die("There is a replication job '%s' for guest '%d' - Please remove that first.", s.replicasOf(g.vmid)[0].id(), g.vmid)
 		case g.running && g.kind == QEMU:
 			return die("%s is running - destroy failed", g.label())
 		case g.running && !c.params.on("force"):
@@ -353,6 +356,8 @@ func (s *Sim) remove(g *guest, unreferenced bool) {
 		}
 	}
 	s.access.revoke(func(path string, _ subject, _ string) bool { return path == g.aclPath() })
+	s.leaveHA(g)
+	s.removeReplications(g.vmid)
 	delete(s.guests, g.vmid)
 }
 

@@ -41,6 +41,10 @@ type Sim struct {
 	volumes    map[volumeKey]*volume
 	remote     map[string]Download
 	backupJobs []Options
+	archives   map[location][]archive
+	conditions map[location]*condition
+	haRules    []HARule
+	replicas   []*replica
 	sdn        sdn
 	access     access
 	tasks      taskQueue
@@ -67,6 +71,8 @@ func Start(spec Spec) (*Sim, error) {
 		storages:   map[string]*storage{},
 		volumes:    map[volumeKey]*volume{},
 		remote:     map[string]Download{},
+		archives:   map[location][]archive{},
+		conditions: map[location]*condition{},
 		tasks:      newTaskQueue(),
 	}
 	s.traffic.latency, s.traffic.discard = spec.Latency, spec.DiscardRequests
@@ -124,6 +130,17 @@ func (s *Sim) populate() error {
 		}
 	}
 	s.spec.Guests = nil // a large estate need not be held twice
+	return firstError(
+		each(s.spec.Usage, s.setUsage), each(s.spec.BackupJobs, s.setBackupJob), each(s.spec.Backups, s.runBackup),
+		each(s.spec.HARules, s.setHARule), each(s.spec.Replications, s.addReplication))
+}
+
+func each[T any](items []T, do func(T) error) error {
+	for _, item := range items {
+		if err := do(item); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -137,6 +154,12 @@ func (s *Sim) lock() (unlock func()) {
 }
 
 func (s *Sim) now() time.Time { return time.Now().Add(s.skew) }
+
+// Now reads the simulator's clock.
+func (s *Sim) Now() time.Time {
+	defer s.lock()()
+	return s.now()
+}
 
 // Advance moves the simulator's clock forward: tasks finish, tickets expire, statistics age.
 func (s *Sim) Advance(d time.Duration) {

@@ -1,10 +1,49 @@
 package pvesim
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"net/http"
+	"slices"
 	"strings"
+	"time"
 )
+
+// Snapshot is a snapshot that a guest has already.
+type Snapshot struct {
+	Name, Note string
+	Taken      time.Time // default: now
+	WithRAM    bool
+}
+
+// AddSnapshot gives a guest a snapshot of its present config, whatever its storage can do.
+func (s *Sim) AddSnapshot(vmid int, snapshot Snapshot) error {
+	return s.changeGuest(vmid, func(g *guest) error {
+		if g.snapshots[snapshot.Name] != nil {
+			return fmt.Errorf("%s has a snapshot %q already", g.label(), snapshot.Name)
+		}
+		s.addSnapshot(g, snapshot)
+		return nil
+	})
+}
+
+// RemoveSnapshot deletes a snapshot as the web UI does.
+func (s *Sim) RemoveSnapshot(vmid int, name string) error {
+	return s.DoGuest(vmid, http.MethodDelete, "/snapshot/"+name, nil)
+}
+
+func (s *Sim) addSnapshot(g *guest, spec Snapshot) {
+	snapshot := g.current.without("description", "lock")
+	maps.DeleteFunc(snapshot, func(key, _ string) bool { return family(key) == "unused" })
+	if snapshot["snaptime"] = fmt.Sprint(cmp.Or(spec.Taken, s.now()).Unix()); spec.Note != "" {
+		snapshot["description"] = storedDescription(g.kind, spec.Note)
+	}
+	if spec.WithRAM && g.kind == QEMU {
+		snapshot["vmstate"] = fmt.Sprintf("local-lvm:vm-%d-state-%s", g.vmid, spec.Name)
+	}
+	g.snapshots[spec.Name], g.current["parent"] = snapshot, spec.Name
+}
 
 func listSnapshots(_ *call, g *guest) (reply, error) {
 	here := object{"name": "current", "description": "You are here!", "digest": g.digest(), "running": bit(g.running)}
@@ -16,6 +55,12 @@ func listSnapshots(_ *call, g *guest) (reply, error) {
 		row := object{"name": name, "description": snapshot["description"], "snaptime": snapshot.number("snaptime", 0)}
 		if snapshot.has("parent") {
 			row["parent"] = snapshot["parent"]
+		}
+		if g.kind == QEMU {
+			row["vmstate"] = bit(snapshot.has("vmstate"))
+		}
+		if snapshot.has("snapstate") {
+			row["snapstate"] = snapshot["snapstate"]
 		}
 		rows = append(rows, row)
 	}
@@ -46,12 +91,7 @@ func (s *Sim) takeSnapshot(c *call, g *guest) (reply, error) {
 		case !s.canSnapshot(g):
 			return die("snapshot feature is not available")
 		}
-		snapshot := g.current.without("description")
-		maps.DeleteFunc(snapshot, func(key, _ string) bool { return family(key) == "unused" })
-		if snapshot["snaptime"] = fmt.Sprint(s.now().Unix()); c.params["description"] != "" {
-			snapshot["description"] = storedDescription(g.kind, c.params["description"])
-		}
-		g.snapshots[name], g.current["parent"] = snapshot, name
+		s.addSnapshot(g, Snapshot{Name: name, Note: c.params["description"], WithRAM: c.params.on("vmstate") && g.running})
 		return nil
 	}))
 }
@@ -85,21 +125,20 @@ func (s *Sim) withSnapshot(c *call, g *guest, verb, lock string, run func(name s
 }
 
 func (s *Sim) deleteSnapshot(c *call, g *guest) (reply, error) {
-	return s.withSnapshot(c, g, "delsnapshot", "snapshot-delete", func(name string, snapshot Options) {
-		delete(g.snapshots, name)
-		relink := func(child Options) {
-			if child["parent"] != name {
-				return
-			}
-			if delete(child, "parent"); snapshot.has("parent") {
-				child["parent"] = snapshot["parent"]
-			}
+	return s.withSnapshot(c, g, "delsnapshot", "snapshot-delete", func(name string, _ Options) { g.dropSnapshot(name) })
+}
+
+func (g *guest) dropSnapshot(name string) {
+	snapshot := g.snapshots[name]
+	delete(g.snapshots, name)
+	for _, child := range append(slices.Collect(maps.Values(g.snapshots)), g.current) {
+		if child["parent"] != name {
+			continue
 		}
-		relink(g.current)
-		for _, other := range g.snapshots {
-			relink(other)
+		if delete(child, "parent"); snapshot.has("parent") {
+			child["parent"] = snapshot["parent"]
 		}
-	})
+	}
 }
 
 // rollBack keeps the description, and as unused the disks that the snapshot lacks.
@@ -107,7 +146,7 @@ func (s *Sim) rollBack(c *call, g *guest) (reply, error) {
 	return s.withSnapshot(c, g, "rollback", "rollback", func(name string, snapshot Options) {
 		s.powerOff(g)
 		before := g.current
-		g.current = snapshot.without("snaptime", "description")
+		g.current = snapshot.without("snaptime", "description", "vmstate")
 		g.current["parent"], g.current["description"] = name, before["description"]
 		kept := strings.Join(g.volIDs(), " ")
 		for _, key := range before.keys() {

@@ -32,6 +32,14 @@ type Spec struct {
 	Zones    []Zone    // applied SDN
 	Guests   []Guest
 
+	BackupJobs   []Options   // by the API's names: id, schedule, storage, all, exclude, pool, vmid, node, enabled, ...
+	Backups      []BackupRun // the runs so far
+	HARules      []HARule
+	Replications []Replication
+	Mappings     []Mapping
+	Usage        []Usage        // default: 64 TiB, as full as its volumes make it
+	TimeZone     *time.Location // the nodes', in which schedules are read; default UTC
+
 	// DHCP gives every guest's NIC that has no static address one from Lease.
 	DHCP bool
 	// Lease is the DHCP server. The default is DefaultLease.
@@ -61,6 +69,10 @@ type Node struct {
 	Name       string
 	Address    string      // management address with mask; default 10.255.0.N/24
 	CPUs       int         // default 32
+	Sockets    int         // default 1
+	CPUModel   string      // default "Simulated CPU"
+	Version    string      // such as "9.0.3"; default: 8.4.1 or 9.1.1
+	Devices    []Device    // PCI and USB, besides a host bridge and a network card
 	MemoryMiB  int64       // default 256 GiB
 	Interfaces []Interface // default: vmbr0 on eno1 with Address, and the VLAN-aware vmbr1 on eno2
 	DNS        Options     // search, dns1, dns2, dns3
@@ -132,6 +144,8 @@ type Guest struct {
 	Pool    string
 	HA      bool
 
+	Snapshots []Snapshot // oldest first
+
 	Config  Options
 	Pending Options
 	File    string // the text of a config file, in place of Config and Pending
@@ -174,6 +188,7 @@ func (s Spec) withDefaults() (Spec, error) {
 	if s.Lease == nil {
 		s.Lease = DefaultLease
 	}
+	s.TimeZone = cmp.Or(s.TimeZone, time.UTC)
 	s.DataDir = cmp.Or(s.DataDir, fixtures.Dir())
 	switch {
 	case s.Major != 8 && s.Major != 9:
@@ -188,6 +203,7 @@ func (n Node) withDefaults(number int) Node {
 	n.Name = cmp.Or(n.Name, fmt.Sprintf("pve%d", number))
 	n.Address = cmp.Or(n.Address, fmt.Sprintf("10.255.0.%d/24", number))
 	n.CPUs, n.MemoryMiB = cmp.Or(n.CPUs, 32), cmp.Or(n.MemoryMiB, 256<<10)
+	n.Sockets, n.CPUModel = cmp.Or(n.Sockets, 1), cmp.Or(n.CPUModel, "Simulated CPU")
 	if n.DNS == nil {
 		n.DNS = Options{"search": "example.net", "dns1": "192.0.2.53"}
 	}

@@ -10,8 +10,6 @@ import (
 	"pvebox/internal/lab/pvesim/schema"
 )
 
-const storageCapacity = 64 << 40
-
 type storage struct {
 	id, kind string
 	conf     Options
@@ -106,7 +104,7 @@ func (s *Sim) storageRoutes() []route {
 		on("DELETE /storage/{storage}", allocate, s.withStorage(s.deleteStorage)),
 		on("GET /nodes/{node}/storage", nil, s.listNodeStorages),
 		on("GET /nodes/{node}/storage/{storage}/status", s.needs("/storage/{storage}", readStorage...),
-			s.withStorage(func(c *call, st *storage) (reply, error) { return s.storageStatus(c.node, st), nil })),
+			s.withStorage(func(c *call, st *storage) (reply, error) { return s.storageStatus(c, st), nil })),
 	}
 }
 
@@ -254,32 +252,6 @@ func (s *Sim) volumesOn(n *node, st *storage) []*volume {
 	return found
 }
 
-func (s *Sim) usedSpace(n *node, st *storage) (used int64) {
-	for _, v := range s.volumesOn(n, st) {
-		used += v.Size
-	}
-	return min(used, storageCapacity)
-}
-
-func (s *Sim) storageStatus(n *node, st *storage) object {
-	used, enabled := s.usedSpace(n, st), bit(!st.conf.on("disable") && st.isOn(n))
-	return object{
-		"storage": st.id, "type": st.kind, "content": s.shuffledList(st.conf["content"]), "shared": bit(st.shared()),
-		"enabled": enabled, "active": enabled, "total": int64(storageCapacity), "used": used, "avail": storageCapacity - used,
-	}
-}
-
-func (s *Sim) storageResource(n *node, st *storage) object {
-	row := object{
-		"id": "storage/" + n.Name + "/" + st.id, "type": "storage", "storage": st.id, "node": n.Name, "status": "unknown",
-		"plugintype": st.kind, "content": s.shuffledList(st.conf["content"]), "shared": bit(st.shared()),
-	}
-	if s.hasStatistics(n) {
-		row["status"], row["disk"], row["maxdisk"] = "available", s.usedSpace(n, st), int64(storageCapacity)
-	}
-	return row
-}
-
 func (s *Sim) listNodeStorages(c *call) (reply, error) {
 	var rows []object
 	for _, id := range sortedKeys(s.storages) {
@@ -290,7 +262,7 @@ func (s *Sim) listNodeStorages(c *call) (reply, error) {
 			c.params.on("enabled") && (st.conf.on("disable") || !st.isOn(c.node)),
 			!s.can(c, "/storage/"+id, readStorage...):
 		default:
-			rows = append(rows, s.storageStatus(c.node, st))
+			rows = append(rows, s.storageStatus(c, st))
 		}
 	}
 	return s.shuffled(rows), nil

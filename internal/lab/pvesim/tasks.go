@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"pvebox/internal/lab/pvesim/schema"
 )
 
 // Task is a job that runs on a node after its request has been answered.
@@ -36,7 +38,8 @@ type task struct {
 	pid        int
 	start, end time.Time
 	outcome    outcome
-	stopped    bool // by a request
+	stopped    bool     // by a request
+	log        []string // before the line that tells its end
 }
 
 // outcome is an end that a test chose for a task.
@@ -64,12 +67,17 @@ func newTaskQueue() taskQueue {
 // spawn starts a job for the caller, on the node that the path names, and returns its UPID.
 func (s *Sim) spawn(c *call, j job) (reply, error) { return s.spawnAs(c.user, c.node, j).UPID, nil }
 
-func (s *Sim) spawnAs(user string, n *node, j job) *task {
-	q := &s.tasks
-	t := &task{job: j, pid: 0x1000 + len(q.all), start: s.now()}
+func (q *taskQueue) record(user string, n *node, j job, start time.Time) *task {
+	t := &task{job: j, pid: 0x1000 + len(q.all), start: start}
 	t.Task = Task{Node: n.Name, Type: j.kind, ID: j.id, User: user, Running: true}
 	t.UPID = fmt.Sprintf("UPID:%s:%08X:%08X:%08X:%s:%s:%s:", n.Name, t.pid, t.pid*16, t.start.Unix(), j.kind, j.id, user)
 	q.all, q.byUPID[t.UPID] = append(q.all, t), t
+	return t
+}
+
+func (s *Sim) spawnAs(user string, n *node, j job) *task {
+	q := &s.tasks
+	t := q.record(user, n, j, s.now())
 	if s.byPerson {
 		s.finish(t)
 		return t
@@ -256,6 +264,8 @@ func taskStatus(_ *call, t *task) reply {
 func taskLog(c *call, t *task) reply {
 	lines := []string{"TASK " + t.ExitStatus}
 	switch {
+	case t.Running && len(t.log) > 0:
+		lines = nil
 	case t.Running:
 		lines = []string{"no content"}
 	case t.failed():
@@ -266,7 +276,7 @@ func taskLog(c *call, t *task) reply {
 		lines = slices.Insert(lines, 0, t.outcome.remark)
 	}
 	var rows []object
-	for i, line := range lines {
+	for i, line := range slices.Concat(t.log, lines) {
 		rows = append(rows, object{"n": i + 1, "t": line})
 	}
 	return c.page(rows)
@@ -289,11 +299,31 @@ func (c *call) page(rows []object) []object {
 	return append([]object{}, rows...)
 }
 
+// newestFirst has the running tasks, and then the others by their end, as a node's index does.
+func (q *taskQueue) newestFirst() []*task {
+	tasks := slices.Clone(q.all)
+	slices.Reverse(tasks)
+	slices.SortStableFunc(tasks, func(a, b *task) int { return cmp.Or(bit(b.Running)-bit(a.Running), b.end.Compare(a.end)) })
+	return tasks
+}
+
+func (t Task) statusType() string {
+	switch {
+	case t.Running:
+		return "unknown"
+	case t.failed():
+		return "error"
+	case t.ExitStatus != "OK":
+		return "warning"
+	}
+	return "ok"
+}
+
 func (s *Sim) listTasks(c *call) (reply, error) {
 	p := c.params
 	source := cmp.Or(p["source"], "archive")
 	var rows []object
-	for _, t := range slices.Backward(s.tasks.all) {
+	for _, t := range s.tasks.newestFirst() {
 		switch started := int(t.start.Unix()); {
 		case t.Node != c.node.Name,
 			source != "all" && t.Running != (source == "active"),
@@ -301,6 +331,8 @@ func (s *Sim) listTasks(c *call) (reply, error) {
 			cmp.Or(p["typefilter"], t.Type) != t.Type,
 			!strings.Contains(t.User, p["userfilter"]),
 			p.on("errors") && t.ExitStatus == "OK",
+			!p.on("errors") && p.has("statusfilter") && !slices.Contains(schema.SplitList(strings.ToLower(p["statusfilter"])), t.statusType()),
+			p["limit"] == "0", // unlike in a log, it does not mean all
 			started < p.number("since", started) || started > p.number("until", started),
 			s.mayUseTask(c, t, "Sys.Audit") != nil:
 		default:
@@ -310,10 +342,13 @@ func (s *Sim) listTasks(c *call) (reply, error) {
 	return c.page(rows), nil
 }
 
+// recentTasks is how many finished tasks of each node the cluster's list keeps.
+const recentTasks = 25
+
 func (s *Sim) listClusterTasks(c *call) (reply, error) {
-	rows := []object{}
-	for _, t := range slices.Backward(s.tasks.all) {
-		if t.User != c.user && !s.can(c, "/", "Sys.Audit") {
+	rows, finished := []object{}, map[string]int{}
+	for _, t := range s.tasks.newestFirst() {
+		if finished[t.Node] += bit(!t.Running); finished[t.Node] > recentTasks || t.User != c.user && !s.can(c, "/", "Sys.Audit") {
 			continue
 		}
 		row := t.row()

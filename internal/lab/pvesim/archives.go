@@ -1,0 +1,94 @@
+package pvesim
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"pvebox/internal/lab/pvesim/schema"
+)
+
+// archive is a backup on a storage. It outlives its guest, and then seems to belong to the next one on that VMID.
+type archive struct {
+	vmid  int
+	kind  Kind
+	taken time.Time
+	size  int64
+	notes string
+}
+
+func (s *Sim) store(d dump, st *storage, g *guest) {
+	notes := strings.NewReplacer("{{guestname}}", g.name(), "{{vmid}}", g.id(), "{{node}}", g.node.Name, "{{cluster}}", s.spec.Cluster)
+	at := s.locate(d.node, st)
+	s.archives[at] = append(s.archives[at], archive{g.vmid, g.kind, d.task.start, g.bootDiskSize() / 4, notes.Replace(d.job["notes-template"])})
+	if rules := cmp.Or(d.job["prune-backups"], st.conf["prune-backups"]); rules != "" {
+		s.prune(at, g, Options(schema.Object{}.Read(rules)))
+	}
+}
+
+// prune lets each rule in turn keep the newest backup of that many periods, not counting those that have one kept already.
+func (s *Sim) prune(at location, g *guest, rules Options) {
+	var own, kept []time.Time
+	isOwn := func(a archive) bool { return a.vmid == g.vmid && a.kind == g.kind }
+	for _, a := range s.archives[at] {
+		if isOwn(a) {
+			own = append(own, a.taken)
+		}
+	}
+	slices.SortFunc(own, func(a, b time.Time) int { return b.Compare(a) })
+	for _, rule := range [][2]string{
+		{"keep-last", time.RFC3339Nano}, {"keep-hourly", "2006-01-02 15"}, {"keep-daily", time.DateOnly},
+		{"keep-weekly", ""}, {"keep-monthly", "2006-01"}, {"keep-yearly", "2006"},
+	} {
+		period := func(t time.Time) string {
+			t = t.In(s.spec.TimeZone)
+			return cmp.Or(t.Format(rule[1]), fmt.Sprint(t.ISOWeek()))
+		}
+		left := rules.number(rule[0], 0)
+		for _, t := range own {
+			if left > 0 && !slices.ContainsFunc(kept, func(k time.Time) bool { return period(k) == period(t) }) {
+				kept, left = append(kept, t), left-1
+			}
+		}
+	}
+	if len(kept) > 0 && !rules.on("keep-all") {
+		s.archives[at] = slices.DeleteFunc(s.archives[at], func(a archive) bool { return isOwn(a) && !slices.ContainsFunc(kept, a.taken.Equal) })
+	}
+}
+
+// RemoveBackups deletes every backup of a VMID, on every storage.
+func (s *Sim) RemoveBackups(vmid int) {
+	defer s.lock()()
+	for at := range s.archives {
+		s.archives[at] = slices.DeleteFunc(s.archives[at], func(a archive) bool { return a.vmid == vmid })
+	}
+}
+
+// archiveRows silently leaves out the backups that the caller could not also delete.
+func (s *Sim) archiveRows(c *call, st *storage) (rows []object) {
+	if cmp.Or(c.params["content"], "backup") != "backup" || !st.takes("backup") {
+		return nil
+	}
+	all, own := s.can(c, "/storage/"+st.id, "Datastore.Allocate"), s.can(c, "/storage/"+st.id, "Datastore.AllocateSpace")
+	for _, a := range s.archives[s.locate(c.node, st)] {
+		if c.params.number("vmid", a.vmid) != a.vmid || !all && (!own || !s.can(c, fmt.Sprint("/vms/", a.vmid), "VM.Backup")) {
+			continue
+		}
+		format := a.kind.pick("vma.zst", "tar.zst")
+		name := fmt.Sprintf("vzdump-%s-%d-%s.%s", a.kind, a.vmid, a.taken.In(s.spec.TimeZone).Format("2006_01_02-15_04_05"), format)
+		if group := a.kind.pick("vm", "ct"); st.kind == "pbs" {
+			name, format = fmt.Sprintf("%s/%d/%s", group, a.vmid, a.taken.UTC().Format(time.RFC3339)), "pbs-"+group
+		}
+		row := object{
+			"volid": st.id + ":backup/" + name, "content": "backup", "format": format, "subtype": a.kind,
+			"vmid": a.vmid, "ctime": a.taken.Unix(), "size": a.size,
+		}
+		if a.notes != "" {
+			row["notes"] = a.notes
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
