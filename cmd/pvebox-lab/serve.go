@@ -25,15 +25,14 @@ func init() {
 					return err
 				}
 			}
-			<-cmd.Context().Done()
-			return nil
+			return lab.RunBackups(cmd.Context())
 		},
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&o.Estate.Guests, "guests", 30, "how many guests")
 	flags.IntVar(&o.Estate.Nodes, "nodes", 3, "how many nodes")
 	flags.Uint64Var(&o.Estate.Seed, "seed", 1, "equal seeds give equal estates")
-	flags.IntVar(&o.Proxmox, "proxmox", 9, "Proxmox's major version: 8 or 9")
+	flags.IntVar(&o.Estate.Major, "proxmox", 9, "Proxmox's major version: 8 or 9")
 	flags.StringVar(&o.NetBox, "netbox", "4.7", `the stand-in's version, or "none" to use a real NetBox`)
 	root.AddCommand(cmd)
 }

@@ -3,6 +3,10 @@
 package demo
 
 import (
+	"context"
+	"errors"
+	"time"
+
 	"pvebox/internal/lab/estate"
 	"pvebox/internal/lab/nbsim"
 	"pvebox/internal/lab/pvesim"
@@ -11,25 +15,27 @@ import (
 // Options describes a lab.
 type Options struct {
 	Estate estate.Options
-	// Proxmox is a major version, and NetBox the stand-in's, or "none".
-	Proxmox int
-	NetBox  string
+	// NetBox is the stand-in's version, or "none".
+	NetBox string
 }
 
 // Lab is a simulated cluster, and a NetBox stand-in unless that was left out.
 type Lab struct {
 	proxmox *pvesim.Sim
 	netbox  *nbsim.Server
+	estate  estate.Options
+	spec    pvesim.Spec
 }
 
 // Start serves both on loopback.
 func Start(o Options) (*Lab, error) {
+	o.Estate.Now = time.Now()
 	spec, err := estate.New(o.Estate)
 	if err != nil {
 		return nil, err
 	}
-	spec.Major, spec.DiscardRequests = o.Proxmox, true
-	lab := &Lab{}
+	spec.DiscardRequests = true
+	lab := &Lab{estate: o.Estate, spec: spec}
 	if lab.proxmox, err = pvesim.Start(spec); err != nil || o.NetBox == "none" {
 		return lab, err
 	}
@@ -50,6 +56,24 @@ func (l *Lab) Environment() []string {
 		variables = append(variables, "PVEBOX_NETBOX_URL="+l.netbox.URL, "PVEBOX_NETBOX_TOKEN="+l.netbox.Token)
 	}
 	return variables
+}
+
+// RunBackups runs the cluster's backup jobs on their schedules, until the context ends.
+func (l *Lab) RunBackups(ctx context.Context) error {
+	for from := l.estate.Now; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case to := <-time.After(time.Minute):
+			runs, err := l.estate.Runs(l.spec, from, to)
+			for _, run := range runs {
+				err = errors.Join(err, l.proxmox.RunBackup(run))
+			}
+			if from = to; err != nil {
+				return err
+			}
+		}
+	}
 }
 
 // Close stops both.

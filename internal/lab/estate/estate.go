@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"pvebox/internal/lab/pvesim"
 )
@@ -23,10 +24,12 @@ type Shape int
 const (
 	// Mixed is an estate as people have them: VMs, containers and templates, some
 	// stopped, with tags, pools, cloud-init, agents, IPv6 and SDN. Its first guest
-	// is the VM template "debian-12", if it has ten or more.
+	// is the VM template "debian-12", if it has ten or more. It also has what operators
+	// look for: guests with no, failed or overdue backups, HA, old snapshots, failing
+	// replication, a GPU, a storage that is nearly full and a node that is behind on updates.
 	Mixed Shape = iota
 	// Bench is uniform: running VMs with an agent, each with two NICs, two disks
-	// and two IPv4 addresses in /24s.
+	// and two IPv4 addresses in /24s. All were backed up last night, and every tenth has a snapshot.
 	Bench
 )
 
@@ -50,6 +53,9 @@ type Options struct {
 	Guests int // their VMIDs count up from 100
 	Nodes  int // default 3
 	Seed   uint64
+	Major  int // of Proxmox: 8 or 9 (the default)
+	// Now is when the history of backups and snapshots ends. The default is the present.
+	Now time.Time
 	// Range, from 0 to MaxRange, picks the names and numbers. Range r has the
 	// addresses 10.(100+r).0.0/16 and 20 VLANs from 2000+20r. Above 0, every
 	// name of a cluster, node or guest ends in "-r" and the number.
@@ -58,7 +64,7 @@ type Options struct {
 
 // New returns the estate as a spec, which the caller may change before starting it.
 func New(o Options) (pvesim.Spec, error) {
-	o.Nodes = cmp.Or(o.Nodes, 3)
+	o.Nodes, o.Major, o.Now = cmp.Or(o.Nodes, 3), cmp.Or(o.Major, 9), cmp.Or(o.Now, time.Now())
 	switch {
 	case o.Range < 0 || o.Range > MaxRange:
 		return pvesim.Spec{}, fmt.Errorf("an estate's range is 0 to %d, not %d", MaxRange, o.Range)
@@ -67,14 +73,18 @@ func New(o Options) (pvesim.Spec, error) {
 	case o.Guests < 0 || o.Guests > MaxGuests:
 		return pvesim.Spec{}, fmt.Errorf("an estate has 0 to %d guests, not %d", MaxGuests, o.Guests)
 	}
-	spec := pvesim.Spec{Cluster: o.name("lab"), Seed: o.Seed, Lease: o.lease}
+	spec := pvesim.Spec{Major: o.Major, Cluster: o.name("lab"), Seed: o.Seed, Lease: o.lease}
 	for i := range o.Nodes {
 		spec.Nodes = append(spec.Nodes, o.node(i))
 	}
 	for i := range o.Guests {
 		spec.Guests = append(spec.Guests, o.guest(i))
 	}
+	if err := o.addBackups(&spec); err != nil {
+		return pvesim.Spec{}, err
+	}
 	if o.Shape == Mixed {
+		o.addOperations(&spec)
 		spec.Zones = o.zones()
 		spec.Pools = []pvesim.Pool{{ID: "production", Comment: "Serves customers"}, {ID: "staging"}}
 		spec.Files = []pvesim.File{
@@ -128,7 +138,8 @@ func (o Options) lease(l pvesim.Lease) netip.Prefix {
 func (o Options) node(i int) pvesim.Node {
 	management := o.address(subnetManagement, 11+i).String()
 	return pvesim.Node{
-		Name: o.nodeName(i), Address: management, CPUs: 64, MemoryMiB: int64(max(512, 16*o.Guests/o.Nodes)) << 10,
+		Name: o.nodeName(i), Address: management, CPUs: 64, Sockets: 2, CPUModel: "AMD EPYC 7313 16-Core Processor",
+		MemoryMiB: int64(max(512, 16*o.Guests/o.Nodes)) << 10,
 		Interfaces: []pvesim.Interface{
 			{Name: "eno1", Type: "eth"}, {Name: "eno2", Type: "eth"}, {Name: "eno3", Type: "eth"}, {Name: "eno4", Type: "eth"},
 			{Name: "bond0", Type: "bond", Options: pvesim.Options{

@@ -37,6 +37,7 @@ func TestGuestsAreValid(t *testing.T) {
 		for _, g := range sim.Guests() {
 			resent := sim.Guest(g.VMID).Config
 			delete(resent, "unprivileged") // read-only
+			delete(resent, "parent")       // the latest snapshot
 			delete(resent, "ide2")         // a cloud-init drive gains its size
 			if err := sim.Set(g.VMID, resent); err != nil {
 				t.Fatal(err)
@@ -68,6 +69,7 @@ func TestNothingClashes(t *testing.T) {
 	}
 	for r, shape := range []estate.Shape{estate.Mixed, estate.Mixed, estate.Bench} {
 		for _, g := range generate(t, estate.Options{Shape: shape, Guests: 600, Range: r}).Guests {
+			g.Agent.OS = nil // whose name is not the guest's
 			text, err := json.Marshal(g)
 			if err != nil {
 				t.Fatal(err)
@@ -94,6 +96,14 @@ func TestLimits(t *testing.T) {
 	for _, o := range []estate.Options{{Range: estate.MaxRange + 1}, {Nodes: -1}, {Guests: estate.MaxGuests + 1}} {
 		if _, err := estate.New(o); err == nil {
 			t.Errorf("%+v was accepted", o)
+		}
+	}
+}
+
+func TestEverySmallEstateStarts(t *testing.T) {
+	for guests := range 11 {
+		for _, o := range []estate.Options{{Guests: guests, Nodes: 1}, {Guests: guests, Nodes: 2, Major: 8}} {
+			pvesim.StartTest(t, generate(t, o)).Close()
 		}
 	}
 }

@@ -34,9 +34,11 @@ func (o Options) guest(index int) pvesim.Guest {
 	case index%4 == 3:
 		b.container()
 		b.decorate()
+		b.operate()
 	default:
 		b.mixedVM()
 		b.decorate()
+		b.operate()
 	}
 	return b.guest
 }
@@ -99,10 +101,19 @@ func (b *builder) benchVM() {
 	config["scsi1"] = b.volume("local-lvm", "vm", 1) + ",size=100G"
 	config["net1"] = "virtio=" + b.mac(1) + ",bridge=vmbr1"
 	b.report(2)
+	if b.index%10 == 9 {
+		b.snapshot("before-upgrade", "", 3)
+	}
 }
 
 func (b *builder) mixedVM() {
 	storage := b.oneOf("local-lvm", "shared")
+	switch {
+	case isReplicated(b.index):
+		storage = "local-zfs"
+	case isUnderHA(b.index):
+		storage = "shared"
+	}
 	config, nics := b.vm(storage), 1
 	if b.percent(40) {
 		config["scsi1"] = b.volume(storage, "vm", 1) + ",backup=0,size=" + b.oneOf("100G", "500G", "2T", "2252M")

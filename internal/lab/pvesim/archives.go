@@ -3,6 +3,7 @@ package pvesim
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,30 +13,32 @@ import (
 
 // archive is a backup on a storage. It outlives its guest, and then seems to belong to the next one on that VMID.
 type archive struct {
-	vmid  int
-	kind  Kind
 	taken time.Time
 	size  int64
 	notes string
 }
 
+// backupGroup is the backups of one guest in one place.
+type backupGroup struct {
+	location
+	vmid int
+	kind Kind
+}
+
 func (s *Sim) store(d dump, st *storage, g *guest) {
 	notes := strings.NewReplacer("{{guestname}}", g.name(), "{{vmid}}", g.id(), "{{node}}", g.node.Name, "{{cluster}}", s.spec.Cluster)
-	at := s.locate(d.node, st)
-	s.archives[at] = append(s.archives[at], archive{g.vmid, g.kind, d.task.start, g.bootDiskSize() / 4, notes.Replace(d.job["notes-template"])})
+	at := backupGroup{s.locate(d.node, st), g.vmid, g.kind}
+	s.archives[at] = append(s.archives[at], archive{d.task.start, g.bootDiskSize() / 4, notes.Replace(d.job["notes-template"])})
 	if rules := cmp.Or(d.job["prune-backups"], st.conf["prune-backups"]); rules != "" {
-		s.prune(at, g, Options(schema.Object{}.Read(rules)))
+		s.prune(at, Options(schema.Object{}.Read(rules)))
 	}
 }
 
 // prune lets each rule in turn keep the newest backup of that many periods, not counting those that have one kept already.
-func (s *Sim) prune(at location, g *guest, rules Options) {
+func (s *Sim) prune(at backupGroup, rules Options) {
 	var own, kept []time.Time
-	isOwn := func(a archive) bool { return a.vmid == g.vmid && a.kind == g.kind }
 	for _, a := range s.archives[at] {
-		if isOwn(a) {
-			own = append(own, a.taken)
-		}
+		own = append(own, a.taken)
 	}
 	slices.SortFunc(own, func(a, b time.Time) int { return b.Compare(a) })
 	for _, rule := range [][2]string{
@@ -54,16 +57,14 @@ func (s *Sim) prune(at location, g *guest, rules Options) {
 		}
 	}
 	if len(kept) > 0 && !rules.on("keep-all") {
-		s.archives[at] = slices.DeleteFunc(s.archives[at], func(a archive) bool { return isOwn(a) && !slices.ContainsFunc(kept, a.taken.Equal) })
+		s.archives[at] = slices.DeleteFunc(s.archives[at], func(a archive) bool { return !slices.ContainsFunc(kept, a.taken.Equal) })
 	}
 }
 
 // RemoveBackups deletes every backup of a VMID, on every storage.
 func (s *Sim) RemoveBackups(vmid int) {
 	defer s.lock()()
-	for at := range s.archives {
-		s.archives[at] = slices.DeleteFunc(s.archives[at], func(a archive) bool { return a.vmid == vmid })
-	}
+	maps.DeleteFunc(s.archives, func(group backupGroup, _ []archive) bool { return group.vmid == vmid })
 }
 
 // archiveRows silently leaves out the backups that the caller could not also delete.
@@ -72,23 +73,30 @@ func (s *Sim) archiveRows(c *call, st *storage) (rows []object) {
 		return nil
 	}
 	all, own := s.can(c, "/storage/"+st.id, "Datastore.Allocate"), s.can(c, "/storage/"+st.id, "Datastore.AllocateSpace")
-	for _, a := range s.archives[s.locate(c.node, st)] {
-		if c.params.number("vmid", a.vmid) != a.vmid || !all && (!own || !s.can(c, fmt.Sprint("/vms/", a.vmid), "VM.Backup")) {
+	for group, archives := range s.archives {
+		if group.location != s.locate(c.node, st) || c.params.number("vmid", group.vmid) != group.vmid ||
+			!all && (!own || !s.can(c, fmt.Sprint("/vms/", group.vmid), "VM.Backup")) {
 			continue
 		}
-		format := a.kind.pick("vma.zst", "tar.zst")
-		name := fmt.Sprintf("vzdump-%s-%d-%s.%s", a.kind, a.vmid, a.taken.In(s.spec.TimeZone).Format("2006_01_02-15_04_05"), format)
-		if group := a.kind.pick("vm", "ct"); st.kind == "pbs" {
-			name, format = fmt.Sprintf("%s/%d/%s", group, a.vmid, a.taken.UTC().Format(time.RFC3339)), "pbs-"+group
+		for _, a := range archives {
+			rows = append(rows, s.archiveRow(st, group, a))
 		}
-		row := object{
-			"volid": st.id + ":backup/" + name, "content": "backup", "format": format, "subtype": a.kind,
-			"vmid": a.vmid, "ctime": a.taken.Unix(), "size": a.size,
-		}
-		if a.notes != "" {
-			row["notes"] = a.notes
-		}
-		rows = append(rows, row)
 	}
 	return rows
+}
+
+func (s *Sim) archiveRow(st *storage, of backupGroup, a archive) object {
+	format := of.kind.pick("vma.zst", "tar.zst")
+	name := fmt.Sprintf("vzdump-%s-%d-%s.%s", of.kind, of.vmid, a.taken.In(s.spec.TimeZone).Format("2006_01_02-15_04_05"), format)
+	if kind := of.kind.pick("vm", "ct"); st.kind == "pbs" {
+		name, format = fmt.Sprintf("%s/%d/%s", kind, of.vmid, a.taken.UTC().Format(time.RFC3339)), "pbs-"+kind
+	}
+	row := object{
+		"volid": st.id + ":backup/" + name, "content": "backup", "format": format, "subtype": of.kind,
+		"vmid": of.vmid, "ctime": a.taken.Unix(), "size": a.size,
+	}
+	if a.notes != "" {
+		row["notes"] = a.notes
+	}
+	return row
 }

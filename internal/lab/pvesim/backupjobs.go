@@ -114,9 +114,12 @@ func (s *Sim) createBackupJob(c *call) (reply, error) {
 // included returns the VMIDs that a job selects, whether or not it is enabled. A list may name guests that are gone.
 func (s *Sim) included(job Options) []int {
 	var vmids []int
-	excluded := schema.SplitList(job["exclude"])
+	excluded := map[string]bool{}
+	for _, id := range schema.SplitList(job["exclude"]) {
+		excluded[id] = true
+	}
 	for _, g := range s.guests {
-		if job.has("pool") && g.pool == job["pool"] || !job.has("pool") && !job.has("vmid") && !slices.Contains(excluded, g.id()) {
+		if job.has("pool") && g.pool == job["pool"] || !job.has("pool") && !job.has("vmid") && !excluded[g.id()] {
 			vmids = append(vmids, g.vmid)
 		}
 	}

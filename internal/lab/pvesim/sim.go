@@ -41,7 +41,7 @@ type Sim struct {
 	volumes    map[volumeKey]*volume
 	remote     map[string]Download
 	backupJobs []Options
-	archives   map[location][]archive
+	archives   map[backupGroup][]archive
 	conditions map[location]*condition
 	haRules    []HARule
 	replicas   []*replica
@@ -71,7 +71,7 @@ func Start(spec Spec) (*Sim, error) {
 		storages:   map[string]*storage{},
 		volumes:    map[volumeKey]*volume{},
 		remote:     map[string]Download{},
-		archives:   map[location][]archive{},
+		archives:   map[backupGroup][]archive{},
 		conditions: map[location]*condition{},
 		tasks:      newTaskQueue(),
 	}

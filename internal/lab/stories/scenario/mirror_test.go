@@ -50,11 +50,11 @@ func TestEveryVersionOfBothSides(t *testing.T) {
 	for i, version := range nbsim.Versions() {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			spec, err := estate.New(estate.Options{Guests: 20, Seed: uint64(i)})
+			spec, err := estate.New(estate.Options{Guests: 20, Seed: uint64(i), Major: 8 + i%2})
 			if err != nil {
 				t.Fatal(err)
 			}
-			spec.Major, spec.Guests = 8+i%2, append(spec.Guests, vm(501, "web"))
+			spec.Guests = append(spec.Guests, vm(501, "web"))
 			s := scene.Start(t, scene.Options{Proxmox: spec, NetBox: nbsim.Options{Version: version, MaxPageSize: 7}, Cluster: []string{"site: fra1"}})
 			s.NetBoxToken = s.NetBox.V1Token
 			s.Configure("")
