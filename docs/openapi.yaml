@@ -227,7 +227,7 @@ components:
         clusters: {type: array, items: {$ref: "#/components/schemas/ClusterStatus"}}
     ClusterStatus:
       type: object
-      description: Objects, holds, unread and guard come from the latest pass that ran to its end.
+      description: Objects, holds, unread, guard and facts come from the latest pass that ran to its end.
       required: [name, schedule, dry_run, running, queued, objects, holds, unread, recent_changes]
       properties:
         name: {type: string}
@@ -243,6 +243,7 @@ components:
         holds: {type: array, items: {$ref: "#/components/schemas/Hold"}}
         unread: {type: array, items: {$ref: "#/components/schemas/Unread"}}
         guard: {$ref: "#/components/schemas/GuardHold"}
+        facts: {$ref: "#/components/schemas/Facts"}
         recent_changes: {type: array, maxItems: 100, description: Newest first., items: {$ref: "#/components/schemas/RecentChange"}}
     PassStatus:
       type: object

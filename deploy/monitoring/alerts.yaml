@@ -80,3 +80,62 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "pvebox at {{ $labels.instance }} gets webhooks with a wrong signature"
+
+  # These are about the clusters themselves. The status page and NetBox name the guests.
+  - name: pvebox-facts
+    rules:
+      - alert: PveboxBackupFailed
+        expr: max by (cluster) (last_over_time(pvebox_backup_guests{state="failed"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last backup failed for {{ $value }} of the guests in {{ $labels.cluster }}"
+
+      - alert: PveboxBackupOverdue
+        expr: max by (cluster) (last_over_time(pvebox_backup_guests{state="overdue"}[10m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A backup is overdue for {{ $value }} of the guests in {{ $labels.cluster }}"
+
+      - alert: PveboxBackupNotScheduled
+        expr: max by (cluster) (last_over_time(pvebox_backup_guests{state="none"}[30m])) > 0
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "No backup job covers {{ $value }} of the guests in {{ $labels.cluster }}"
+
+      - alert: PveboxSnapshotOld
+        expr: time() - min by (cluster) (pvebox_snapshot_oldest_timestamp_seconds) > 30 * 86400
+        labels: {severity: info}
+        annotations:
+          summary: "A snapshot in {{ $labels.cluster }} is over 30 days old"
+
+      # Proxmox tries again after 5, 10 and 15 minutes.
+      - alert: PveboxReplicationFailing
+        expr: max by (cluster) (last_over_time(pvebox_replication_guests{state="failing"}[10m])) > 0
+        for: 35m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replication fails for {{ $value }} of the guests in {{ $labels.cluster }}"
+
+      - alert: PveboxStorageNearlyFull
+        expr: max by (cluster, storage, node) (last_over_time(pvebox_storage_used_bytes[10m]) / (last_over_time(pvebox_storage_size_bytes[10m]) > 0)) >= 0.85
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.storage }}{{ with $labels.node }} on {{ . }}{{ end }} in {{ $labels.cluster }} is {{ $value | humanizePercentage }} full"
+
+      - alert: PveboxStorageFull
+        expr: max by (cluster, storage, node) (pvebox_storage_used_bytes / (pvebox_storage_size_bytes > 0)) >= 0.95
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.storage }}{{ with $labels.node }} on {{ . }}{{ end }} in {{ $labels.cluster }} is {{ $value | humanizePercentage }} full"
+
+      - alert: PveboxFactsUnread
+        expr: max by (cluster, group) (last_over_time(pvebox_facts_unread[30m])) > 0
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: "Facts of the group {{ $labels.group }} in {{ $labels.cluster }} cannot be read, and may be out of date"

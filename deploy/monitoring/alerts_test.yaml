@@ -139,3 +139,80 @@ tests:
           - exp_labels: {severity: warning, cluster: lost}
             exp_annotations: {summary: No pvebox reports on lost any more}
       - {eval_time: 25h, alertname: PveboxClusterAbsent}
+
+  - name: backups and replication, across a new pod
+    interval: 1m
+    input_series:
+      - {series: 'pvebox_backup_guests{cluster="lab",state="ok",pod="a"}', values: 9x1500}
+      - {series: 'pvebox_backup_guests{cluster="lab",state="scheduled",pod="a"}', values: 9x1500}
+      - {series: 'pvebox_backup_guests{cluster="lab",state="failed",pod="a"}', values: 0x9 2x50 0x9}
+      - {series: 'pvebox_backup_guests{cluster="lab",state="overdue",pod="a"}', values: 3x29 stale}
+      - {series: 'pvebox_backup_guests{cluster="lab",state="overdue",pod="b"}', values: _x35 3x60}
+      - {series: 'pvebox_backup_guests{cluster="lab",state="none",pod="a"}', values: 4x1500}
+      - {series: 'pvebox_replication_guests{cluster="lab",state="ok"}', values: 5x60}
+      - {series: 'pvebox_replication_guests{cluster="lab",state="failing"}', values: 1x60}
+      - {series: 'pvebox_replication_guests{cluster="recovers",state="failing"}', values: 1x29 0x30}
+      - {series: 'pvebox_facts_unread{cluster="lab",group="backups"}', values: 1x400}
+      - {series: 'pvebox_facts_unread{cluster="lab",group="ha"}', values: 1x59 0x340}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: PveboxBackupFailed}
+      - eval_time: 30m
+        alertname: PveboxBackupFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: lab}
+            exp_annotations: {summary: "The last backup failed for 2 of the guests in lab"}
+      - {eval_time: 65m, alertname: PveboxBackupFailed}
+      - {eval_time: 55m, alertname: PveboxBackupOverdue}
+      - eval_time: 65m
+        alertname: PveboxBackupOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: lab}
+            exp_annotations: {summary: "A backup is overdue for 3 of the guests in lab"}
+      - {eval_time: 23h, alertname: PveboxBackupNotScheduled}
+      - eval_time: 25h
+        alertname: PveboxBackupNotScheduled
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: lab}
+            exp_annotations: {summary: "No backup job covers 4 of the guests in lab"}
+      - {eval_time: 30m, alertname: PveboxReplicationFailing}
+      - eval_time: 40m
+        alertname: PveboxReplicationFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: lab}
+            exp_annotations: {summary: "Replication fails for 1 of the guests in lab"}
+      - {eval_time: 5h, alertname: PveboxFactsUnread}
+      - eval_time: 390m
+        alertname: PveboxFactsUnread
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: lab, group: backups}
+            exp_annotations: {summary: "Facts of the group backups in lab cannot be read, and may be out of date"}
+
+  - name: storages, and a snapshot that turns 30 days old after ten minutes
+    interval: 1m
+    input_series:
+      - {series: 'pvebox_storage_size_bytes{cluster="lab",storage="nfs"}', values: 100x60}
+      - {series: 'pvebox_storage_used_bytes{cluster="lab",storage="nfs"}', values: 88x60}
+      - {series: 'pvebox_storage_size_bytes{cluster="lab",storage="local",node="pve1"}', values: 100x60}
+      - {series: 'pvebox_storage_used_bytes{cluster="lab",storage="local",node="pve1"}', values: 80x39 97x20}
+      - {series: 'pvebox_storage_size_bytes{cluster="lab",storage="sizeless"}', values: 0x60}
+      - {series: 'pvebox_storage_used_bytes{cluster="lab",storage="sizeless"}', values: 5x60}
+      - {series: 'pvebox_snapshot_oldest_timestamp_seconds{cluster="lab"}', values: -2591400+0x60}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: PveboxStorageNearlyFull}
+      - eval_time: 35m
+        alertname: PveboxStorageNearlyFull
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: lab, storage: nfs}
+            exp_annotations: {summary: "nfs in lab is 88% full"}
+      - {eval_time: 42m, alertname: PveboxStorageFull}
+      - eval_time: 50m
+        alertname: PveboxStorageFull
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: lab, storage: local, node: pve1}
+            exp_annotations: {summary: "local on pve1 in lab is 97% full"}
+      - {eval_time: 5m, alertname: PveboxSnapshotOld}
+      - eval_time: 15m
+        alertname: PveboxSnapshotOld
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: lab}
+            exp_annotations: {summary: "A snapshot in lab is over 30 days old"}

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -41,6 +42,7 @@ type ClusterStatus struct {
 	Holds   []model.Hold     `json:"holds"`
 	Unread  []model.Unread   `json:"unread"`
 	Guard   *model.GuardHold `json:"guard,omitempty"`
+	Facts   *model.Facts     `json:"facts,omitempty"`
 
 	// Recent has the changes made since the start, newest first.
 	Recent []RecentChange `json:"recent_changes"`
@@ -153,7 +155,7 @@ func (b *board) record(r *model.Report) {
 	s := &b.status
 	s.LastPass = &PassStatus{Started: r.Started, Seconds: r.Seconds, Result: r.Result(), Changes: len(r.Changes), Error: r.Error}
 	if r.Result() != model.ResultFailed {
-		s.LastSuccess, s.Guard = ended(r), r.Guard
+		s.LastSuccess, s.Guard, s.Facts = ended(r), r.Guard, cmp.Or(r.Facts, s.Facts)
 		s.Objects = append([]model.Count{}, r.Objects...)
 		s.Holds = append([]model.Hold{}, r.Holds...)
 		s.Unread = append([]model.Unread{}, r.Unread...)

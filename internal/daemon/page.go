@@ -39,6 +39,7 @@ type clusterView struct {
 	Health, Tone string
 	Counts       []statusCount
 	Holds        shortList[model.Hold]
+	Concerns     []concern
 	Guarded      shortList[model.Change]
 	Recent       shortList[RecentChange]
 }
@@ -64,6 +65,7 @@ func viewOf(c ClusterStatus) clusterView {
 		return cmp.Or(rank(b)-rank(a), a.Key.Compare(b.Key))
 	})
 	v := clusterView{ClusterStatus: c, Holds: shorten(holds, pageHolds), Recent: shorten(c.Recent, pageRecent)}
+	v.Concerns = concernsOf(c.Facts, time.Now())
 	if c.Guard != nil {
 		v.Guarded = shorten(c.Guard.Changes, pageGuarded)
 	}
@@ -78,17 +80,18 @@ func viewOf(c ClusterStatus) clusterView {
 			v.Counts = append(v.Counts, statusCount{status, total})
 		}
 	}
-	v.Health, v.Tone = health(c)
+	v.Health, v.Tone = health(c, v.Concerns)
 	return v
 }
 
-func health(c ClusterStatus) (word, tone string) {
+func health(c ClusterStatus, concerns []concern) (word, tone string) {
 	switch {
 	case c.LastPass == nil:
 		return "starting", "waiting"
 	case c.LastPass.Result == model.ResultFailed:
 		return "failing", "failed"
-	case c.Guard != nil || len(c.Unread) > 0 || slices.ContainsFunc(c.Holds, func(h model.Hold) bool { return !h.Status.Healthy() }):
+	case c.Guard != nil || len(c.Unread) > 0 || slices.ContainsFunc(c.Holds, func(h model.Hold) bool { return !h.Status.Healthy() }),
+		slices.ContainsFunc(concerns, func(c concern) bool { return c.Tone == "failed" }):
 		return "needs attention", "drifted"
 	case c.DryRun && c.LastPass.Changes > 0:
 		return "changes planned", "waiting"

@@ -1,7 +1,8 @@
 // Package metrics turns reports and requests into Prometheus series.
 //
 // Every name starts with pvebox_. Labels come from small fixed sets, except on
-// pvebox_object_problem, which names a capped number of unhealthy objects.
+// pvebox_object_problem, which names a capped number of unhealthy objects, and on
+// the series of storages, which name each.
 package metrics
 
 import (
@@ -29,6 +30,7 @@ type Metrics struct {
 	lastResult, lastSuccess, interval      *prometheus.GaugeVec
 	objects, problems, planned             *prometheus.GaugeVec
 	guardHeld, unread, tokenExpiry, dryRun *prometheus.GaugeVec
+	facts                                  factSeries
 	// perCluster has every vector with a cluster label.
 	perCluster []*prometheus.MetricVec
 
@@ -71,6 +73,7 @@ func New(version string) *Metrics {
 	m.latency = m.histogram("pvebox_api_request_duration_seconds", "How long requests to each side take.",
 		[]float64{.005, .025, .1, .25, .5, 1, 2.5, 5, 15, 60}, "side")
 	m.tokenExpiry = m.gauge("pvebox_token_expiry_timestamp_seconds", "When a side's token expires, if it is known to.", "side")
+	m.facts = m.newFactSeries()
 	return m
 }
 

@@ -56,6 +56,13 @@ func busyReport() *model.Report {
 		Guard:       &model.GuardHold{Hash: "abc", Changes: []model.Change{change}},
 		Objects:     []model.Count{{Kind: model.KindQEMU, Status: model.Conflict, Count: 1}},
 		TokenExpiry: []model.Expiry{{Side: model.NetBox, At: time.Unix(5000, 0)}},
+		Facts: &model.Facts{
+			Backups:     []model.GuestBackup{{Object: web, State: model.BackupFailed}, {State: model.BackupOK}, {State: model.BackupOK}, {State: "forged"}},
+			Snapshots:   []model.GuestSnapshots{{Object: web, Oldest: time.Unix(100, 0)}, {Oldest: time.Unix(200, 0)}},
+			Replication: []model.GuestReplication{{Object: web, Failing: true}, {}, {}},
+			Storages:    []model.StorageUse{{Name: "nfs", Used: 9, Total: 10}, {Name: "local", Node: "pve\xff", Used: 1, Total: 4}},
+			Unread:      []model.UnreadFacts{{Group: model.FactHA, Reason: "denied"}},
+		},
 	}
 }
 
@@ -85,6 +92,42 @@ func TestFailedPassKeepsWhatTheLastGoodOneSaw(t *testing.T) {
 	m.Pass("lab", &model.Report{})
 	if text := scrape(m); strings.Contains(text, "pvebox_object_problem{") || strings.Contains(text, "pvebox_token_expiry_timestamp_seconds{") {
 		t.Error("a healthy pass left old series behind")
+	}
+}
+
+func TestFactsAreCountedAndNameNoGuest(t *testing.T) {
+	m := newLab()
+	if strings.Contains(scrape(m), "pvebox_backup_guests") {
+		t.Error("guests are counted before any pass has seen them")
+	}
+	m.Pass("lab", busyReport())
+	m.Pass("lab", &model.Report{Facts: busyReport().Facts})
+	m.Pass("lab", &model.Report{})
+	m.Pass("lab", &model.Report{Error: "down", Facts: &model.Facts{}})
+	text := scrape(m)
+	expect(t, text,
+		`pvebox_backup_guests{cluster="lab",state="failed"} 1`,
+		`pvebox_backup_guests{cluster="lab",state="ok"} 2`,
+		`pvebox_backup_guests{cluster="lab",state="none"} 0`,
+		`pvebox_snapshot_guests{cluster="lab"} 2`,
+		`pvebox_snapshot_oldest_timestamp_seconds{cluster="lab"} 100`,
+		`pvebox_replication_guests{cluster="lab",state="failing"} 1`,
+		`pvebox_replication_guests{cluster="lab",state="ok"} 2`,
+		`pvebox_storage_used_bytes{cluster="lab",node="",storage="nfs"} 9`,
+		`pvebox_storage_size_bytes{cluster="lab",node="pve?",storage="local"} 4`,
+		`pvebox_facts_unread{cluster="lab",group="ha"} 1`,
+		`pvebox_facts_unread{cluster="lab",group="backups"} 0`)
+	for _, word := range []string{`"web?"`, "forged", "denied"} {
+		if strings.Contains(text, word) {
+			t.Errorf("a label holds %s", word)
+		}
+	}
+
+	m.Pass("lab", &model.Report{Facts: &model.Facts{}})
+	text = scrape(m)
+	expect(t, text, `pvebox_backup_guests{cluster="lab",state="failed"} 0`, `pvebox_facts_unread{cluster="lab",group="ha"} 0`)
+	if strings.Contains(text, "pvebox_snapshot_oldest") || strings.Contains(text, "pvebox_storage") {
+		t.Error("a snapshot or storage that is gone left its series behind")
 	}
 }
 

@@ -116,6 +116,7 @@ func (m *Metrics) Pass(cluster string, r *model.Report) {
 	m.lastSuccess.WithLabelValues(cluster).Set(float64(r.Started.UnixMilli())/1000 + r.Seconds)
 	m.unread.WithLabelValues(cluster).Set(float64(len(r.Unread)))
 	m.setObjects(cluster, r)
+	m.facts.set(cluster, r.Facts)
 
 	guard := cmp.Or(r.Guard, &model.GuardHold{})
 	m.guardHeld.WithLabelValues(cluster).Set(float64(len(guard.Changes)))
