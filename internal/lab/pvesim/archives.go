@@ -13,10 +13,14 @@ import (
 
 // archive is a backup on a storage. It outlives its guest, and then seems to belong to the next one on that VMID.
 type archive struct {
-	taken time.Time
-	size  int64
-	notes string
+	taken  time.Time
+	size   int64
+	notes  string
+	writer *task // while it is unfinished
 }
+
+// unfinishedSize is what Proxmox puts for a backup of which the server gives no size yet.
+const unfinishedSize = 1
 
 // backupGroup is the backups of one guest in one place.
 type backupGroup struct {
@@ -28,7 +32,7 @@ type backupGroup struct {
 func (s *Sim) store(d dump, st *storage, g *guest) {
 	notes := strings.NewReplacer("{{guestname}}", g.name(), "{{vmid}}", g.id(), "{{node}}", g.node.Name, "{{cluster}}", s.spec.Cluster)
 	at := backupGroup{s.locate(d.node, st), g.vmid, g.kind}
-	s.archives[at] = append(s.archives[at], archive{d.task.start, g.bootDiskSize() / 4, notes.Replace(d.job["notes-template"])})
+	s.archives[at] = append(s.archives[at], archive{taken: d.task.start, size: max(g.bootDiskSize()/4, 1<<10), notes: notes.Replace(d.job["notes-template"])})
 	if rules := cmp.Or(d.job["prune-backups"], st.conf["prune-backups"]); rules != "" {
 		s.prune(at, Options(schema.Object{}.Read(rules)))
 	}

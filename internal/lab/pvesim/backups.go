@@ -5,10 +5,10 @@ import "fmt"
 // Backup is a guest as a backup holds it.
 type Backup struct{ guest Guest }
 
-// BackUp takes a backup of a guest. Pending changes are not in it.
+// BackUp takes a backup of a guest. Pending changes and snapshots are not in it.
 func (s *Sim) BackUp(vmid int) (b Backup, err error) {
 	err = s.changeGuest(vmid, func(g *guest) error {
-		b.guest = Guest{VMID: vmid, Kind: g.kind, Config: g.current.without("lock"), Agent: g.agent}
+		b.guest = Guest{VMID: vmid, Kind: g.kind, Config: g.current.without("lock", "parent"), Agent: g.agent}
 		return nil
 	})
 	return b, err

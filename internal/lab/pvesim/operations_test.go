@@ -130,7 +130,9 @@ func TestBackupTasks(t *testing.T) {
 	equal(t, "lock", c.sim.Guest(100).Current["lock"], "backup")
 	equal(t, "a container's snapshots", c.sim.Guest(102).Snapshots, []string{"vzdump"})
 	equal(t, "running", as.keys("status", "/nodes/pve1/tasks", options{"source": "active"}), []string{"RUNNING"})
+	equal(t, "sizes", c.keys("size", pbsContent, options{"vmid": "102"}), []string{"1", "2147483648"})
 	finish()
+	equal(t, "sizes afterwards", c.keys("size", pbsContent, options{"vmid": "102"}), []string{"2147483648"})
 	equal(t, "afterwards", c.sim.Guest(102).Current, options{"rootfs": "local-lvm:vm-102-disk-0,size=8G", "mp0": "local-lvm:vm-102-disk-1,mp=/srv"})
 	equal(t, "backed up", c.keys("vmid", pbsContent, nil), []string{"100", "101", "102"})
 

@@ -25,7 +25,7 @@ func (s *Sim) RunBackup(run BackupRun) error {
 }
 
 // StartBackup leaves a job's tasks running until finish is called. Meanwhile the first guest of each
-// is locked, and if it is a running container it has the snapshot "vzdump".
+// is locked, a backup server lists its unfinished backup, and if it is a running container it has the snapshot "vzdump".
 func (s *Sim) StartBackup(run BackupRun) (finish func(), err error) {
 	defer s.lock()()
 	dumps, err := s.startDumps(run)
@@ -41,6 +41,10 @@ func (s *Sim) StartBackup(run BackupRun) (finish func(), err error) {
 		if g.kind == LXC && g.running {
 			s.addSnapshot(g, Snapshot{Name: "vzdump", Note: "vzdump backup snapshot"})
 		}
+		if st := s.storages[d.job["storage"]]; st != nil && st.kind == "pbs" {
+			at := backupGroup{s.locate(d.node, st), g.vmid, g.kind}
+			s.archives[at] = append(s.archives[at], archive{taken: d.task.start, size: unfinishedSize, writer: d.task})
+		}
 		g.current["lock"], busy = "backup", append(busy, g)
 	}
 	return func() {
@@ -51,6 +55,9 @@ func (s *Sim) StartBackup(run BackupRun) (finish func(), err error) {
 			}
 		}
 		for _, d := range dumps {
+			for at := range s.archives {
+				s.archives[at] = slices.DeleteFunc(s.archives[at], func(a archive) bool { return a.writer == d.task })
+			}
 			s.finishDump(d, s.now())
 		}
 		busy, dumps = nil, nil
