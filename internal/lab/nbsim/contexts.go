@@ -8,8 +8,8 @@ import (
 // assignments are a config context's lists, each with the path from a VM or
 // device to what the list must hold. An empty list matches everything.
 var assignments = []struct{ name, target, path string }{
-	{"regions", "dcim.region", "site region"},
-	{"site_groups", "dcim.sitegroup", "site group"},
+	{"regions", regionType, "site region"},
+	{"site_groups", siteGroupType, "site group"},
 	{"sites", siteType, "site"},
 	{"locations", locationType, "location"},
 	{"device_types", deviceTypeType, "device_type"},
@@ -78,7 +78,7 @@ func (c *call) contextRules() []contextRule {
 		rule := contextRule{data: context.get("data").object()}
 		for _, a := range assignments {
 			if ids := context.get(a.name).items(); len(ids) > 0 {
-				rule.needs = append(rule.needs, need{strings.Fields(a.path), ids})
+				rule.needs = append(rule.needs, need{strings.Fields(a.path), c.subtree(a.target, ids...)})
 			}
 		}
 		c.contexts = append(c.contexts, rule)

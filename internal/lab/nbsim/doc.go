@@ -17,8 +17,8 @@
 //
 // # What it has
 //
-//   - dcim: sites, locations, racks, manufacturers, device-types, interface-templates,
-//     device-roles, platforms, devices, interfaces, mac-addresses, cables
+//   - dcim: regions, site-groups, sites, locations, rack-groups, racks, manufacturers, device-types,
+//     interface-templates, device-roles, platforms, devices, interfaces, mac-addresses, cables
 //   - virtualization: cluster-types, cluster-groups, clusters, virtual-machine-types,
 //     virtual-machines, interfaces, virtual-disks
 //   - ipam: vrfs, vlan-groups, vlans, prefixes and ip-ranges (with available-ips),
@@ -45,8 +45,8 @@
 //
 // # What it lacks
 //
-// Regions, site and tenant groups, IPAM roles, owners and config templates read as
-// null, and refuse any other value. Roles, platforms and locations do not nest.
+// Tenant groups, IPAM roles, owners and config templates read as
+// null, and refuse any other value. Roles and platforms do not nest.
 // Object types have no ids, so a filter that wants one refuses every value.
 // Older releases have 4.7's counters, and mostly its wording.
 // Only the common interface types exist. Webhooks ignore body_template. Messages

@@ -23,6 +23,8 @@ type filter struct {
 	choices           *field
 	// every needs all the values, not one. lastOnly reads just the last.
 	every, lastOnly bool
+	// tree takes the rows below each value too.
+	tree bool
 	// match replaces all the above, and takes no lookups.
 	match func(c *call, r *row, want string) bool
 }
@@ -150,7 +152,11 @@ func (c *call) compile(f filter, compare string, wanted []string) test {
 		// A hundred ids in one query are common, so those are looked up, not compared.
 		set := make(map[string]bool, len(wanted))
 		for _, want := range wanted {
-			set[want] = true
+			if set[want] = true; f.tree {
+				for _, id := range c.subtree(f.among, value(want)) {
+					set[id.text()] = true
+				}
+			}
 		}
 		return func(r *row) bool {
 			return slices.ContainsFunc(c.reach(r, path), func(has value) bool { return set[has.text()] || has == null && set["null"] })

@@ -97,8 +97,9 @@ func deviceModel() *model {
 				rear_port_count device_bay_count module_bay_count inventory_item_count`),
 			from(v47, fixed(null, "cooling_method")), from(v47, fixed("0", "cooling_intake_count cooling_outflow_count"))),
 		uniques: []unique{{fields: "name site tenant", fold: true, message: "Device name must be unique per site and tenant."}},
-		filters: append(hostFilters(interfaceType, "device"), byID("manufacturer_id", "device_type manufacturer", manufacturerType)),
-		clean:   cleanDevice,
+		filters: append(hostFilters(interfaceType, "device"), byID("manufacturer_id", "device_type manufacturer", manufacturerType),
+			byTree("location_id", "location", locationType)),
+		clean: cleanDevice,
 		beforeSave: func(c *call, d *draft) {
 			if d.old == nil && d.get("platform") == null {
 				d.set("platform", c.follow(d.row, "device_type").get("default_platform"))

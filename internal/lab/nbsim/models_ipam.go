@@ -44,7 +44,7 @@ func vidCount(group *row, low, high int) int {
 func vlanGroupModel() *model {
 	return &model{
 		label: vlanGroupType, path: "ipam/vlan-groups", noun: "VLAN group", features: owned, brief: "name slug description vlan_count",
-		fields: append(scope(rackType, clusterGroupType, clusterType),
+		fields: append(scope(rackGroupType, rackType, clusterGroupType, clusterType),
 			nameField(100), slug(), array("vid_ranges").or("[[1,4094]]"), tenant().from(v43), description(), comments().from(v45),
 			count("vlan_count", vlanType, "group"),
 			computed("total_vlan_ids", func(_ *call, r *row) value { return num(vidCount(r, 1, 4094)) }).from(v46),

@@ -21,7 +21,7 @@ func displayBy(name string) func(*row) string {
 
 // scope is the generic relation of clusters, prefixes and VLAN groups.
 func scope(more ...string) []*field {
-	return generic("scope", cascade, append(more, "dcim.region", "dcim.sitegroup", siteType, locationType)...)
+	return generic("scope", cascade, append(more, regionType, siteGroupType, siteType, locationType)...)
 }
 
 // siteOf is the site of a row that has a scope.
@@ -39,7 +39,8 @@ func scopeFilters() []filter {
 
 func organizationModels() []*model {
 	return []*model{
-		siteModel(), locationModel(), rackModel(), tenantModel(), contactModel(), contactAssignmentModel(),
+		siteTree(regionType, "dcim/regions", "region", "region"), siteTree(siteGroupType, "dcim/site-groups", "site group", "group"),
+		rackGroupModel(), siteModel(), locationModel(), rackModel(), tenantModel(), contactModel(), contactAssignmentModel(),
 		category(contactRoleType, "tenancy/contact-roles", "contact role", ""),
 	}
 }
@@ -49,13 +50,14 @@ func siteModel() *model {
 		label: siteType, path: "dcim/sites", noun: "site", features: owned, brief: "name slug description",
 		fields: slices.Concat([]*field{
 			nameField(100).unique(), slug().unique(), status("planned", "staging", "active", "decommissioning", "retired"),
-			ref("region", "dcim.region", setNull), ref("group", "dcim.sitegroup", setNull), tenant(), text("facility", 50),
+			ref("region", regionType, setNull), ref("group", siteGroupType, setNull), tenant(), text("facility", 50),
 			text("time_zone", 63).nullable(), description(), text("physical_address", 200), text("shipping_address", 200),
 			decimal("latitude", -90, 8, 6), decimal("longitude", -180, 9, 6), comments(), many("asns", "ipam.asn"),
 			count("device_count", deviceType, "site"), count("prefix_count", prefixType, "scope_id"),
 			count("rack_count", rackType, "site"), count("virtualmachine_count", vmType, "site"),
 			count("vlan_count", vlanType, "site"),
 		}, fixed("0", "circuit_count")),
+		filters: []filter{byTree("region_id", "region", regionType), byTree("group_id", "group", siteGroupType)},
 	}
 }
 
@@ -68,8 +70,9 @@ func locationModel() *model {
 			status("planned", "staging", "active", "decommissioning", "retired"), tenant(), text("facility", 50),
 			description(), comments().from(v43), treeCount("rack_count", rackType, "location"),
 			counter("device_count", deviceType, "location"), count("prefix_count", prefixType, "scope_id"),
-		}, fixed(null, "parent"), fixed("0", "_depth")),
-		uniques: []unique{{fields: "name site", message: "A location with this name already exists within the specified site."}},
+		}, treeFields(locationType)),
+		clean:   cleanTree,
+		uniques: []unique{{fields: "name site parent", message: "A location with this name already exists within the specified site."}},
 	}
 }
 
@@ -85,7 +88,7 @@ func rackModel() *model {
 		},
 			fixed(labelled("19", "19 inches"), "width"), fixed("0", "powerfeed_count"),
 			fixed(null, "role rack_type form_factor weight max_weight weight_unit outer_width outer_depth outer_unit mounting_depth airflow"),
-			from(v43, fixed(null, "outer_height")), from(v46, fixed(null, "group")),
+			from(v43, fixed(null, "outer_height")), []*field{ref("group", rackGroupType, protect).from(v46)},
 			from(v47, fixed(null, "cooling_capability cooling_capacity"))),
 	}
 }

@@ -2,6 +2,9 @@ package nbsim
 
 // The labels of the models that others refer to.
 const (
+	regionType       = "dcim.region"
+	siteGroupType    = "dcim.sitegroup"
+	rackGroupType    = "dcim.rackgroup"
 	siteType         = "dcim.site"
 	locationType     = "dcim.location"
 	rackType         = "dcim.rack"
