@@ -76,7 +76,7 @@ type settingsFile struct {
 
 type placementFile struct {
 	Site      *string `json:"site,omitempty" jsonschema:"A site's name or slug."`
-	Tenant    *string `json:"tenant,omitempty" jsonschema:"A tenant's name or slug."`
+	Tenant    *string `json:"tenant,omitempty" jsonschema:"A tenant's name or slug. {pool} in it stands for the guest's pool."`
 	Role      *string `json:"role,omitempty" jsonschema:"A role's name or slug."`
 	Platform  *string `json:"platform,omitempty" jsonschema:"A platform's name or slug."`
 	VRF       *string `json:"vrf,omitempty" jsonschema:"A VRF's name."`
@@ -99,8 +99,9 @@ type selectorFile struct {
 }
 
 type networksFile struct {
-	Include []network `json:"include,omitempty" jsonschema:"Mirror only addresses in these networks."`
-	Exclude []network `json:"exclude,omitempty" jsonschema:"Mirror no address in these networks."`
+	Include  []network `json:"include,omitempty" jsonschema:"Mirror only addresses in these networks."`
+	Exclude  []network `json:"exclude,omitempty" jsonschema:"Mirror no address in these networks."`
+	DNSNames *bool     `json:"dns_names,omitempty" jsonschema:"Give a guest's primary addresses its full name as their DNS name."`
 }
 
 // customFields maps an object type to the values of its custom fields.

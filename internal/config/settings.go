@@ -27,6 +27,7 @@ func (l *loader) settings(s model.Settings, f *settingsFile, key string) model.S
 		s.Networks.Include = prefixes(f.Networks.Include)
 	}
 	s.Networks.Exclude = slices.Concat(s.Networks.Exclude, prefixes(f.Networks.Exclude))
+	set(&s.Networks.DNSNames, f.Networks.DNSNames)
 	s.Skip = slices.Concat(s.Skip, model.Words(f.Skip))
 	s.CustomFields = l.customFields(s.CustomFields, f.CustomFields, join(key, "custom_fields"))
 

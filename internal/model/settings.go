@@ -83,11 +83,14 @@ func (s *Settings) Place(t Traits) Placement {
 	var p Placement
 	for _, rule := range s.Rules {
 		if rule.Match.Matches(t) {
-			p = p.or(rule.Set)
+			p = p.or(rule.Set.inPool(t.Pool))
 		}
 	}
-	return p.or(s.Placement)
+	return p.or(s.Placement.inPool(t.Pool))
 }
+
+// ClusterTenant is the tenant of a new cluster, which is in no pool.
+func (s *Settings) ClusterTenant() string { return s.Placement.inPool("").Tenant }
 
 // Secrets maps a name to its secret.
 type Secrets map[string]Secret
@@ -102,6 +105,23 @@ type FieldValues map[string]json.RawMessage
 // Placement names NetBox rows, each by name or slug. Empty means none.
 type Placement struct {
 	Site, Tenant, Role, Platform, VRF, VLANGroup string
+	// TenantFromPool is true once [PoolWord] in Tenant has been replaced.
+	TenantFromPool bool
+}
+
+// PoolWord in a tenant's name stands for the guest's pool.
+const PoolWord = "{pool}"
+
+// inPool fills in the pool. Without one, such a tenant is not set.
+func (p Placement) inPool(pool string) Placement {
+	switch {
+	case !strings.Contains(p.Tenant, PoolWord):
+	case pool == "":
+		p.Tenant = ""
+	default:
+		p.Tenant, p.TenantFromPool = strings.ReplaceAll(p.Tenant, PoolWord, pool), true
+	}
+	return p
 }
 
 func (p Placement) or(q Placement) Placement {
@@ -114,6 +134,7 @@ func (p Placement) or(q Placement) Placement {
 	return Placement{
 		Site: pick(p.Site, q.Site), Tenant: pick(p.Tenant, q.Tenant), Role: pick(p.Role, q.Role),
 		Platform: pick(p.Platform, q.Platform), VRF: pick(p.VRF, q.VRF), VLANGroup: pick(p.VLANGroup, q.VLANGroup),
+		TenantFromPool: p.TenantFromPool || p.Tenant == "" && q.TenantFromPool,
 	}
 }
 
@@ -175,6 +196,8 @@ func within(networks []netip.Prefix, addr netip.Addr) bool {
 // Networks limits which addresses are mirrored.
 type Networks struct {
 	Include, Exclude []netip.Prefix
+	// DNSNames gives each guest's primary addresses its full name.
+	DNSNames bool
 }
 
 // Covers reports whether an address passes both lists.

@@ -83,6 +83,12 @@ type State struct {
 	Guards GuardMemory `json:"guards,omitzero"`
 	// Subnets are the SDN subnets that a cluster had in the last pass.
 	Subnets []string `json:"subnets,omitempty"`
+	// VNetVLANs are the ids of VLANs in groups that were found to serve a cluster's vnets.
+	VNetVLANs []int `json:"vnet_vlans,omitempty"`
+	// LeftVLANs are the ids of those that a guest has moved away from, until its interfaces follow.
+	LeftVLANs []int `json:"left_vlans,omitempty"`
+	// Unplaced are the addresses that a guest has reported, and whose VRF is in doubt.
+	Unplaced []PortAddress `json:"unplaced,omitempty"`
 
 	// OwnMAC is true if pvebox made the interface's primary MAC row.
 	OwnMAC bool `json:"own_mac,omitempty"`
@@ -91,7 +97,21 @@ type State struct {
 	Address string `json:"address,omitempty"`
 	Origin  Origin `json:"origin,omitempty"`
 	// DNSName is the name that pvebox wrote on the address.
-	DNSName string `json:"dns_name,omitempty"`
+	DNSName string        `json:"dns_name,omitempty"`
+	Tenant  AddressTenant `json:"tenant,omitzero"`
+}
+
+// PortAddress is an address on a slot.
+type PortAddress struct {
+	Port    string       `json:"port"`
+	Address netip.Prefix `json:"address"`
+}
+
+// AddressTenant is the tenant that pvebox gave an address.
+type AddressTenant struct {
+	ID int `json:"id,omitempty"`
+	// Follows is true if it is the machine's, even if that is none.
+	Follows bool `json:"follows,omitempty"`
 }
 
 // Slots maps a slot to the id of a part's row.
@@ -249,6 +269,7 @@ func (s *State) Clone() *State {
 	c.Base, c.Slots = maps.Clone(s.Base), maps.Clone(s.Slots)
 	c.Birthmark, c.Strays = slices.Clone(s.Birthmark), slices.Clone(s.Strays)
 	c.Undo, c.Noted, c.Subnets = slices.Clone(s.Undo), slices.Clone(s.Noted), slices.Clone(s.Subnets)
+	c.VNetVLANs, c.LeftVLANs, c.Unplaced = slices.Clone(s.VNetVLANs), slices.Clone(s.LeftVLANs), slices.Clone(s.Unplaced)
 	c.Build, c.Failure = copyOf(s.Build), copyOf(s.Failure)
 	c.Definition, c.Seed = copyOf(s.Definition), copyOf(s.Seed)
 	if s.Retirement != nil {

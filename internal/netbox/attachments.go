@@ -29,7 +29,7 @@ const GatewayDescription = "Gateway"
 
 // personal are the fields, on any model, that pvebox does not fill or read in a pass.
 type personal struct {
-	Ref
+	Row
 	Status      Choice          `json:"status"`
 	Description string          `json:"description"`
 	Comments    string          `json:"comments"`
@@ -60,6 +60,9 @@ func findOwnValues(ctx context.Context, c *Client, m *Model, ids []string, found
 	for _, r := range rows {
 		if m == Addresses && r.Status == "reserved" && r.Description == GatewayDescription {
 			r.Description = ""
+		}
+		if m == Addresses && r.State != nil && r.State.Tenant.ID == r.Tenant.ID {
+			r.Tenant = Link{}
 		}
 		switch {
 		case r.Cable.ID != 0:

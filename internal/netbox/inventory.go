@@ -23,7 +23,7 @@ const handful = 5
 // What a list leaves out: fields of the other kind of port, and costly ones.
 var (
 	omitOnVMPort     = []string{"device", "type", "lag", "bridge", "parent"}
-	omitOnDevicePort = []string{"virtual_machine", "mode", "untagged_vlan", "tagged_vlans", "primary_mac_address", "mac_addresses"}
+	omitOnDevicePort = []string{"virtual_machine", "mode", "tagged_vlans", "primary_mac_address", "mac_addresses"}
 	omitOnAddress    = []string{"name", "assigned_object"}
 )
 

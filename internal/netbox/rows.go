@@ -125,6 +125,8 @@ type Cluster struct {
 	Tags      TagList `json:"tags"`
 	ScopeType string  `json:"scope_type"`
 	ScopeID   int     `json:"scope_id"`
+	Group     Link    `json:"group"`
+	Tenant    Link    `json:"tenant"`
 }
 
 // Site is the id of the site that the cluster is scoped to, or 0.
@@ -177,7 +179,11 @@ type AddressLink struct {
 }
 
 // Device is a node, or might be one.
-type Device struct{ Host }
+type Device struct {
+	Host
+	Location Link `json:"location"`
+	Rack     Link `json:"rack"`
+}
 
 // VM is a virtual machine.
 type VM struct {
@@ -211,6 +217,7 @@ type Port struct {
 	LAG         Link       `json:"lag"`
 	Bridge      Link       `json:"bridge"`
 	Parent      Link       `json:"parent"`
+	VRF         Link       `json:"vrf"`
 
 	Addresses []*Address `json:"-"`
 }
@@ -247,6 +254,7 @@ type Address struct {
 	Row
 	Address  netip.Prefix `json:"address"`
 	VRF      Link         `json:"vrf"`
+	Tenant   Link         `json:"tenant"`
 	Status   Choice       `json:"status"`
 	Role     Choice       `json:"role"`
 	Tags     TagList      `json:"tags"`
@@ -255,6 +263,11 @@ type Address struct {
 	PortID   int          `json:"assigned_object_id"`
 	// Port is read only for an address that is looked up by its value.
 	Port *AssignedPort `json:"assigned_object"`
+}
+
+// IsShared reports whether the address is meant to be on several machines, like VRRP's.
+func (a *Address) IsShared() bool {
+	return slices.Contains([]Choice{"anycast", "vip", "vrrp", "hsrp", "glbp", "carp"}, a.Role) || a.PortType == "ipam.fhrpgroup"
 }
 
 // AssignedPort names an address's holder.
@@ -267,15 +280,20 @@ type AssignedPort struct {
 // VLAN is a VLAN.
 type VLAN struct {
 	Row
-	VID   int  `json:"vid"`
-	Site  Link `json:"site"`
-	Group Link `json:"group"`
+	VID    int    `json:"vid"`
+	Site   Link   `json:"site"`
+	Group  Link   `json:"group"`
+	Tenant Link   `json:"tenant"`
+	Status Choice `json:"status"`
 }
 
 // Prefix is a network.
 type Prefix struct {
 	Row
+	Scope
 	Prefix netip.Prefix `json:"prefix"`
+	Tenant Link         `json:"tenant"`
+	Status Choice       `json:"status"`
 	VRF    Link         `json:"vrf"`
 	VLAN   VLANLink     `json:"vlan"`
 	Tags   TagList      `json:"tags"`

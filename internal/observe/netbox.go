@@ -31,6 +31,7 @@ type NetBoxFacts struct {
 	ProxboxVMIDs *Lookup[int, int]
 	// MovedGuests are rows in other configured clusters whose guest has left them, by birthmark.
 	MovedGuests *Lookup[string, *netbox.VM]
+	IPAMFacts
 
 	set set
 }
@@ -74,6 +75,7 @@ func NewNetBoxFacts(c *netbox.Client, movedGuests func(context.Context, []string
 	f.Attachments = bulk(&f.set, reader{c}.attachments)
 	f.ProxboxVMIDs = bulk(&f.set, reader{c}.proxboxVMIDs)
 	f.MovedGuests = bulk(&f.set, movedGuests)
+	f.IPAMFacts = newIPAMFacts(&f.set, c)
 	return f
 }
 

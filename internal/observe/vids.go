@@ -30,4 +30,12 @@ func (e *Estate) Prefetch() {
 			e.Rows.VLANs.Find(vid)
 		}
 	}
+	// A plan that took a subnet for new would ask where to place it.
+	for _, vnet := range e.Proxmox.VNets {
+		for _, s := range vnet.Subnets {
+			if network := s.Prefix.Masked(); !e.Settings.Skips("prefixes") && e.Settings.Networks.Covers(network.Addr()) {
+				e.Rows.Prefixes.Find(network)
+			}
+		}
+	}
 }

@@ -21,7 +21,7 @@ var PlacementFields = []Field[Placed]{
 	placed("role", "The role that a rule gives it", func(h *netbox.Host) netbox.Link { return h.Role },
 		func(p Placed) *netbox.Ref { return p.Object.Plan.Ensure(netbox.Roles, p.Placement.Role) }),
 	placed("tenant", "The tenant that a rule gives it", func(h *netbox.Host) netbox.Link { return h.Tenant },
-		func(p Placed) *netbox.Ref { return p.Object.Plan.Existing(netbox.Tenants, p.Placement.Tenant) }),
+		Placed.ruledTenant),
 	placed("platform", "The platform that a rule gives it, or else one named after `ostype`", func(h *netbox.Host) netbox.Link { return h.Platform },
 		func(p Placed) *netbox.Ref { return p.Object.Plan.Platform(p.Placement.Platform) }),
 }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
+	"pvebox/internal/choose"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 )
@@ -15,47 +15,40 @@ type VLANScope struct {
 	// Site is that of the interface's holder, and may be nil.
 	Site      *netbox.Ref
 	Placement model.Placement
+	Machine   choose.Machine
+	// Networks gives the prefixes that are used on the VLAN.
+	Networks func() choose.Prefixes
 }
 
-// VLAN returns the VLAN with a VID: the one in the configured group, else the
-// site's, else the one with no site. A missing one is created.
+// VLANs lists those with a VID that count: the configured group's, or else all that reach the machine.
+func (p *Plan) VLANs(vid int, scope VLANScope) ([]*netbox.VLAN, error) {
+	if group := p.Existing(netbox.VLANGroups, scope.Placement.VLANGroup); group != nil {
+		return slices.DeleteFunc(slices.Clone(p.Rows.VLANs.Find(vid)), func(v *netbox.VLAN) bool { return v.Group.ID != group.ID }), nil
+	}
+	rows, err := choose.Reaching(p.IPAM(), vid, scope.Machine)
+	if err != nil {
+		return nil, Holdf(model.Mirrored, "VLAN %s is left out, as pvebox cannot tell which one reaches here: %s", strconv.Itoa(vid), err.Error())
+	}
+	return rows, nil
+}
+
+// VLAN returns the VLAN that a VID means. A missing one is created.
 func (p *Plan) VLAN(vid int, scope VLANScope) (*netbox.Ref, error) {
-	group := p.Existing(netbox.VLANGroups, scope.Placement.VLANGroup)
-	site := 0
-	if scope.Site != nil {
-		site = scope.Site.ID
+	rows, err := p.VLANs(vid, scope)
+	if err != nil {
+		return nil, err
 	}
-	tiers := []func(*netbox.VLAN) bool{
-		func(v *netbox.VLAN) bool { return site != 0 && v.Site.ID == site },
-		func(v *netbox.VLAN) bool { return v.Site.ID == 0 },
-	}
-	if group != nil {
-		tiers = []func(*netbox.VLAN) bool{func(v *netbox.VLAN) bool { return v.Group.ID == group.ID }}
-	}
-	for _, fits := range tiers {
-		found := slices.DeleteFunc(slices.Clone(p.Rows.VLANs.Find(vid)), func(v *netbox.VLAN) bool { return !fits(v) })
-		if len(found) > 0 {
-			return p.chooseVLAN(found)
-		}
-	}
-	return p.newVLAN(vid, scope, group)
-}
-
-// chooseVLAN takes people's VLAN over pvebox's own, and the oldest of its own.
-func (p *Plan) chooseVLAN(found []*netbox.VLAN) (*netbox.Ref, error) {
-	theirs := slices.DeleteFunc(slices.Clone(found), func(v *netbox.VLAN) bool { return v.State.WasCreated() })
-	switch len(theirs) {
+	switch rows = choose.VLAN(p.IPAM(), rows, scope.Machine, scope.Networks); len(rows) {
 	case 0:
-		return &found[0].Ref, nil
+		return p.newVLAN(vid, scope, p.Existing(netbox.VLANGroups, scope.Placement.VLANGroup))
 	case 1:
-		return &theirs[0].Ref, nil
+		return &rows[0].Ref, nil
 	}
-	names := make([]string, len(theirs))
-	for i, v := range theirs {
+	names := make([]string, len(rows))
+	for i, v := range rows {
 		names[i] = fmt.Sprintf("%q (id %d)", v.Name, v.ID)
 	}
-	return nil, fmt.Errorf("VLAN %d could be %s; choose one on the interface, or set vlan_group in pvebox's config",
-		found[0].VID, strings.Join(names, " or "))
+	return nil, fmt.Errorf("VLAN %d could be %s; choose one on the interface, or set vlan_group in pvebox's config", vid, anyOf(names))
 }
 
 func (p *Plan) newVLAN(vid int, scope VLANScope, group *netbox.Ref) (*netbox.Ref, error) {

@@ -80,7 +80,7 @@ func TestThePlannerHasNoClockFileNetworkOrLogger(t *testing.T) {
 	impure := regexp.MustCompile(`^(context|os|io/fs|io/ioutil|syscall|net|net/http|log|log/slog|(crypto|math)/rand)(/v2|/exec)?$|^pvebox/internal/(transport|tokenfile)$`)
 	clocks := []string{"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker"}
 	for name, files := range product(t) {
-		if !slices.Contains([]string{"planner", "resource", "plan", "match"}, strings.Split(name, "/")[0]) {
+		if !slices.Contains([]string{"planner", "resource", "plan", "match", "choose"}, strings.Split(name, "/")[0]) {
 			continue
 		}
 		if i := slices.IndexFunc(imports(files), impure.MatchString); i >= 0 {

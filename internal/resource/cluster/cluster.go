@@ -93,7 +93,7 @@ func (c *Cluster) create() {
 	r.Set("name", netbox.Text(p.Called))
 	r.Set("type", netbox.To(p.Ensure(netbox.ClusterTypes, typeName)))
 	r.Set("status", netbox.Text("active"))
-	if tenant := p.Existing(netbox.Tenants, p.Settings.Placement.Tenant); tenant != nil {
+	if tenant := p.Existing(netbox.Tenants, p.Settings.ClusterTenant()); tenant != nil {
 		r.Set("tenant", netbox.To(tenant))
 	}
 	r.Mark(nil)

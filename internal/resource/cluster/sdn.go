@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
+	"pvebox/internal/choose"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
@@ -50,8 +52,8 @@ func (s subnet) mirrorVLAN(vid int64) error {
 	return s.Link("vlan", vlan)
 }
 
-// PlanSDN mirrors the vnets' VLANs and subnets. A site is that of the nodes.
-func (c *Cluster) PlanSDN(site *netbox.Ref) {
+// PlanSDN mirrors the vnets' VLANs and subnets. A site is the one that all the nodes are in.
+func (c *Cluster) PlanSDN(site *netbox.Ref, nodes []choose.Machine) {
 	p := c.Plan
 	if c.left {
 		return
@@ -60,15 +62,18 @@ func (c *Cluster) PlanSDN(site *netbox.Ref) {
 		p.NotRead("SDN networks", p.Proxmox.SDNUnread)
 		return
 	}
-	scope := resource.VLANScope{Site: site, Placement: p.Settings.Placement}
+	scope := resource.VLANScope{Site: site, Placement: p.Settings.Placement, Machine: p.IPAM().Machine(resource.IDOf(site), nil)}
+	if len(nodes) > 0 && !slices.ContainsFunc(nodes, func(m choose.Machine) bool { return m.Site != nodes[0].Site || m.Location != nodes[0].Location }) {
+		if scope.Machine = nodes[0]; slices.ContainsFunc(nodes, func(m choose.Machine) bool { return m.Rack != nodes[0].Rack }) {
+			scope.Machine.Rack = 0
+		}
+	}
+	scope.Networks = func() choose.Prefixes { return nil }
 	var listed []string
+	c.Row.Next.VNetVLANs = nil
 	for _, vnet := range p.Proxmox.VNets {
 		if vnet.VLAN != 0 && !p.Settings.Skips("vlans") {
-			if vlan, err := p.VLAN(vnet.VLAN, scope); err != nil {
-				c.HoldFor("vnet "+vnet.Name, err)
-			} else if vlan.Creation != nil {
-				c.Ops = append(c.Ops, vlan.Creation)
-			}
+			c.ensureVLAN(vnet, scope, nodes)
 		}
 		for _, s := range vnet.Subnets {
 			s.Prefix = s.Prefix.Masked()
@@ -81,15 +86,91 @@ func (c *Cluster) PlanSDN(site *netbox.Ref) {
 	c.noteFormerSubnets(listed)
 }
 
-func (c *Cluster) prefixes(network netip.Prefix) ([]*netbox.Prefix, *netbox.Ref) {
+// ensureVLAN creates a vnet's VLAN, unless NetBox has one that is in use here or reaches a node.
+func (c *Cluster) ensureVLAN(vnet proxmox.VNet, scope resource.VLANScope, nodes []choose.Machine) {
 	p := c.Plan
-	vrf := p.Existing(netbox.VRFs, p.Settings.Place(model.Traits{Address: network.Addr()}).VRF)
-	return slices.DeleteFunc(slices.Clone(p.Rows.Prefixes.Find(network)), func(row *netbox.Prefix) bool { return row.VRF.ID != resource.IDOf(vrf) }), vrf
+	if scope.Placement.VLANGroup == "" {
+		if v := c.servingVLAN(vnet.VLAN, nodes); v != nil {
+			if v.Site.ID == 0 && v.Group.ID != 0 && !v.State.WasCreated() {
+				c.Row.Next.VNetVLANs = append(c.Row.Next.VNetVLANs, v.ID)
+			}
+			return
+		}
+	}
+	if vlan, err := p.VLAN(vnet.VLAN, scope); err != nil {
+		c.HoldFor("vnet "+vnet.Name, err)
+	} else if vlan.Creation != nil {
+		c.Ops = append(c.Ops, vlan.Creation)
+	}
+}
+
+// servingVLAN finds a VLAN for a vnet. Groups are asked for last, and their answer is remembered.
+func (c *Cluster) servingVLAN(vid int, nodes []choose.Machine) *netbox.VLAN {
+	p := c.Plan
+	reaches := func(v *netbox.VLAN) bool {
+		return slices.ContainsFunc(nodes, func(m choose.Machine) bool { here, _ := choose.Reaches(p.IPAM(), v, m); return here })
+	}
+	rows := p.Rows.VLANs.Find(vid)
+	for _, serves := range []func(*netbox.VLAN) bool{
+		func(v *netbox.VLAN) bool { return c.Row.Old != nil && slices.Contains(c.Row.Old.VNetVLANs, v.ID) },
+		func(v *netbox.VLAN) bool { return (v.Site.ID != 0 || v.Group.ID == 0) && reaches(v) },
+		func(v *netbox.VLAN) bool {
+			return slices.ContainsFunc(p.Inventory.VMs, func(vm *netbox.VM) bool {
+				return slices.ContainsFunc(vm.Ports, func(port *netbox.Port) bool { return port.Untagged.ID == v.ID })
+			})
+		},
+		reaches,
+	} {
+		if i := slices.IndexFunc(rows, serves); i >= 0 {
+			return rows[i]
+		}
+	}
+	return nil
+}
+
+// prefixes lists the rows of a subnet in one VRF: the config's, or else that of the row which the cluster has had.
+func (c *Cluster) prefixes(network netip.Prefix) (rows choose.Prefixes, vrf *netbox.Ref, found bool) {
+	p := c.Plan
+	all := choose.Prefixes(p.Rows.Prefixes.Find(network))
+	if vrf := p.IPAM().RuledVRF(model.Traits{}, network.Addr()); vrf != nil {
+		return all.In(vrf.ID), vrf, true
+	}
+	if i := slices.IndexFunc(all, func(row *netbox.Prefix) bool { return row.State != nil && row.State.Cluster == p.Name }); i >= 0 {
+		return all.In(all[i].VRF.ID), resource.RefOf(all[i].VRF), true
+	}
+	return nil, nil, false
+}
+
+// place is prefixes for a subnet that may be new. That goes to the VRF of its row, or else of a prefix around it.
+func (c *Cluster) place(s subnet) (choose.Prefixes, *netbox.Ref, error) {
+	p, network := c.Plan, s.pve.Prefix
+	if rows, vrf, found := c.prefixes(network); found {
+		return rows, vrf, nil
+	}
+	same := choose.Prefixes(p.Rows.Prefixes.Find(network))
+	holding := same
+	if len(same) == 0 || same.Ambiguous() {
+		holding = slices.DeleteFunc(slices.Clone(p.IPAM().Holding(network.Addr())), func(row *netbox.Prefix) bool { return row.Prefix.Bits() > network.Bits() })
+	}
+	port := choose.Port{Machine: s.scope.Machine}
+	if s.vnet.VLAN != 0 {
+		port.VLANs = []netbox.VLANLink{{VID: s.vnet.VLAN}}
+	}
+	best := choose.Prefix(p.IPAM(), holding, network, port)
+	if best.Ambiguous() {
+		return nil, nil, fmt.Errorf("it could belong to %s; give the right one the vnet's VLAN or the cluster's site, or set vrf in pvebox's config", resource.Alternatives(best))
+	}
+	vrf := resource.VRFOf(best)
+	return same.In(resource.IDOf(vrf)), vrf, nil
 }
 
 func (c *Cluster) planSubnet(s subnet) {
 	p := c.Plan
-	rows, vrf := c.prefixes(s.pve.Prefix)
+	rows, vrf, err := c.place(s)
+	if err != nil {
+		c.HoldFor("subnet "+s.pve.Prefix.String(), err)
+		return
+	}
 	if len(rows) == 0 {
 		s.stored, s.Row = &netbox.Prefix{}, c.NewRow(netbox.Prefixes, netbox.StageShared, nil, nil, s.pve.Prefix.String())
 		s.Set("prefix", netbox.Text(s.pve.Prefix.String()))
@@ -127,7 +208,7 @@ func (c *Cluster) noteFormerSubnets(listed []string) {
 		if err != nil || slices.Contains(listed, former) {
 			continue
 		}
-		rows, _ := c.prefixes(network)
+		rows, _, _ := c.prefixes(network)
 		if len(rows) == 0 || !rows[0].State.WasCreated() || rows[0].State.Cluster != p.Name {
 			continue
 		}

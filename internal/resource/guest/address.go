@@ -146,7 +146,7 @@ func (n *nic) allocate(port *ipam.Port) {
 		}
 		if g.Guarded() {
 			g.HoldGuarded()
-		} else if err := ipam.Allocate(g.Object, traitsOf(g.pve), port, network); err != nil {
+		} else if err := ipam.Allocate(g.placed, traitsOf(g.pve), port, network); err != nil {
 			g.HoldFor(name, err)
 		} else if !g.blueprint {
 			g.awaits, g.Unsettled = "an address from "+network.String(), true

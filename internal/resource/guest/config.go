@@ -10,6 +10,7 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
 )
 
@@ -66,6 +67,16 @@ func traitsOf(g *proxmox.Guest) model.Traits {
 		t.Tags = proxmox.SplitTags(g.Config["tags"])
 	}
 	return t
+}
+
+// placementOf is where the rules put a guest. While its pool cannot be read, a tenant that would come from there is not set.
+func placementOf(p *resource.Plan, g *proxmox.Guest) model.Placement {
+	traits := traitsOf(g)
+	placement := p.Settings.Place(traits)
+	if traits.Pool = "?"; g.Pool == "" && p.Proxmox.PoolsUnread != "" && p.Settings.Place(traits).TenantFromPool {
+		placement.Tenant = ""
+	}
+	return placement
 }
 
 // slotsIn lists the options that match a pattern, in the order of their numbers.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"pvebox/internal/choose"
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -56,6 +57,10 @@ type guest struct {
 	returned, replaced bool
 	// awaits is something of NetBox's that a build must not start without.
 	awaits string
+
+	// machine is where the guest is, and cameFrom where its row had it if it has moved.
+	machine  choose.Machine
+	cameFrom *choose.Machine
 
 	site   *netbox.Ref
 	nics   []*nic
@@ -290,11 +295,12 @@ func (g *guest) merge() {
 	if g.parks {
 		g.park()
 	}
-	g.placed.Placement = g.Plan.Settings.Place(traitsOf(g.pve))
+	g.placed.Placement = placementOf(g.Plan, g.pve)
 	g.placed.Placement.Platform = cmp.Or(g.placed.Placement.Platform, platforms[g.pve.Config["ostype"]])
 
 	resource.Merge(r, g, fields[g.kind])
 	resource.Merge(r, g.placed, resource.PlacementFields)
+	g.placed.HoldMissingTenant()
 	g.mergeSite()
 	mergeTags(g)
 	mergeCloudInit(g)
@@ -332,6 +338,7 @@ func (g *guest) mergeSite() {
 		r.Set("site", netbox.To(g.site))
 		r.Changed("site", g.vm.Site.Name, resource.NameOf(g.site))
 	}
+	g.locate(device.Stored())
 }
 
 // commitParts writes the interfaces and disks, and enters the guest's addresses.
@@ -350,25 +357,13 @@ func (g *guest) commitParts() {
 		return
 	}
 	holder := &ipam.Holder{Placed: g.placed, Traits: traitsOf(g.pve), Running: g.pve.Status == proxmox.Running, Ports: g.ports}
-	if g.Row.Next.Named {
+	if holder.NamesBoth = g.Plan.Settings.Networks.DNSNames; holder.NamesBoth || g.Row.Next.Named {
 		holder.DNSName = g.dnsName()
 	}
 	g.all.book.Add(holder)
 	if why := g.pve.LiveUnread; why != "" {
 		g.Plan.NotRead("addresses inside guests", why)
 	}
-}
-
-// dnsName is the guest's name with its search domain.
-func (g *guest) dnsName() string {
-	name := nameOf(g.pve)
-	if domains := intent.SplitList(g.pve.Config["searchdomain"]); len(domains) > 0 && !strings.Contains(name, ".") {
-		name += "." + strings.Trim(domains[0], ".")
-	}
-	if !proxmox.IsDNSName(name) || len(name) > 255 {
-		return ""
-	}
-	return strings.ToLower(name)
 }
 
 // countAdoption totals what a takeover changes in the fields that inventories read.

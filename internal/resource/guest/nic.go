@@ -3,6 +3,7 @@ package guest
 import (
 	"cmp"
 	"errors"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
@@ -26,6 +27,9 @@ type nic struct {
 	stored *netbox.Port
 	// newMAC is to become the interface's primary.
 	newMAC string
+	// reported are the addresses that the guest has on it, and chosen the VLANs that this pass gives it.
+	reported []netip.Prefix
+	chosen   []netbox.VLANLink
 }
 
 var bridgeName = regexp.MustCompile(`^` + intent.BridgeName + `$`)
@@ -153,8 +157,10 @@ func (n *nic) merge(inside inside) {
 	if base, ok := n.Next.Base["mac"]; ok && n.stored.PrimaryMAC.ID != 0 && base.NetBox != n.wantedMAC() && n.wantedMAC() != macOf(g.kind, n.props) {
 		n.Next.OwnMAC = n.Next.OwnMAC && len(n.stored.MACs) == 1 // Somebody has chosen another.
 	}
+	n.reported = inside.addresses
 	resource.Merge(n.Row, n, nicFields[g.kind])
-	n.followSite()
+	n.followMove()
+	port.Links = n.links()
 	if mac := n.wantedMAC(); n.stored.PrimaryMAC.ID == 0 && mac == macOf(g.kind, n.props) {
 		n.newMAC = cmp.Or(n.newMAC, mac)
 	}

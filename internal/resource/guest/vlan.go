@@ -162,34 +162,16 @@ func (n *nic) mirrorVLANs(v vlans) error {
 // vlan keeps the VLAN with a VID that the interface has already, which may be a person's choice.
 func (n *nic) vlan(vid int) (*netbox.Ref, error) {
 	g := n.guest
-	for _, link := range append([]netbox.VLANLink{n.stored.Untagged}, n.stored.Tagged...) {
+	for _, link := range n.storedVLANs() {
 		if link.VID == vid && !n.leavesBehind(link) {
 			return &netbox.Ref{ID: g.Plan.OriginalVLAN(link)}, nil
 		}
 	}
-	return g.Plan.VLAN(vid, resource.VLANScope{Site: g.site, Placement: g.placed.Placement})
-}
-
-// leavesBehind reports whether the guest is moving out of the site that a VLAN belongs to.
-func (n *nic) leavesBehind(link netbox.VLANLink) bool {
-	g := n.guest
-	site := resource.IDOf(g.site)
-	return link.ID != 0 && site != g.vm.Site.ID && slices.ContainsFunc(g.Plan.Rows.VLANs.Find(link.VID), func(v *netbox.VLAN) bool {
-		return v.ID == link.ID && v.Site.ID != 0 && v.Site.ID != site
-	})
-}
-
-// followSite gives the interface the same VLANs of the guest's new site. With
-// those of the old one, it would refuse every later write.
-func (n *nic) followSite() {
-	_, mirrored := n.Op.Body.Attrs["mode"]
-	if mirrored || n.stored.Mode == "q-in-q" || !n.leavesBehind(n.stored.Untagged) && !slices.ContainsFunc(n.stored.Tagged, n.leavesBehind) {
-		return
+	vlan, err := g.Plan.VLAN(vid, resource.VLANScope{Site: g.site, Placement: g.placed.Placement, Machine: g.machine, Networks: n.networks})
+	if err == nil {
+		n.chosen = append(n.chosen, netbox.VLANLink{ID: vlan.ID, VID: vid})
 	}
-	if err := n.mirrorVLANs(n.netboxVLANs()); err != nil {
-		n.guest.HoldFor(n.slot+".vlan", err)
-	}
-	n.Note = "its VLANs are those of the new site"
+	return vlan, err
 }
 
 func (n *nic) pushVLANs(v vlans) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"pvebox/internal/choose"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
@@ -35,12 +36,11 @@ func Gateway(row *netbox.Prefix) (netip.Addr, error) {
 
 // Allocate plans that a port gets the next free address of a prefix. NetBox picks
 // and assigns it in one request, so that no address is taken twice or lost.
-func Allocate(o *resource.Object, traits model.Traits, port *Port, network netip.Prefix) error {
-	p := o.Plan
-	vrf := VRF(p, traits, network.Addr())
-	prefix := Network(p, network, resource.IDOf(vrf))
-	if prefix == nil {
-		return fmt.Errorf("NetBox has no prefix %s in %s; create it, or correct the context", network, vrfName(vrf))
+func Allocate(host resource.Placed, traits model.Traits, port *Port, network netip.Prefix) error {
+	o, p := host.Object, host.Object.Plan
+	prefix, err := source(o, traits, port, network)
+	if err != nil {
+		return err
 	}
 	gateway, err := Gateway(prefix)
 	if err != nil {
@@ -53,6 +53,10 @@ func Allocate(o *resource.Object, traits model.Traits, port *Port, network netip
 	r.Set("assigned_object_id", netbox.To(port.Ref))
 	r.Mark(nil)
 	r.Next.Origin = model.Allocated
+	var tenant netbox.Link
+	if tenant, r.Next.Tenant = tenantFor(choose.Prefixes{prefix}, host.Tenant()); tenant.ID != 0 {
+		r.Set("tenant", netbox.To(resource.RefOf(tenant)))
+	}
 	if reserve := reserveGateway(p, gateway, prefix); reserve != nil {
 		r.Op.After = []*netbox.Op{reserve}
 	}
@@ -62,11 +66,28 @@ func Allocate(o *resource.Object, traits model.Traits, port *Port, network netip
 	return nil
 }
 
-func vrfName(vrf *netbox.Ref) string {
-	if vrf == nil {
-		return "the global table"
+// source finds the row of the prefix that a context names.
+func source(o *resource.Object, traits model.Traits, port *Port, network netip.Prefix) (*netbox.Prefix, error) {
+	facts := o.Plan.IPAM()
+	if vrf := facts.RuledVRF(traits, network.Addr()); vrf != nil {
+		if row := Network(o.Plan, network, vrf.ID); row != nil {
+			return row, nil
+		}
+		return nil, fmt.Errorf("NetBox has no prefix %s in %s; create it, or correct the context", network, resource.TableName(vrf))
 	}
-	return "the VRF " + vrf.Name
+	rows := choose.Prefix(facts, o.Plan.Rows.Prefixes.Find(network.Masked()), network, port.Links)
+	// The first release looked only in the global table. What it refused must not be pushed by an upgrade.
+	refused := fmt.Sprintf("NetBox has no prefix %s in the global table", network)
+	switch {
+	case len(rows) == 0:
+		return nil, fmt.Errorf("NetBox has no prefix %s; create it, or correct the context", network)
+	case rows.Ambiguous():
+		return nil, fmt.Errorf("the prefix could be %s; set the interface's VRF, or vrf in pvebox's config", resource.Alternatives(rows))
+	case rows[0].VRF.ID != 0 && strings.Contains(o.Row.Custom(netbox.FieldMessage), refused) && o.Resolution("") != model.NetBox:
+		return nil, fmt.Errorf("%s, where an earlier release looked. To use the one in %s, run: pvebox resolve %s --use netbox",
+			refused, resource.TableName(resource.VRFOf(rows)), o.Key)
+	}
+	return rows[0], nil
 }
 
 // reserveGateway gives the gateway a row if NetBox would offer it as free.

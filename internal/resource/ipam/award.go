@@ -18,19 +18,16 @@ type place struct {
 	addr netip.Addr
 }
 
-// VRF returns the VRF that the rules give an address of a holder, or nil.
-func VRF(p *resource.Plan, traits model.Traits, addr netip.Addr) *netbox.Ref {
-	traits.Address = addr
-	return p.Existing(netbox.VRFs, p.Settings.Place(traits).VRF)
-}
-
 // award meets a claim with the address's row, moved or new, unless another has it.
 func (b *Book) award(c claim, won map[place]*Port) {
 	h, addr := c.port.holder, c.address.Addr()
 	if !resource.Usable(c.port.Ref) || b.unplugged[c.metBy] != nil {
 		return
 	}
-	vrf := VRF(b.pass, h.Traits, addr)
+	vrf, found := b.locate(c)
+	if !found {
+		return
+	}
 	at := place{resource.IDOf(vrf), addr}
 	clash := func(holder string) {
 		h.Object.Remark(c.port.Name, fmt.Sprintf("%s is also used here, but stays on %s", addr, holder))
@@ -41,7 +38,7 @@ func (b *Book) award(c claim, won map[place]*Port) {
 	}
 	rows := slices.DeleteFunc(slices.Clone(b.pass.Rows.Addresses.Find(addr)), func(row *netbox.Address) bool { return row.VRF.ID != at.vrf })
 	if slices.ContainsFunc(rows, func(row *netbox.Address) bool {
-		return IsShared(row) || row.Tags.Has(model.TagIgnore) || resource.IsTooNew(&row.Row)
+		return row.IsShared() || row.Tags.Has(model.TagIgnore) || resource.IsTooNew(&row.Row)
 	}) {
 		return
 	}
@@ -58,7 +55,9 @@ func (b *Book) award(c claim, won map[place]*Port) {
 	case len(rows) == 0:
 		held.start(nil)
 		held.row.Set("address", netbox.Text(c.address.String()))
-		held.row.Set("vrf", netbox.To(vrf))
+		if held.row.Set("vrf", netbox.To(vrf)); vrf != nil {
+			held.row.Changed("vrf", "", vrf.Name)
+		}
 	case i < 0:
 		clash(b.holderOf(rows[0]))
 		return
@@ -70,6 +69,7 @@ func (b *Book) award(c claim, won map[place]*Port) {
 		b.take(held, rows[i])
 	}
 	held.assign()
+	held.placeTenant(at.vrf)
 	won[at], h.held = c.port, append(h.held, held)
 }
 
@@ -102,7 +102,7 @@ func (b *Book) take(held *holding, row *netbox.Address) {
 	if from != nil {
 		held.row.Note = "from " + from.port.holder.Row.Ref().Name + " " + from.port.Name
 		from.leave(held.row.Op)
-		held.setDNSName("")
+		held.moved = true
 	}
 }
 
@@ -147,7 +147,7 @@ func (b *Book) rehome(held *holding, won map[place]*Port) {
 		return
 	}
 	addr := held.address.Addr()
-	vrf := VRF(b.pass, held.port.holder.Traits, addr)
+	vrf := b.pass.IPAM().RuledVRF(held.port.holder.Traits, addr)
 	if vrf == nil {
 		return
 	}
@@ -231,6 +231,7 @@ func (h *holding) unassign(why string) {
 	r.Note, r.Action = why, model.ActionUpdate
 	r.Next.Parent, r.Next.Address, r.Next.Origin = 0, "", ""
 	h.setDNSName("")
+	h.releaseTenant()
 	h.leave(r.Op)
 	r.Commit()
 }

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"pvebox/internal/choose"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
@@ -26,8 +27,9 @@ type Holder struct {
 	Running bool
 	// Gone holders keep their addresses until another claims them.
 	Gone bool
-	// DNSName, if set, is for the primary address.
-	DNSName string
+	// DNSName, if set, is for the primary address, or with NamesBoth for that of each family.
+	DNSName   string
+	NamesBoth bool
 	// Ports are in the order in which they are tried for the primary address.
 	Ports []*Port
 
@@ -41,6 +43,8 @@ type Port struct {
 	Name  string
 	Model *netbox.Model
 	Ref   *netbox.Ref
+	// Links choose among the prefixes that hold an address.
+	Links choose.Port
 	// Rows are the addresses that NetBox has on it.
 	Rows []*netbox.Address
 	// Configured addresses are in Proxmox's config, and Reported ones come from the guest.
@@ -67,6 +71,8 @@ type holding struct {
 	address netip.Prefix
 	// origin is empty unless Proxmox or the guest confirms the address.
 	origin model.Origin
+	// moved is true if the row comes from another port.
+	moved bool
 }
 
 // Book collects holders.
@@ -107,11 +113,6 @@ func IsPlaced(row *netbox.Address) bool {
 	return s.Origin == model.Allocated || s.Origin != "" && s.Address == row.Address.String()
 }
 
-// IsShared reports whether an address is meant to be on several machines, like VRRP's.
-func IsShared(row *netbox.Address) bool {
-	return slices.Contains([]netbox.Choice{"anycast", "vip", "vrrp", "hsrp", "glbp", "carp"}, row.Role) || row.PortType == "ipam.fhrpgroup"
-}
-
 // Settle plans every address, and each holder's primary ones.
 func (b *Book) Settle() {
 	if b.pass.Settings.Skips("addresses") {
@@ -137,13 +138,14 @@ func (b *Book) Settle() {
 // keep sorts a holder's rows into those that stay and those that may move, and
 // returns the claims that none of them is sure to meet.
 func (b *Book) keep(h *Holder, won map[place]*Port) []claim {
+	h.recallUnplaced()
 	claims := b.claims(h)
 	var atRisk []claim
 	for _, port := range h.Ports {
 		for _, row := range port.Rows {
 			held := &holding{port: port, stored: row, address: row.Address}
 			// A shared address stays where it is, whichever machine has it at the moment.
-			placed := IsPlaced(row) && !IsShared(row)
+			placed := IsPlaced(row) && !row.IsShared()
 			if placed && row.State.Origin == model.Allocated {
 				foldGateway(h.Object, row)
 			}
@@ -160,6 +162,9 @@ func (b *Book) keep(h *Holder, won map[place]*Port) []claim {
 			case i >= 0:
 				held.confirm(claims[i], placed)
 				b.rehome(held, won)
+			}
+			if placed && !h.Gone {
+				held.followTenant()
 			}
 			if placed && port.Unplugged && row.State.Origin != model.Allocated {
 				if b.unplugged[row.ID] = held; i >= 0 {
@@ -206,7 +211,7 @@ func Assigned(host *netbox.Host, port *netbox.Port, v6 bool, have string, lost f
 	for _, row := range port.Addresses {
 		observed := IsPlaced(row) && row.State.Origin != model.Allocated && !lost(row)
 		inUse := row.Status == "active" || row.Status == "reserved"
-		if row.Address.Addr().Is6() == v6 && !observed && inUse && !IsShared(row) && !row.Tags.Has(model.TagIgnore) && !resource.IsTooNew(&row.Row) {
+		if row.Address.Addr().Is6() == v6 && !observed && inUse && !row.IsShared() && !row.Tags.Has(model.TagIgnore) && !resource.IsTooNew(&row.Row) {
 			found = append(found, row)
 		}
 	}

@@ -47,13 +47,13 @@ func (h *Holder) finish() {
 	for _, f := range h.families() {
 		primaries = append(primaries, h.primary(f))
 	}
-	named := cmp.Or(primaries[0], primaries[1])
 	for _, held := range h.held {
+		named := held == cmp.Or(primaries[0], primaries[1]) || h.NamesBoth && held == primaries[1]
 		switch {
 		case h.Gone:
-		case held == named && h.DNSName != "":
+		case named && h.DNSName != "":
 			held.setDNSName(h.DNSName)
-		case held != named && held.stored.State != nil && held.stored.State.DNSName != "":
+		case (!named || held.moved) && held.stored.State != nil && held.stored.State.DNSName != "":
 			held.setDNSName("")
 		}
 		if held.row != nil {
@@ -82,7 +82,7 @@ func (h *Holder) primary(f family) *holding {
 		return nil
 	}
 	candidates := slices.DeleteFunc(slices.Clone(h.held), func(held *holding) bool {
-		return held.origin == "" || held.address.Addr().Is6() != f.v6 || IsShared(held.stored)
+		return held.origin == "" || held.address.Addr().Is6() != f.v6 || held.stored.IsShared()
 	})
 	if len(candidates) == 0 {
 		return nil

@@ -207,6 +207,7 @@ func (n *Node) mirrorNetwork(book *ipam.Book) {
 			port.merge()
 		}
 		entry := &ipam.Port{Name: port.pve.Name, Model: netbox.DevicePorts, Ref: port.Ref(), Rows: port.stored.Addresses, Configured: addresses(port.pve)}
+		entry.Links = port.links(n.placed.Machine(n.Site, n.device))
 		// The address by which the cluster knows the node comes first, and so is its primary.
 		if slices.ContainsFunc(entry.Configured, func(a netip.Prefix) bool { return a.Addr() == n.pve.Address }) {
 			holder.Ports = slices.Insert(holder.Ports, 0, entry)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"pvebox/internal/choose"
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -91,7 +92,11 @@ func Plan(p *resource.Plan, c *cluster.Cluster, book *ipam.Book) *Nodes {
 	if site != nil && p.Settings.Placement.Site != "" && site.Name == p.Ensure(netbox.Sites, p.Settings.Placement.Site).Name {
 		c.Scope(site)
 	}
-	c.PlanSDN(site)
+	var machines []choose.Machine
+	for _, n := range nodes.all {
+		machines = append(machines, p.IPAM().Machine(resource.IDOf(n.Site), n.device))
+	}
+	c.PlanSDN(site, machines)
 	nodes.orphan(p, book)
 	return nodes
 }
@@ -104,6 +109,14 @@ func (nodes *Nodes) Device(name string) *Node {
 		}
 	}
 	return nil
+}
+
+// Stored is the node's device as NetBox has it, or nil. The node may be nil too.
+func (n *Node) Stored() *netbox.Device {
+	if n == nil {
+		return nil
+	}
+	return n.device
 }
 
 // Name returns the node that a device stands for, or "".
