@@ -11,6 +11,7 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
 	"pvebox/internal/resource/cluster"
 	"pvebox/internal/resource/kinds"
 )
@@ -73,8 +74,12 @@ func (e *clusterExam) reach(ctx context.Context) (working *proxmox.Client, stand
 func (e *clusterExam) checkPrivileges(s proxmox.Standing) {
 	settings := &e.config.Settings
 	var missing, partial, extras []string
+	var facts []resource.Privilege
 	for _, p := range kinds.Privileges() {
-		if !p.Applies(settings.Push.Allow) {
+		if p.Facts != "" {
+			facts = append(facts, p)
+		}
+		if p.Facts != "" || !p.Applies(settings.Push.Allow) {
 			continue
 		}
 		for _, name := range p.On(s.Version.Major) {
@@ -111,6 +116,28 @@ func (e *clusterExam) checkPrivileges(s proxmox.Standing) {
 	if extras != nil {
 		e.add(Check{Name: "extra privileges", Level: Note, Detail: "a few kinds of push need more, such as pools, downloads and snapshots",
 			Missing: set(extras), Fix: "grant those that you use; docs/permissions.md says what each is for"})
+	}
+	for _, p := range facts {
+		if !settings.Skips(string(p.Facts)) {
+			e.checkFacts(s, p, commands)
+		}
+	}
+}
+
+// checkFacts names what a group of facts lacks. That never fails: a pass does without.
+func (e *clusterExam) checkFacts(s proxmox.Standing, p resource.Privilege, commands []string) {
+	missing := slices.DeleteFunc(p.On(s.Version.Major), func(name string) bool {
+		all, part := reach(p, s.Privileges, name)
+		return all || part
+	})
+	check := Check{Name: string(p.Facts), Level: Warning, Detail: "these facts are left empty", Missing: missing,
+		Fix: fmt.Sprintf("add %s to skip, or run these as root on a node", p.Facts), Commands: commands}
+	if p.Only != "" {
+		check.Level, check.Detail, check.Commands = Note, "not allowed: "+p.Only, nil
+		check.Fix = "if you want that, grant it on " + p.Path + " once you have read docs/permissions.md"
+	}
+	if len(missing) > 0 {
+		e.add(check)
 	}
 }
 

@@ -59,6 +59,10 @@ func privilegeTable(extras bool) string {
 		switch {
 		case (p.Only != "") != extras:
 			continue
+		case extras && p.Facts != "":
+			purpose = "facts: " + p.Only
+		case p.Facts != "":
+			purpose = "facts: `" + string(p.Facts) + "`"
 		case extras:
 			purpose += ": " + p.Only
 		case p.Words == nil:
@@ -136,11 +140,9 @@ func TestAnIdentityStaysOneWordInACommand(t *testing.T) {
 
 func TestTheRulesPageNamesEveryWordOfSkip(t *testing.T) {
 	page := read(t, "../../docs/rules.md")
-	for _, kind := range kinds.All {
-		for _, word := range kind.Skips {
-			if kind.OfGuest == nil && !strings.Contains(page, "`"+word+"`") {
-				t.Errorf("it lacks %s", word)
-			}
+	for _, word := range kinds.Skips() {
+		if !strings.Contains(page, "`"+word+"`") {
+			t.Errorf("it lacks %s", word)
 		}
 	}
 }

@@ -37,7 +37,7 @@ func (c Cluster) planAgain(ctx context.Context) (*resource.Plan, error) {
 
 // PlanForExport is Plan, with each object that was read ready to be exported.
 func (c Cluster) PlanForExport(ctx context.Context) (*resource.Plan, error) {
-	c.pass.orders.Exporting = true
+	c.pass.orders.Exporting, c.pass.estate.Facts = true, nil
 	return c.Plan(ctx)
 }
 

@@ -27,7 +27,7 @@ func (p *pass) fastPath(ctx context.Context) error {
 		return nil
 	}
 	fast := newPass(p.engine, p.site, p.Request)
-	fast.reader.memory = m
+	fast.reader.memory, fast.estate.Facts = m, nil
 	// Whatever keeps the fast path from starting, the pass meets and reports.
 	if fast.Only = fast.reader.observeEdited(ctx); fast.Only == nil {
 		return nil

@@ -39,6 +39,26 @@ func (p *pass) mirror(ctx context.Context) error {
 	return errors.New("NetBox kept changing or refusing rows while they were written; the next pass tries again")
 }
 
+// awaitSlowFacts waits for what was too slow for the pass, and reports whether there was
+// any. The daemon leaves that to a later pass.
+func (p *pass) awaitSlowFacts(ctx context.Context) bool {
+	return !p.engine.options.Resident && !p.stopped() && p.estate.Facts.AwaitSlow(ctx) && !p.stopped()
+}
+
+// mirrorSlowFacts writes them last, so that they keep nothing else waiting.
+func (p *pass) mirrorSlowFacts(ctx context.Context) error {
+	if !p.awaitSlowFacts(ctx) {
+		return nil
+	}
+	if err := p.reader.reread(ctx); err != nil {
+		return err
+	}
+	if err := p.replan(ctx); err != nil {
+		return err
+	}
+	return p.mirror(ctx)
+}
+
 func failed(op *netbox.Op) bool { return op.Result == netbox.Stale || op.Result == netbox.Refused }
 
 // createShared writes the rows that another cluster's pass could create too, one

@@ -71,11 +71,16 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	p.checkOnly()
 	if p.DryRun {
+		if p.awaitSlowFacts(ctx) {
+			if err := p.replan(ctx); err != nil {
+				return err
+			}
+		}
 		p.describe()
 		return cmp.Or(p.checkRules(ctx, p.planned()), p.installSchemas(ctx))
 	}
 	err := p.preflight(ctx, p.planned())
-	if denied, ok := errors.AsType[*netbox.DeniedError](err); ok && denied.Model == netbox.CustomFields {
+	if denied, ok := errors.AsType[*netbox.DeniedError](err); ok && (denied.Model == netbox.CustomFields || denied.Model == netbox.ChoiceSets) {
 		// A token that served an earlier release goes on serving.
 		if p.orders.NoNewFields = true; p.replan(ctx) == nil {
 			err = p.preflight(ctx, p.planned())
@@ -90,6 +95,9 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.mirror(ctx); err != nil {
 		return err
 	}
+	if err := p.mirrorSlowFacts(ctx); err != nil {
+		return err
+	}
 	return p.installSchemas(ctx)
 }
 
@@ -97,7 +105,7 @@ func (p *pass) run(ctx context.Context) error {
 func (p *pass) makePlan(ctx context.Context) error {
 	const limit = 64 // Far above the longest chain of questions.
 	p.dropPlan()
-	p.estate.Prefetch()
+	planner.Prefetch(p.estate)
 	if _, err := p.estate.Fetch(ctx); err != nil {
 		return err
 	}

@@ -117,7 +117,9 @@ func (p *pass) relist(ctx context.Context, vmids []int) error {
 	if p.stopped() {
 		return netbox.ErrStopped
 	}
-	p.estate.Live.Outdate()
+	if p.estate.Live.Outdate(); p.estate.Facts != nil {
+		p.estate.Facts.Outdate()
+	}
 	listed, err := p.site.proxmox.List(ctx)
 	if err != nil {
 		return err

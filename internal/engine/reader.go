@@ -41,6 +41,7 @@ func newReader(e *Engine, s *site, log *slog.Logger) *reader {
 		Label: s.Label, Settings: &s.Settings, NetBoxURL: s.netbox.URL(),
 		Siblings: slices.DeleteFunc(e.Clusters(), func(label string) bool { return label == s.Label }),
 		Rows:     observe.NewNetBoxFacts(s.netbox, r.movedGuests), Live: observe.NewProxmoxFacts(s.proxmox),
+		Facts: observe.NewFacts(s.proxmox.Facts()),
 	}
 	return r
 }

@@ -79,9 +79,7 @@ func (p *pass) dropPlan() {
 		r.Resolved = r.Resolved || p.Resolve != nil && model.Key(p.Resolve.Name) == o.Key && o.Merged
 		r.Unsettled = r.Unsettled || o.Unsettled && !p.DryRun
 		for _, hold := range o.Holds {
-			if hold.Object = o.Object; hold.URL == "" && o.Row != nil && o.Row.Ref().ID != 0 {
-				hold.URL = o.Row.Op.Model.Page(p.estate.NetBoxURL, o.Row.Ref().ID)
-			}
+			hold.Object = o.Linked()
 			r.Holds = append(r.Holds, hold)
 		}
 	}
@@ -93,5 +91,6 @@ func (p *pass) dropPlan() {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Status, b.Status))
 	})
 	slices.SortStableFunc(r.Holds, func(a, b model.Hold) int { return a.Key.Compare(b.Key) })
+	r.Facts = p.plan.Report()
 	r.Unread = append(append([]model.Unread{}, p.plan.Unread...), p.unread...)
 }

@@ -68,6 +68,11 @@ type State struct {
 	Noted []string `json:"noted,omitempty"`
 	Notes int      `json:"notes,omitempty"`
 
+	// System is what the guest's agent last said that it runs.
+	System System `json:"system,omitzero"`
+	// Backups says which backups and runs are not this guest's.
+	Backups BackupBounds `json:"backups,omitzero"`
+
 	// Failures are by the part that failed, such as "pools.web".
 	Failures Failures `json:"failures,omitempty"`
 	// Staging is set from a node's first staged edit until the node is back with it applied.
@@ -112,6 +117,20 @@ type AddressTenant struct {
 	ID int `json:"id,omitempty"`
 	// Follows is true if it is the machine's, even if that is none.
 	Follows bool `json:"follows,omitempty"`
+}
+
+// System is the platform that an agent named, and the guest's ostype at the time.
+type System struct {
+	Platform string `json:"platform"`
+	OSType   string `json:"ostype,omitempty"`
+}
+
+// BackupBounds are the times before which a guest had nothing to do with backups. Either may be zero.
+type BackupBounds struct {
+	// Born is when it got its VMID: older backups are another guest's.
+	Born time.Time `json:"born,omitzero"`
+	// Covered is when a job was first seen to cover it: it missed no older run.
+	Covered time.Time `json:"covered,omitzero"`
 }
 
 // Slots maps a slot to the id of a part's row.

@@ -53,7 +53,7 @@ type Catalog struct {
 	Status
 	Fields    []*FieldDefinition
 	Tags      []*Tag
-	Platforms []*Named
+	Platforms []*Platform
 	Clusters  []*Cluster
 }
 

@@ -3,6 +3,7 @@ package netbox
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 )
 
@@ -26,6 +27,20 @@ func (c *Client) ReadConfigContexts(ctx context.Context) ([]*ConfigContext, erro
 		return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name))
 	})
 	return rows, err
+}
+
+// KeysByPlatform lists the top-level keys of the active contexts that are assigned to platforms.
+func (c *Client) KeysByPlatform(ctx context.Context) (keys []string, err error) {
+	rows, err := List[struct {
+		ConfigContext
+		Platforms []Link `json:"platforms"`
+	}](ctx, c, ConfigContexts, nil)
+	for _, row := range rows {
+		if row.Active && len(row.Platforms) > 0 {
+			keys = slices.AppendSeq(keys, maps.Keys(row.Data))
+		}
+	}
+	return keys, err
 }
 
 // HostContexts are the contexts of a virtual machine or a device.

@@ -119,6 +119,12 @@ type Tag struct {
 	ObjectTypes []string `json:"object_types"`
 }
 
+// Platform is a platform. One with a manufacturer fits only that one's devices.
+type Platform struct {
+	Named
+	Manufacturer Link `json:"manufacturer"`
+}
+
 // Cluster is a cluster of any type.
 type Cluster struct {
 	Row

@@ -45,6 +45,8 @@ type OwnField struct {
 	Choices                  []string
 	// Editable fields are for people to fill. Hidden ones are in no page or form.
 	Editable, Hidden bool
+	// Loose fields are filtered by any part of their text.
+	Loose bool
 }
 
 // The types of pvebox's custom fields.
@@ -53,6 +55,7 @@ const (
 	LongTextField = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_LONGTEXT
 	IntegerField  = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_INTEGER
 	BooleanField  = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_BOOLEAN
+	DateField     = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_DATE
 	DateTimeField = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_DATETIME
 	JSONField     = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_JSON
 	ChoiceField   = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_SELECT
@@ -99,6 +102,9 @@ func (f OwnField) create(place int) *Op {
 		// Nobody searches for these, and each indexed value slows every write.
 		request.SearchWeight = new(int32(0))
 		request.UiEditable = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIEDITABLE_NO.Ptr()
+	}
+	if f.Loose {
+		request.FilterLogic = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTFILTERLOGIC_LOOSE.Ptr()
 	}
 	if f.Hidden {
 		// A value that is in a form at all is saved again through it, and so changed.

@@ -39,18 +39,24 @@ type Estate struct {
 
 	Rows *NetBoxFacts
 	Live *ProxmoxFacts
+	// Facts is nil in a pass that leaves them as they are.
+	Facts *Facts
 	// BeforeProxmox, if set, is called before [Estate.Fetch] asks Proxmox anything.
 	BeforeProxmox func()
 }
 
 // Fetch reads all that planning has asked for, and reports whether there was any.
 func (e *Estate) Fetch(ctx context.Context) (bool, error) {
-	if e.BeforeProxmox != nil && slices.ContainsFunc(e.Live.set, lookup.waiting) {
+	ofProxmox := e.Live.set
+	if e.Facts != nil {
+		ofProxmox = slices.Concat(ofProxmox, e.Facts.set)
+	}
+	if e.BeforeProxmox != nil && slices.ContainsFunc(ofProxmox, lookup.waiting) {
 		e.BeforeProxmox()
 	}
 	asked := false
 	group, ctx := errgroup.WithContext(ctx)
-	for _, lookups := range []set{e.Rows.set, e.Live.set} {
+	for _, lookups := range []set{e.Rows.set, ofProxmox} {
 		for _, l := range lookups {
 			if l.waiting() {
 				asked = true

@@ -39,6 +39,9 @@ func (l *Lookup[K, V]) Find(key K) V {
 	return value
 }
 
+// Put enters a fact as if it had been fetched.
+func (l *Lookup[K, V]) Put(key K, value V, err error) { l.known[key] = answer[V]{value, err} }
+
 // Asked reports whether a fact has been asked for.
 func (l *Lookup[K, V]) Asked(key K) bool {
 	_, ok := l.known[key]

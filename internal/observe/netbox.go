@@ -23,6 +23,8 @@ type NetBoxFacts struct {
 	MACs      *Lookup[string, []*netbox.MAC]
 	// Populated are the ranges that take no new address.
 	Populated *Lookup[None, Ranges]
+	// ByPlatform has the top-level keys of the config contexts that are assigned to platforms.
+	ByPlatform *Lookup[None, []string]
 	// Devices are those whose name begins with a node's, in any letter case.
 	Devices *Lookup[string, []*netbox.Device]
 	// Attachments are what people have put on rows.
@@ -70,6 +72,7 @@ func NewNetBoxFacts(c *netbox.Client, movedGuests func(context.Context, []string
 	f.VLANs = bulk(&f.set, byValue(c, netbox.VLANs, nil, "vid", func(v *netbox.VLAN) int { return v.VID }))
 	f.MACs = bulk(&f.set, byValue(c, netbox.MACs, unnamed, "mac_address", func(m *netbox.MAC) string { return m.MAC }))
 	f.Populated = bulk(&f.set, reader{c}.populated)
+	f.ByPlatform = single(&f.set, c.KeysByPlatform)
 	f.Named = bulk(&f.set, reader{c}.named)
 	f.Devices = bulk(&f.set, reader{c}.devices)
 	f.Attachments = bulk(&f.set, reader{c}.attachments)

@@ -16,6 +16,16 @@ import (
 	"pvebox/internal/resource/node"
 )
 
+// Prefetch asks for what every plan will ask for, which saves rounds of planning.
+func Prefetch(estate *observe.Estate) {
+	estate.Prefetch()
+	for _, kind := range kinds.All {
+		if kind.Prefetch != nil && kind.IsRead(estate) {
+			kind.Prefetch(estate)
+		}
+	}
+}
+
 // Build asks each handler for its part of the plan. Addresses are awarded between
 // the two halves, as any two objects may claim the same one.
 func Build(estate *observe.Estate, options resource.PlanOptions) *resource.Plan {

@@ -6,26 +6,108 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 )
+
+const backupJobsPath = "/cluster/backup"
 
 // BackupJob is a scheduled backup of the cluster.
 type BackupJob struct {
-	ID string
-	// VMIDs are the guests that it names. It has none if it covers a pool, or all.
-	VMIDs []int
+	ID      string
+	Enabled bool
+	// A job takes its Pool, else its VMIDs, else with All every guest but the Excluded.
+	// Node, if set, limits it to the guests that are there.
+	Pool, Node      string
+	VMIDs, Excluded []int
+	All             bool
+	// Storage is empty for a job that writes to a folder.
+	Storage string
+	// When is the schedule as written, and Schedule is nil if that cannot be read.
+	When     string
+	Schedule *Schedule
+}
+
+// Covers reports whether the job backs a guest up.
+func (j *BackupJob) Covers(g *Guest) bool {
+	switch {
+	case !j.Enabled, j.Node != "" && j.Node != g.Node:
+		return false
+	case j.Pool != "":
+		return j.Pool == g.Pool // Not the pools inside it.
+	case j.VMIDs != nil:
+		return slices.Contains(j.VMIDs, g.VMID)
+	}
+	return j.All && !slices.Contains(j.Excluded, g.VMID)
 }
 
 // BackupJobs lists the cluster's jobs, by id.
 func (c *Client) BackupJobs(ctx context.Context) ([]BackupJob, error) {
-	entries, err := c.GetList(ctx, "/cluster/backup", nil)
+	entries, err := c.GetList(ctx, backupJobsPath, nil)
+	return parseBackupJobs(entries, c.options.Now()), err
+}
+
+func parseBackupJobs(entries []Config, now time.Time) []BackupJob {
 	jobs := make([]BackupJob, len(entries))
 	for i, e := range entries {
-		jobs[i].ID = e["id"]
-		for _, text := range strings.FieldsFunc(e["vmid"], func(r rune) bool { return r < '0' || r > '9' }) {
-			vmid, _ := strconv.Atoi(text) // It is all digits.
-			jobs[i].VMIDs = append(jobs[i].VMIDs, vmid)
+		jobs[i] = BackupJob{
+			ID: e["id"], Enabled: e["enabled"] == "" || e.Bool("enabled"), Pool: e["pool"], Node: e["node"],
+			VMIDs: numbersIn(e["vmid"]), Excluded: numbersIn(e["exclude"]), All: e.Bool("all"), When: e["schedule"],
 		}
+		if e["dumpdir"] == "" {
+			jobs[i].Storage = cmp.Or(e["storage"], "local")
+		}
+		jobs[i].Schedule, _ = ParseSchedule(e["schedule"], unixTime(e.Int("next-run")), now) // It covers its guests all the same.
 	}
 	slices.SortFunc(jobs, func(a, b BackupJob) int { return cmp.Compare(a.ID, b.ID) })
-	return jobs, err
+	return jobs
+}
+
+func numbersIn(list string) (numbers []int) {
+	for text := range strings.FieldsFuncSeq(list, func(r rune) bool { return r < '0' || r > '9' }) {
+		n, _ := strconv.Atoi(text) // It is all digits.
+		numbers = append(numbers, n)
+	}
+	return numbers
+}
+
+// Backups is what a cluster tells of its backups.
+type Backups struct {
+	Jobs []BackupJob
+	// Runs has an entry for each node that is online, if any job is enabled.
+	Runs []BackupRuns
+	// Stores are the storages that hold backups, and that the credential may see.
+	Stores []BackupStore
+	// StoresErr is why there are none.
+	StoresErr error
+}
+
+// Backups reads the jobs, their recent runs, and the backups where the credential may list
+// them. The error is that of the jobs: each other part has its own.
+func (f Facts) Backups(ctx context.Context, s *Snapshot) (*Backups, error) {
+	entries, err := f.list(ctx, backupJobsPath, nil)
+	if err != nil {
+		return nil, err
+	}
+	now := f.client.options.Now()
+	b := &Backups{Jobs: parseBackupJobs(entries, now)}
+	if slices.ContainsFunc(b.Jobs, func(j BackupJob) bool { return j.Enabled }) {
+		for _, node := range s.Nodes {
+			if node.Online {
+				b.Runs = append(b.Runs, BackupRuns{Node: node.Name})
+			}
+		}
+	}
+	var storages []Storage
+	var reads sync.WaitGroup
+	for i := range b.Runs {
+		reads.Go(func() { f.readRuns(ctx, &b.Runs[i], b.Jobs, now) })
+	}
+	if s.Privileges.anywhere("Datastore.Allocate") || s.Privileges.anywhere("VM.Backup") {
+		storages, b.StoresErr = f.Storages(ctx, s)
+	}
+	// The runs come first, so that each one that has ended shows in the listings.
+	reads.Wait()
+	b.Stores = f.listStores(ctx, s, storages, b.Runs)
+	return b, nil
 }

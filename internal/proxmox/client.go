@@ -64,6 +64,7 @@ type Client struct {
 	endpoints endpoints
 	limiter   limiter
 	agents    agentMemory
+	facts     factMemory
 	expiry    atomic.Pointer[knownExpiry]
 
 	mu       sync.Mutex

@@ -59,12 +59,14 @@ func asText(value json.RawMessage) string {
 }
 
 // Int returns a value as a whole number, or 0 if it is unset or no number.
-func (c Config) Int(key string) int64 {
-	if n, err := strconv.ParseInt(c[key], 10, 64); err == nil {
+func (c Config) Int(key string) int64 { return scalar(c[key]).int() }
+
+func (s scalar) int() int64 {
+	if n, err := strconv.ParseInt(string(s), 10, 64); err == nil {
 		return n
 	}
 	// Perl writes some whole numbers as 1.0 or 1e+15.
-	if f, err := strconv.ParseFloat(c[key], 64); err == nil && math.Abs(f) < math.MaxInt64 {
+	if f, err := strconv.ParseFloat(string(s), 64); err == nil && math.Abs(f) < math.MaxInt64 {
 		return int64(f)
 	}
 	return 0

@@ -189,7 +189,7 @@ func (l *limiter) probe(ctx context.Context, gate *nodeGate) bool {
 		}
 		stays, gate.probing = !gate.probing, true
 	})
-	question.probe = true
+	question.unqueued = true
 	waiting, cancel := context.WithTimeout(ctx, recheckWait)
 	defer cancel()
 	asking := waiting

@@ -40,6 +40,16 @@ func (p Privileges) seesGuests() bool {
 	return false
 }
 
+// anywhere reports whether a privilege is held on any path.
+func (p Privileges) anywhere(privilege string) bool {
+	for _, held := range p {
+		if _, ok := held[privilege]; ok {
+			return true
+		}
+	}
+	return false
+}
+
 // hasBelow reports whether one of the privileges reaches the objects under a path.
 func (p Privileges) hasBelow(aclPath string, privileges ...string) bool {
 	for _, privilege := range privileges {

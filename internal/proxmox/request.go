@@ -20,8 +20,8 @@ type request struct {
 	method, path string
 	params       Params
 	limits       transport.Limits
-	// probe asks a node that may be hung, outside all limits on requests.
-	probe bool
+	// unqueued is sent outside all limits on requests, as the question to a node that may be hung is.
+	unqueued bool
 	// file makes the request a multipart upload.
 	file *upload
 	// changes, if set, receives the reply's key of that name, which stands
@@ -68,7 +68,7 @@ func (c *Client) do(ctx context.Context, r request) (json.RawMessage, error) {
 
 // sendAdmitted waits until the limits let a request go, and sends it.
 func (c *Client) sendAdmitted(ctx context.Context, r request, who credentials) (data json.RawMessage, err error) {
-	if r.probe {
+	if r.unqueued {
 		return c.endpoints.send(ctx, r, who)
 	}
 	err = c.limiter.throughGate(ctx, r, func() error {

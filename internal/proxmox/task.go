@@ -193,16 +193,24 @@ func (c *Client) Tasks(ctx context.Context, node string, vmid int, activeOnly bo
 		params["vmid"] = strconv.Itoa(vmid)
 	}
 	entries, err := c.GetList(ctx, Path("nodes", node, "tasks"), params)
-	var tasks []TaskEntry
+	return slices.DeleteFunc(c.account.parseTasks(entries), func(task TaskEntry) bool { return activeOnly && task.Done }), err
+}
+
+// parseTasks reads a node's list, and puts the newest first.
+func (a *account) parseTasks(entries []Config) (tasks []TaskEntry) {
 	for _, e := range entries {
 		task := TaskEntry{UPID: UPID(e["upid"]), Type: e["type"], Started: unixTime(e.Int("starttime"))}
 		if status := e["status"]; e["endtime"] != "" || status != "" && !strings.EqualFold(status, "running") {
-			task.TaskState = c.account.ended(status)
+			task.TaskState = a.ended(status)
 		}
-		if !activeOnly || !task.Done {
-			tasks = append(tasks, task)
-		}
+		tasks = append(tasks, task)
 	}
 	slices.SortFunc(tasks, func(a, b TaskEntry) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(b.UPID, a.UPID)) })
-	return tasks, err
+	return tasks
+}
+
+// Tasks lists a node's recent tasks, newest first.
+func (f Facts) Tasks(ctx context.Context, node string) ([]TaskEntry, error) {
+	entries, err := f.list(ctx, Path("nodes", node, "tasks"), Params{"source": "all", "limit": strconv.Itoa(maxTasks)})
+	return f.client.account.parseTasks(entries), err
 }

@@ -3,6 +3,7 @@ package resource
 import (
 	"net/netip"
 	"strconv"
+	"time"
 
 	"pvebox/internal/netbox"
 )
@@ -30,6 +31,8 @@ var (
 	Positive = Codec[int64]{Format: formatPositive, Parse: parseNumber, Literal: true}
 	// Address is one with its prefix length. It is not set when it is the zero Prefix.
 	Address = Codec[netip.Prefix]{Format: func(a netip.Prefix) string { return string(a.AppendTo(nil)) }}
+	// Day is a date in UTC. It is not set when it is the zero time.
+	Day = Codec[time.Time]{Format: formatDay, Parse: parseDay}
 	// Named is another row, which goes by its name. It is not set when it is nil.
 	Named = Codec[*netbox.Ref]{Format: NameOf}
 )
@@ -54,6 +57,18 @@ func formatPositive(n int64) string {
 		return ""
 	}
 	return strconv.FormatInt(n, 10)
+}
+
+func formatDay(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.DateOnly)
+}
+
+func parseDay(text string) time.Time {
+	day, _ := time.Parse(time.DateOnly, text)
+	return day
 }
 
 func parseNumber(text string) int64 {

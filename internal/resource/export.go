@@ -82,6 +82,9 @@ func Read[T any](v Values, t T, table []Field[T]) Values {
 
 // Export adds the field's value in Proxmox to an export.
 func (f *FieldOf[T, V]) Export(t T, into *Values) {
+	if f.Class == "" {
+		return // What is only mirrored is no intent.
+	}
 	if value, known := f.Proxmox(t); known {
 		into.Add(f.Name, f.Codec.Format(value), f.Codec.Literal)
 	}

@@ -22,8 +22,6 @@ var PlacementFields = []Field[Placed]{
 		func(p Placed) *netbox.Ref { return p.Object.Plan.Ensure(netbox.Roles, p.Placement.Role) }),
 	placed("tenant", "The tenant that a rule gives it", func(h *netbox.Host) netbox.Link { return h.Tenant },
 		Placed.ruledTenant),
-	placed("platform", "The platform that a rule gives it, or else one named after `ostype`", func(h *netbox.Host) netbox.Link { return h.Platform },
-		func(p Placed) *netbox.Ref { return p.Object.Plan.Platform(p.Placement.Platform) }),
 }
 
 func placed(name, doc string, stored func(*netbox.Host) netbox.Link, target func(Placed) *netbox.Ref) Field[Placed] {

@@ -6,6 +6,7 @@ import (
 
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
 )
 
@@ -18,15 +19,58 @@ type Kind struct {
 	// Privileges and CustomFields are what it needs of the two sides.
 	Privileges   []Privilege
 	CustomFields []netbox.OwnField
-	// OfGuest is the table of a kind that belongs to a guest, and lives on its row. It
-	// is merged once the guest is built, and its requests follow the guest's own.
-	OfGuest []Field[*Guest]
+	// These are the tables of a kind that lives on the row of what it belongs to. What a
+	// guest's can push is merged once the guest is built, and its requests follow the guest's own.
+	OfGuest   []Field[*Guest]
+	OfNode    []Field[*Node]
+	OfCluster []Field[*Object]
+
+	// Facts is set for a kind that only informs. With that word in skip, it is not read.
+	Facts model.FactGroup
+	// Prefetch asks for what its fields will, which saves a round of planning.
+	Prefetch func(*observe.Estate)
+	// Report adds what a finished plan knows of it.
+	Report func(*Plan, *model.Facts)
+}
+
+// SkipWords lists its words of skip.
+func (k *Kind) SkipWords() []string {
+	if k.Facts != "" {
+		return []string{string(k.Facts)}
+	}
+	return k.Skips
+}
+
+// HasTable reports whether the kind is merged from a table of its own.
+func (k *Kind) HasTable() bool { return k.OfGuest != nil || k.OfNode != nil || k.OfCluster != nil }
+
+// IsRead reports whether a pass reads and merges the kind at all.
+func (k *Kind) IsRead(e *observe.Estate) bool {
+	return k.Facts == "" || e.Facts != nil && !e.Settings.Skips(string(k.Facts))
+}
+
+// Tables lists the kinds whose tables the plan merges.
+func (p *Plan) Tables() []*Kind {
+	if p.tables == nil {
+		p.tables = slices.DeleteFunc(slices.Clone(p.Kinds), func(k *Kind) bool { return !k.HasTable() || !k.IsRead(p.Estate) || !p.HasFieldsOf(k) })
+	}
+	return p.tables
+}
+
+// Node is what a kind sees of the node that it belongs to.
+type Node struct {
+	*Object
+	Placed  Placed
+	Proxmox *proxmox.Node
 }
 
 // Guest is what a kind sees of the guest that it belongs to.
 type Guest struct {
 	*Object
+	Placed  Placed
 	Proxmox *proxmox.Guest
+	// Replaced is true in the pass in which the row goes over to another guest on its VMID.
+	Replaced bool
 	// Requests are added by the fields' Push. Each needs only its Kind, Write and Risk.
 	Requests []Request
 }
@@ -40,6 +84,8 @@ type Privilege struct {
 	Path       string
 	// Only, if set, is the one feature that needs it. It is then not granted unasked.
 	Only string
+	// Facts is set if a pass without it only leaves that group empty.
+	Facts model.FactGroup
 }
 
 // On lists the privileges by their names in a major release.
@@ -64,5 +110,5 @@ func IsOwnField(kinds []*Kind, name string) bool {
 
 // HasFieldsOf reports whether NetBox has a kind's custom fields, or is about to get them.
 func (p *Plan) HasFieldsOf(k *Kind) bool {
-	return !p.NoNewFields || k.OfGuest == nil || !slices.ContainsFunc(k.CustomFields, func(f netbox.OwnField) bool { return p.Catalog.Field(f.Name) == nil })
+	return !p.NoNewFields || !k.HasTable() || !slices.ContainsFunc(k.CustomFields, func(f netbox.OwnField) bool { return p.Catalog.Field(f.Name) == nil })
 }

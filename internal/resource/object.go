@@ -67,6 +67,15 @@ func (p *Plan) NewObject(key model.Key, name string) *Object {
 	return o
 }
 
+// Linked names the object, with its page even if this pass has only just made its row.
+func (o *Object) Linked() model.Object {
+	linked := o.Object
+	if linked.URL == "" && o.Row != nil && o.Row.Ref().ID != 0 {
+		linked.URL = o.Row.Op.Model.Page(o.Plan.NetBoxURL, o.Row.Ref().ID)
+	}
+	return linked
+}
+
 // Hold records something that was not done. The reason names the cause and the fix.
 func (o *Object) Hold(status model.Status, field, reason string) model.Hold {
 	hold := model.Hold{Object: o.Object, Status: status, Field: field, Reason: model.Line(reason, 600)}

@@ -69,6 +69,10 @@ type Plan struct {
 	// Err is a reason to write nothing at all.
 	Err error
 
+	tables      []*Kind
+	unreadFacts []model.UnreadFacts
+	// unsaved counts the rows that leave a hint unwritten.
+	unsaved   int
 	changes   map[*netbox.Op]model.Change
 	shared    shared
 	folded    map[observe.RowID]bool

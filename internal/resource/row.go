@@ -28,6 +28,8 @@ type Row struct {
 
 	// unsafe has the old baseline of each field that is being mirrored.
 	unsafe map[string]*model.Pair
+	// hints are baselines that are not worth a write of their own.
+	hints model.Baseline
 	// tags are those that the write sets, if it sets any.
 	tags []*netbox.Ref
 }
@@ -96,6 +98,26 @@ func (r *Row) Custom(name string) string {
 	return r.Stored.Custom[name]
 }
 
+// Shown is a custom field's value once the row is written.
+func (r *Row) Shown(name string) string {
+	if value, written := r.Op.Body.Custom[name]; written {
+		return value.String()
+	}
+	return model.Clean(r.Custom(name))
+}
+
+// maxUnsaved is how many rows may leave a hint unwritten. Each costs later passes a request.
+const maxUnsaved = 8
+
+// Hint records a baseline that only spares later passes a request. It waits for the
+// row's next write, unless too many rows have one waiting.
+func (r *Row) Hint(key string, pair model.Pair) {
+	if r.hints == nil {
+		r.hints = model.Baseline{}
+	}
+	r.hints[key] = pair
+}
+
 // Changed lists a field in the plan.
 func (r *Row) Changed(name, old, value string) {
 	r.Fields = append(r.Fields, model.FieldChange{Name: name, Old: model.Line(old, 200), New: model.Line(value, 200)})
@@ -125,8 +147,12 @@ func (r *Row) Dirty() bool { return !r.Op.Body.Empty() || !r.Next.Equal(r.Old) }
 // Commit adds the row's write to the plan, if it needs one. It is false if
 // NetBox has refused that write.
 func (r *Row) Commit() bool {
-	if !r.Dirty() {
+	if plan := r.Object.Plan; !r.Dirty() && (r.hints == nil || plan.unsaved < maxUnsaved) {
+		plan.unsaved += min(len(r.hints), 1)
 		return true
+	}
+	for key, pair := range r.hints {
+		r.SetBase(key, pair)
 	}
 	r.Op.Body.State = r.Next
 	r.fillRequired(r.Op)

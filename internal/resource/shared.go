@@ -192,7 +192,7 @@ func (p *Plan) Platform(word string) *netbox.Ref {
 	if word == "" {
 		return nil
 	}
-	if i := slices.IndexFunc(p.Catalog.Platforms, func(row *netbox.Named) bool { return Names(*row, word) }); i >= 0 {
+	if i := slices.IndexFunc(p.Catalog.Platforms, func(row *netbox.Platform) bool { return Names(row.Named, word) }); i >= 0 {
 		return &p.Catalog.Platforms[i].Ref
 	}
 	if ref := p.shared.made[madeKey{netbox.Platforms, strings.ToLower(word)}]; ref != nil {

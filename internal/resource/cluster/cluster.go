@@ -156,6 +156,9 @@ func (c *Cluster) Finish() {
 	if c.list != nil {
 		c.list.Close()
 	}
+	for _, kind := range p.Tables() {
+		resource.Merge(c.Row, c.Object, kind.OfCluster)
+	}
 	c.foldDuplicates()
 	c.rememberGuards()
 	c.Object.Finish()

@@ -222,11 +222,3 @@ func hotplugs(config proxmox.Config, what string) bool {
 func hasAgent(g *proxmox.Guest) bool {
 	return g.Kind == model.KindLXC || proxmox.ParseProps(g.Config["agent"], "enabled").Bool("enabled", false)
 }
-
-var platforms = map[string]string{
-	"l24": "Linux", "l26": "Linux", "solaris": "Solaris",
-	"wxp": "Windows XP", "w2k": "Windows 2000", "w2k3": "Windows Server 2003", "w2k8": "Windows Server 2008", "wvista": "Windows Vista",
-	"win7": "Windows 7", "win8": "Windows 8", "win10": "Windows 10", "win11": "Windows 11",
-	"alpine": "Alpine Linux", "archlinux": "Arch Linux", "centos": "CentOS", "debian": "Debian", "devuan": "Devuan",
-	"fedora": "Fedora", "gentoo": "Gentoo", "nixos": "NixOS", "opensuse": "openSUSE", "ubuntu": "Ubuntu",
-}

@@ -296,7 +296,6 @@ func (g *guest) merge() {
 		g.park()
 	}
 	g.placed.Placement = placementOf(g.Plan, g.pve)
-	g.placed.Placement.Platform = cmp.Or(g.placed.Placement.Platform, platforms[g.pve.Config["ostype"]])
 
 	resource.Merge(r, g, fields[g.kind])
 	resource.Merge(r, g.placed, resource.PlacementFields)

@@ -13,7 +13,7 @@ var onObjects = on(netbox.VMs, netbox.Devices, netbox.Clusters)
 var cluster = resource.Kind{
 	Name: "cluster", Doc: "The cluster and its nodes, and how each object stands",
 	CustomFields: []netbox.OwnField{
-		{Name: netbox.FieldSync, Label: "Sync", Description: "How this row stands with Proxmox", Type: netbox.ChoiceField, On: onObjects, Group: proxmoxGroup, Choices: statusNames()},
+		{Name: netbox.FieldSync, Label: "Sync", Description: "How this row stands with Proxmox", Type: netbox.ChoiceField, On: onObjects, Group: proxmoxGroup, Choices: names(model.Statuses)},
 		{Name: netbox.FieldMessage, Label: "Sync message", Description: "Why, and what to do", Type: netbox.TextField, On: onObjects, Group: proxmoxGroup},
 		{Name: netbox.FieldResources, Label: "Resources", Description: "Pools, storage, users, tokens and grants to push", Type: netbox.JSONField,
 			On: on(netbox.Clusters), Group: proxmoxGroup, Editable: true},
@@ -21,14 +21,6 @@ var cluster = resource.Kind{
 			On: on(netbox.Clusters, netbox.Devices, netbox.DevicePorts, netbox.VMs, netbox.VMPorts, netbox.Disks, netbox.MACs, netbox.Addresses, netbox.VLANs, netbox.Prefixes)},
 	},
 	Privileges: []resource.Privilege{{Names: "Sys.Audit", Path: "/"}},
-}
-
-func statusNames() []string {
-	names := make([]string, len(model.Statuses))
-	for i, status := range model.Statuses {
-		names[i] = string(status)
-	}
-	return names
 }
 
 var vlan = resource.Kind{

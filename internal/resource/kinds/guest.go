@@ -17,7 +17,7 @@ var (
 var guest = resource.Kind{
 	Name: "guest", Doc: "A VM, a container, or a template of either",
 	Permits: words(model.PermitConfigure, model.PermitPower, model.PermitCreate, model.PermitReboot, model.PermitMigrate, model.PermitDestroy),
-	Skips:   []string{"templates", "name", "status", "device", "vcpus", "memory", "start_on_boot", "tags", "comments", "pool", "platform"},
+	Skips:   []string{"templates", "name", "status", "device", "vcpus", "memory", "start_on_boot", "tags", "comments", "pool"},
 	CustomFields: []netbox.OwnField{
 		{Name: netbox.FieldVMID, Label: "VMID", Description: "Leave it empty on a new guest to get a free one", Type: netbox.IntegerField, On: onVMs, Group: proxmoxGroup, Editable: true},
 		{Name: netbox.FieldKind, Label: "Kind", Description: "A VM, a container, or a template of either", Type: netbox.ChoiceField, On: onVMs, Group: proxmoxGroup, Editable: true,

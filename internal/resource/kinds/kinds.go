@@ -15,6 +15,7 @@ import (
 // All lists the kinds. NetBox shows their custom fields in this order.
 var All = []*resource.Kind{
 	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha,
+	&haState, &backups, &snapshots, &replication, &passthrough, &hardware, &storages, &platform,
 }
 
 // Permits lists every word of push.allow.
@@ -23,7 +24,14 @@ func Permits() []model.Permit {
 }
 
 // Skips lists every word of skip.
-func Skips() []string { return gather(func(k *resource.Kind) []string { return k.Skips }) }
+func Skips() (words []string) {
+	for _, word := range gather(func(k *resource.Kind) []string { return k.SkipWords() }) {
+		if !slices.Contains(words, word) {
+			words = append(words, word)
+		}
+	}
+	return words
+}
 
 // Privileges is all that pvebox asks of Proxmox, the mirror's first.
 func Privileges() []resource.Privilege {
@@ -44,6 +52,14 @@ func gather[T model.Permit | string | resource.Privilege](of func(*resource.Kind
 }
 
 func words(permits ...model.Permit) []model.Permit { return permits }
+
+func names[S ~string](values []S) []string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = string(value)
+	}
+	return texts
+}
 
 func on(models ...*netbox.Model) []*netbox.Model { return models }
 

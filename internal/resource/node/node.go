@@ -252,6 +252,9 @@ func (n *Node) mirror(book *ipam.Book) {
 	own.Placement.Role, own.Placement.Platform = "", ""
 	n.placed.Placement = own.Place(n.traits())
 	resource.Merge(r, n.placed, resource.PlacementFields)
+	for _, kind := range p.Tables() {
+		resource.Merge(r, &resource.Node{Object: n.Object, Placed: n.placed, Proxmox: n.pve}, kind.OfNode)
+	}
 	if !r.Next.Gone.IsZero() && n.placed.Host.Status == "offline" && r.Next.Base["status"].NetBox == "offline" {
 		r.Set("status", netbox.Text("active"))
 		delete(r.Next.Base, "status")

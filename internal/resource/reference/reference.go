@@ -30,18 +30,22 @@ func Page() string {
 	var page strings.Builder
 	page.WriteString(introduction)
 	vm, container := guest.Describe(model.KindQEMU), guest.Describe(model.KindLXC)
+	device, cluster := resource.Describe(resource.PlacementFields), []resource.Column(nil)
 	header(&page, "## Kinds", "Kind", "Is", "Words of `push.allow`", "Words of `skip`", "Custom fields")
 	for _, k := range kinds.All {
 		var fields []string
 		for _, f := range k.CustomFields {
 			fields = append(fields, f.Name)
 		}
-		row(&page, k.Name, k.Doc, quoted(k.Permits), quoted(k.Skips), quoted(fields))
+		row(&page, k.Name, k.Doc, quoted(k.Permits), quoted(k.SkipWords()), quoted(fields))
 		vm.Machine, container.Machine = append(vm.Machine, resource.Describe(k.OfGuest)...), append(container.Machine, resource.Describe(k.OfGuest)...)
+		device, cluster = append(device, resource.Describe(k.OfNode)...), append(cluster, resource.Describe(k.OfCluster)...)
 	}
 	native(&page, "The virtual machine", vm.Machine, container.Machine)
 	native(&page, "An interface (`netN`)", vm.Interface, container.Interface)
 	native(&page, "A virtual disk", vm.Disk, container.Disk)
+	mirrored(&page, "A node's device", device)
+	mirrored(&page, "The cluster", cluster)
 
 	page.WriteString("\n## A guest's config context\n\nKeys sit under `proxmox`. Those under `qemu:` or `lxc:` apply to that kind alone, and win. " +
 		"An absent key is left alone, and `null` removes the option. A key for a slot that the guest lacks is ignored.\n")
@@ -85,6 +89,13 @@ func native(page *strings.Builder, title string, vm, container []resource.Column
 			c.Doc += ". A container: " + other.Doc
 		}
 		row(page, "`"+c.Name+"`", c.Doc, string(c.Owner), string(c.Class), string(other.Class))
+	}
+}
+
+func mirrored(page *strings.Builder, title string, columns []resource.Column) {
+	header(page, "## "+title, "Field", "In Proxmox", "Owner")
+	for _, c := range columns {
+		row(page, "`"+c.Name+"`", c.Doc, string(c.Owner))
 	}
 }
 

@@ -123,8 +123,8 @@ func TestEachWordOfSkipStopsItsOwnWrites(t *testing.T) {
 	var all []string
 	for _, kind := range kinds.All {
 		// A kind that is only a table is skipped by the merge itself, and has a story of its own.
-		if kind.OfGuest == nil {
-			all = append(all, kind.Skips...)
+		if !kind.HasTable() || kind.Facts == model.FactPlatform {
+			all = append(all, kind.SkipWords()...)
 		}
 	}
 	if words := slices.Sorted(maps.Keys(skipTraces)); !slices.Equal(words, slices.Sorted(slices.Values(all))) {

@@ -1,0 +1,60 @@
+package kinds
+
+import (
+	"html"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"pvebox/internal/model"
+)
+
+// maxCell is the most characters of a name or note that a table shows.
+const maxCell = 200
+
+// table is Markdown, which NetBox renders in a long text. It is empty without rows.
+func table(header []string, rows [][]string) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	lines := []string{"| " + strings.Join(header, " | ") + " |", strings.Repeat("|---", len(header)) + "|"}
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, text := range row {
+			cells[i] = plain(text)
+		}
+		lines = append(lines, "| "+strings.Join(cells, " | ")+" |")
+	}
+	return strings.Join(lines, "\n")
+}
+
+// markup matches each character with a meaning in Markdown or HTML. An underscore inside a word has none.
+var markup = regexp.MustCompile("[&<>|\\\\*`~\\[\\]]|(?:^|[^[:alnum:]_])_+|_+(?:$|[^[:alnum:]_])")
+
+var entities = func() *strings.Replacer {
+	var pairs []string
+	for _, r := range "&<>|\\*`~[]_" {
+		pairs = append(pairs, string(r), "&#"+strconv.Itoa(int(r))+";")
+	}
+	return strings.NewReplacer(pairs...)
+}()
+
+// plain makes a text that stays text, and in its cell.
+func plain(text string) string {
+	return markup.ReplaceAllStringFunc(model.Line(text, maxCell), entities.Replace)
+}
+
+// rowsOf reads back the rows of a table that have some number of cells.
+func rowsOf(table string, cells int) (rows [][]string) {
+	lines := strings.Split(table, "\n")
+	for _, line := range lines[min(2, len(lines)):] {
+		row := strings.Split(strings.TrimSuffix(strings.TrimPrefix(line, "|"), "|"), "|")
+		for i, cell := range row {
+			row[i] = html.UnescapeString(strings.TrimSpace(cell))
+		}
+		if len(row) == cells {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
