@@ -242,6 +242,8 @@ func (c *call) customFilter(m *model, name string) (filter, bool) {
 		if definition.text("filter_logic") == "loose" {
 			f.compare = "icontains"
 		}
+	case "date":
+		f.date = name
 	case "integer", "object", "multiobject":
 		f.kind = kindInteger
 	case "decimal":

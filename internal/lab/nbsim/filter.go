@@ -25,6 +25,8 @@ type filter struct {
 	every, lastOnly bool
 	// tree takes the rows below each value too.
 	tree bool
+	// date names the custom field, if that is a date.
+	date string
 	// match replaces all the above, and takes no lookups.
 	match func(c *call, r *row, want string) bool
 }
@@ -52,11 +54,11 @@ func (f filter) lookup(suffix string) (compare string, negate, known bool) {
 	if compare == "" {
 		compare = "exact"
 	}
-	numeric := f.kind == kindInteger || f.kind == kindDecimal || f.kind == kindTime || f.kind == kindGenericID
+	numeric := f.kind == kindInteger || f.kind == kindDecimal || f.kind == kindTime || f.kind == kindGenericID || f.date != ""
 	switch {
 	case suffix == "":
 		return compare, false, true
-	case f.match != nil || f.kind == kindBool:
+	case f.match != nil || f.kind == kindBool, f.compare == "icontains" && strings.HasPrefix(f.path, "custom_field_data"):
 		return "", false, false
 	case suffix == "n":
 		return "exact", true, true
@@ -165,6 +167,10 @@ func (c *call) compile(f filter, compare string, wanted []string) test {
 	matches := f.match
 	if matches == nil {
 		matches = func(c *call, r *row, want string) bool {
+			// JSON's null is less than any text.
+			if v, present := r.custom[f.date]; present && v == null && strings.HasPrefix(compare, "lt") {
+				return true
+			}
 			return slices.ContainsFunc(c.reach(r, path), func(has value) bool {
 				return comparisons[compare](has, want) || has == null && want == "null"
 			})

@@ -28,20 +28,17 @@ func table(header []string, rows [][]string) string {
 	return strings.Join(lines, "\n")
 }
 
-// markup matches each character with a meaning in Markdown or HTML. An underscore inside a word has none.
-var markup = regexp.MustCompile("[&<>|\\\\*`~\\[\\]]|(?:^|[^[:alnum:]_])_+|_+(?:$|[^[:alnum:]_])")
-
-var entities = func() *strings.Replacer {
-	var pairs []string
-	for _, r := range "&<>|\\*`~[]_" {
-		pairs = append(pairs, string(r), "&#"+strconv.Itoa(int(r))+";")
-	}
-	return strings.NewReplacer(pairs...)
-}()
+// markup matches each character with a meaning in Markdown or HTML, and each word: an underscore inside one has none.
+var markup = regexp.MustCompile("[&<>|\\\\*`~_\\[\\]]|[[:alnum:]]+(?:_[[:alnum:]]+)+")
 
 // plain makes a text that stays text, and in its cell.
 func plain(text string) string {
-	return markup.ReplaceAllStringFunc(model.Line(text, maxCell), entities.Replace)
+	return markup.ReplaceAllStringFunc(model.Line(text, maxCell), func(found string) string {
+		if len(found) > 1 {
+			return found
+		}
+		return "&#" + strconv.Itoa(int(found[0])) + ";"
+	})
 }
 
 // rowsOf reads back the rows of a table that have some number of cells.

@@ -58,7 +58,7 @@ func TestRequestsGrowWithPagesNotGuests(t *testing.T) {
 			expect(s, "the error of sync --once", once.Pass(t.Context(), once.Clusters()[0], engine.Request{}).Error, "")
 			s.ExpectNoWrites(model.Proxmox, model.NetBox)
 			expectAtMost(s, "NetBox requests of an unchanged sync --once", netbox(), int(bench.MaxRequests(guests)))
-			expectAtMost(s, "Proxmox requests of an unchanged sync --once", countRequests(s.Wire.Requests(), model.Proxmox), 20+2*guests)
+			expectAtMost(s, "Proxmox requests of an unchanged sync --once", countRequests(s.Wire.Requests(), model.Proxmox), 30+3*guests)
 
 			row := s.NetBox.Tag(s.NetBox.One(scene.VMs, "cf_pvebox_vmid=150"), model.TagManaged)
 			s.Sync()

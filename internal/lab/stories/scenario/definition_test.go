@@ -223,6 +223,8 @@ func TestTheSnapshotWaitsForCloudInit(t *testing.T) {
 	expectPushes(s, "snapshot")
 	row.Again().Expect("pvebox_sync", "synced")
 	s.Must(s.PVE.DoGuest(100, http.MethodDelete, "/snapshot/provisioned", nil))
+	s.Sync()
+	expectPushes(s)
 }
 
 func TestTheSeedFollowsTheVMAndGoesWithIt(t *testing.T) {

@@ -89,7 +89,7 @@ func TestAVMAndAContainerInFull(t *testing.T) {
 	expectHealthy(s, s.Sync())
 
 	s.VM("web1").Expect("status", "active", "device.name", "pve2", "vcpus", "4", "memory", "4096", "disk", "32871",
-		"comments", "Front end\nof the shop", "platform.name", "Linux", "tags", "a+b a.b prod pvebox", "pvebox_vmid", "101", "pvebox_kind", "qemu",
+		"comments", "Front end\nof the shop", "platform.name", "Debian 12", "tags", "a+b a.b prod pvebox", "pvebox_vmid", "101", "pvebox_kind", "qemu",
 		"pvebox_pool", "shop", "pvebox_sync", "mirrored", "primary_ip4.address", "192.0.2.5/24", "primary_ip6.address", "2001:db8::5/64")
 	if s.NetBox.AtLeast(5, 0) {
 		s.VM("web1").Expect("start_on_boot", "on")

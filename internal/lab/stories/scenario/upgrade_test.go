@@ -58,7 +58,8 @@ func TestAnUpgradeOpensEveryRowAndDestroysNothingOnAnOldMark(t *testing.T) {
 	expectPushes(s)
 	after := states(s)
 	for key, value := range before {
-		if !strings.HasPrefix(key, returned) {
+		// The agent names the platform more closely than the first release did.
+		if !strings.HasPrefix(key, returned) && !strings.HasSuffix(key, " base.platform") {
 			expect(s, key, after[key], value)
 		}
 	}
