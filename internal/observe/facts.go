@@ -15,6 +15,8 @@ type Facts struct {
 	HA          *Lookup[*proxmox.Snapshot, proxmox.HAResources]
 	Replication *Lookup[*proxmox.Snapshot, proxmox.Replications]
 	Storages    *Lookup[*proxmox.Snapshot, []proxmox.Storage]
+	// AuditsStorage is by a storage's name.
+	AuditsStorage *Lookup[string, bool]
 	// Machines and Tasks are by node.
 	Machines  *Lookup[string, proxmox.Machine]
 	Tasks     *Lookup[string, []proxmox.TaskEntry]
@@ -32,6 +34,7 @@ func NewFacts(r proxmox.Facts) *Facts {
 	f := &Facts{reader: r}
 	f.Backups, f.HA, f.Replication, f.Storages = each(&f.set, r.Backups), each(&f.set, r.HA), each(&f.set, r.Replication), each(&f.set, r.Storages)
 	f.Machines, f.Tasks, f.Devices, f.Mappings = each(&f.set, r.Machine), each(&f.set, r.Tasks), each(&f.set, r.Devices), each(&f.set, r.Mappings)
+	f.AuditsStorage = each(&f.set, r.AuditsStorage)
 	f.Snapshots, f.Systems = byNode(&f.set, r.Snapshots), byNode(&f.set, r.System)
 	return f
 }

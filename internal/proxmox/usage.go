@@ -55,3 +55,11 @@ func (f Facts) Storages(ctx context.Context, s *Snapshot) (storages []Storage, e
 	}
 	return storages, err
 }
+
+// AuditsStorage asks whether the credential would be shown a storage. Unlike [Privileges], that tells of a NoAccess.
+func (f Facts) AuditsStorage(ctx context.Context, storage string) (bool, error) {
+	path := "/storage/" + storage
+	held, err := readFact[map[string]Config](ctx, f, "/access/permissions", Params{"path": path})
+	_, audits := held[path]["Datastore.Audit"]
+	return audits, err
+}

@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"context"
+	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -114,9 +115,13 @@ func (f Facts) readLog(ctx context.Context, task TaskEntry) ([]BackupOutcome, er
 	if outcomes, ok := logs.get(task.UPID, ""); ok {
 		return outcomes, nil
 	}
-	lines, err := readFact[[]struct{ T string }](ctx, f, Path("nodes", task.UPID.Node(), "tasks", string(task.UPID), "log"), Params{"limit": strconv.Itoa(maxRunLog)})
+	path := Path("nodes", task.UPID.Node(), "tasks", string(task.UPID), "log")
+	lines, err := readFact[[]struct{ T string }](ctx, f, path, Params{"limit": strconv.Itoa(maxRunLog)})
 	if err != nil {
 		return nil, err
+	}
+	if len(lines) == 0 {
+		return nil, &ReplyError{http.MethodGet, path, "it lacks even the line that ends the task"}
 	}
 	var outcomes []BackupOutcome
 	for _, line := range lines {

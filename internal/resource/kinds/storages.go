@@ -79,7 +79,8 @@ func readStorages(o *resource.Object, node string) (string, bool) {
 	}
 	for _, was := range old {
 		listed := slices.ContainsFunc(all, func(s proxmox.Storage) bool { return s.Name == was.name })
-		if !listed && !p.Proxmox.Privileges.Has("/storage/"+was.name, "Datastore.Audit") {
+		// One that is not listed has gone only if the credential would be shown it.
+		if !listed && (!p.Proxmox.Privileges.Has("/storage/"+was.name, "Datastore.Audit") || !p.Facts.AuditsStorage.Find(was.name)) {
 			rows = append(rows, was)
 		}
 	}
