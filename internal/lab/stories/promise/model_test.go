@@ -3,10 +3,12 @@ package promise
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -88,6 +90,9 @@ type twinned struct {
 	tagged, merged bool
 	// note is in a field of people's.
 	note string
+	// backup and snapshots are the facts that its row should show.
+	backup    string
+	snapshots []string
 }
 
 // history drives the model and the product alike.
@@ -97,6 +102,9 @@ type history struct {
 	knobs   []knob
 	guests  []*twinned
 	pve2Out bool
+	// lastRun is when the nightly job last ran, and snapshots counts those that were taken.
+	lastRun   time.Time
+	snapshots int
 	*renames
 	// restoreNetBox and restoreGuest go back to the last backups, in the model too.
 	restoreNetBox, restoreGuest func()
@@ -106,14 +114,18 @@ func newHistory(t *testing.T, rt *rapid.T) *history {
 	h := &history{policy: rapid.SampledFrom([]string{"revert", "adopt", "report"}).Draw(rt, "policy"), knobs: knobs()}
 	far := container(102, "cache", options{"memory": "2048", "cores": "2"})
 	far.Node = "pve2"
+	h.lastRun = time.Now().Truncate(time.Minute).Add(-2 * time.Hour)
 	h.Scene = scene.Start(rapidTB{t, rt}, scene.Options{
 		StandIn: true, Resident: rapid.Bool().Draw(rt, "resident"), Config: "push: {on_drift: " + h.policy + "}",
-		Proxmox: pvesim.Spec{Guests: []pvesim.Guest{vm(101, "web"), far}},
+		Proxmox: pvesim.Spec{
+			Guests: []pvesim.Guest{vm(101, "web"), far}, Storages: withBackupServer(),
+			BackupJobs: []options{nightly(h.lastRun)}, Backups: []pvesim.BackupRun{{At: h.lastRun}},
+		},
 	})
 	h.EndsUnsettled() // A history that rapid cuts short may end anywhere.
 	h.Sync()
 	for i, name := range []string{"web", "cache"} {
-		g := &twinned{vmid: 101 + i, far: i == 1, row: h.VM(name), port: h.Interface(name, "net0")}
+		g := &twinned{vmid: 101 + i, far: i == 1, backup: "ok", row: h.VM(name), port: h.Interface(name, "net0")}
 		for _, k := range h.knobs {
 			g.cells = append(g.cells, cell{pve: k.values[0], nb: k.values[0], agreed: k.values[0]})
 		}
@@ -152,6 +164,7 @@ func (h *history) backUp(*rapid.T) {
 		h.Must(h.PVE.Power(g.vmid, pvesim.PowerOff))
 		h.Must(h.PVE.Restore(backup, h.PVE.NodeNames()[0]))
 		h.Must(h.PVE.Power(g.vmid, pvesim.PowerOn))
+		g.snapshots = nil
 		for i, k := range h.knobs {
 			g.cells[i].pve = k.get(ran)
 		}
@@ -214,6 +227,52 @@ func (h *history) person(rt *rapid.T) {
 	}
 }
 
+// operate is a night of backups, or a snapshot that is taken or deleted.
+func (h *history) operate(rt *rapid.T) {
+	g := h.guests[rapid.IntRange(0, 1).Draw(rt, "guest")]
+	switch what := rapid.SampledFrom([]string{"a night", "a night that fails", "snapshot", "delete a snapshot"}).Draw(rt, "what"); {
+	case what == "a night":
+		h.night(nil)
+	case what == "a night that fails":
+		h.night(map[int]string{g.vmid: "Input/output error"})
+	case !h.reachable(g):
+	case what == "snapshot" || len(g.snapshots) == 0:
+		h.snapshots++
+		g.snapshots = append(g.snapshots, fmt.Sprint("snap", h.snapshots))
+		h.Must(h.PVE.AddSnapshot(g.vmid, pvesim.Snapshot{Name: fmt.Sprint("snap", h.snapshots)}))
+	default:
+		h.Must(h.PVE.RemoveSnapshot(g.vmid, g.snapshots[0]))
+		g.snapshots = g.snapshots[1:]
+	}
+}
+
+func (h *history) night(fail map[int]string) {
+	h.Advance(day)
+	h.lastRun = h.lastRun.Add(day)
+	h.Must(h.PVE.RunBackup(pvesim.BackupRun{At: h.lastRun, Fail: fail}))
+	for _, g := range h.guests {
+		switch {
+		case h.reachable(g) && fail[g.vmid] != "":
+			g.backup = "failed"
+		case h.reachable(g):
+			g.backup = "ok"
+		case g.backup == "ok": // Its node slept through the run. A failure would still be its last try.
+			g.backup = "overdue"
+		}
+	}
+}
+
+var snapshotName = regexp.MustCompile(`snap\d+`)
+
+func (h *history) compareFacts() {
+	for _, g := range h.guests {
+		if h.reachable(g) {
+			shown := snapshotName.FindAllString(g.row.Again().Expect("pvebox_backup", g.backup).Get("pvebox_snapshots"), -1)
+			expectLines(h.Scene, fmt.Sprintf("the table of %d's snapshots", g.vmid), strings.Join(shown, "\n"), strings.Join(g.snapshots, "\n"))
+		}
+	}
+}
+
 // outage is a pass during which one side is down, and which must change nothing.
 func (h *history) outage(rt *rapid.T) {
 	down := rapid.SampledFrom([]model.Side{model.Proxmox, model.NetBox}).Draw(rt, "down")
@@ -232,6 +291,7 @@ func (h *history) outage(rt *rapid.T) {
 func (h *history) pass(rt *rapid.T) {
 	h.Once(engine.Request{Woken: rapid.Bool().Draw(rt, "woken")})
 	h.checkWrites()
+	h.compareFacts()
 	for _, g := range h.guests {
 		if !h.reachable(g) {
 			continue
@@ -283,7 +343,8 @@ func TestRandomHistoriesMatchTheModel(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		h := newHistory(t, rt)
 		rt.Repeat(map[string]func(*rapid.T){
-			"edit": h.edit, "edit again": h.edit, "person": h.person, "outage": h.outage, "mishap": h.mishap, "pass": h.pass, "pass again": h.pass,
+			"edit": h.edit, "edit again": h.edit, "person": h.person, "outage": h.outage, "mishap": h.mishap, "operate": h.operate,
+			"pass": h.pass, "pass again": h.pass,
 		})
 		h.pve2Out = false
 		h.Must(h.PVE.SetNodeOnline(h.PVE.NodeNames()[1], true))
