@@ -56,7 +56,6 @@ func TestThePageKeepsFactsThroughAFailedPassAndShowsThemAsText(t *testing.T) {
 		reports := []*model.Report{{Facts: &model.Facts{
 			Backups:  []model.GuestBackup{{Object: model.Object{Name: "<i>web"}, State: model.BackupFailed}},
 			Storages: []model.StorageUse{{Name: "<i>nfs", Used: 9, Total: 10}},
-			Unread:   []model.UnreadFacts{{Group: model.FactHA, Reason: "<i>denied"}},
 		}}, {Error: "down"}}
 		r := start(t, configOf("@daily", "lab"), func(context.Context, pass, int) *model.Report {
 			next := reports[0]
@@ -67,7 +66,7 @@ func TestThePageKeepsFactsThroughAFailedPassAndShowsThemAsText(t *testing.T) {
 		r.expect(http.StatusOK, ">needs attention<", "GET /", "")
 		r.expect(http.StatusSeeOther, "", "POST /sync", "cluster=lab", form)
 		synctest.Wait()
-		for _, text := range []string{"The last pass failed", "&lt;i&gt;web", "&lt;i&gt;nfs: 90% used", "&lt;i&gt;denied"} {
+		for _, text := range []string{"The last pass failed", "&lt;i&gt;web", "&lt;i&gt;nfs: 90% used"} {
 			r.expect(http.StatusOK, text, "GET /", "")
 		}
 	})

@@ -20,7 +20,7 @@ import (
 )
 
 // Screenshot saves a picture of the status page with two clusters: one with pushes,
-// drift and a conflict, and one whose plan a guard holds.
+// drift, a conflict and a failed backup, and one whose plan a guard holds.
 func Screenshot(ctx context.Context, binary, path string) error {
 	dir, err := os.MkdirTemp("", "pvebox-screenshot-")
 	if err != nil {
@@ -71,6 +71,9 @@ func smallCluster(name string, subnet int, guests []string) pvesim.Spec {
 	for i, guest := range guests {
 		spec.Guests = append(spec.Guests, pvesim.Guest{VMID: 101 + i, Running: true, Config: pvesim.Options{"name": guest, "memory": "2048", "cores": "2"}})
 	}
+	lastRun := time.Now().UTC().Add(-5 * time.Hour)
+	spec.BackupJobs = []pvesim.Options{{"id": "nightly", "schedule": lastRun.Format("15:04"), "all": "1"}}
+	spec.Backups = []pvesim.BackupRun{{At: lastRun.AddDate(0, 0, -1)}, {At: lastRun, Fail: map[int]string{106: "Input/output error"}}}
 	return spec
 }
 
@@ -84,7 +87,8 @@ func (t *tour) editBothSides() {
 	edit("db-01", `{"vcpus": 4}`)
 	edit("mail-01", `{"memory": 8192}`)
 	edit("web-01", `{"name": "shop-01"}`)
-	t.err = errors.Join(t.err, t.proxmox.Set(102, pvesim.Options{"memory": "4096"}), t.proxmox.Set(106, pvesim.Options{"memory": "6144"}))
+	t.err = errors.Join(t.err, t.proxmox.Set(102, pvesim.Options{"memory": "4096"}), t.proxmox.Set(106, pvesim.Options{"memory": "6144"}),
+		t.proxmox.SetUsage(pvesim.Usage{Storage: "shared", Size: 4 << 40, Percent: 91}))
 }
 
 func (t *tour) loseAllGuests() {
@@ -123,7 +127,7 @@ func photograph(ctx context.Context, binary, configPath, path string) error {
 	out, err := exec.CommandContext(ctx, "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--hide-scrollbars",
 		"--user-data-dir="+filepath.Join(filepath.Dir(configPath), "chromium"), "--disable-background-networking", "--no-proxy-server",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--window-size=1100,1024", "--force-device-scale-factor=1.5", "--screenshot="+path, "http://"+address).CombinedOutput()
+		"--window-size=1100,1120", "--force-device-scale-factor=1.5", "--screenshot="+path, "http://"+address).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("chromium: %w\n%s", err, out)
 	}

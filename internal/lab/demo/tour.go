@@ -27,7 +27,7 @@ type tour struct {
 	err    error
 }
 
-// Run shows the tour. It fails if Proxmox does not end up as each step says.
+// Run shows the tour. It fails if either side does not end up as each step says.
 func Run(ctx context.Context, binary string, out io.Writer) error {
 	lab, err := Start(Options{Estate: estate.Options{Guests: 11, Nodes: 3, Seed: 1}})
 	if err != nil {
@@ -40,6 +40,7 @@ func Run(ctx context.Context, binary string, out io.Writer) error {
 		"net0": "virtio=BC:24:11:AA:00:01,bridge=vmbr1,tag=20", "scsi0": "local-lvm:vm-500-disk-0,size=32G",
 	}})
 	t.mirror()
+	t.ask()
 	t.push()
 	t.revert()
 	t.build()

@@ -43,6 +43,8 @@ func TestPageInChromium(t *testing.T) {
 			fmt.Sprintf(`document.querySelector(".holds a").innerText == %q`, name),
 			fmt.Sprintf(`document.querySelector(".holds a").href == "%s/virtualization/virtual-machines/%d/"`, netboxURL, pve.row(t, 101).ID),
 			fmt.Sprintf(`document.querySelector(".holds").innerText.includes(%q)`, message),
+			fmt.Sprintf(`document.querySelector(".concerns").innerText.includes("no backup") && document.querySelector(".concerns a").innerText == %q`, name),
+			`document.querySelector(".concerns a").href == document.querySelector(".holds a").href`,
 			`document.querySelector("img, script, h6") === null`,
 			fmt.Sprintf(`document.documentElement.scrollWidth <= %d`, width),
 			`performance.getEntriesByType("resource").every(r => r.name.startsWith(location.origin))`,

@@ -43,9 +43,11 @@ scrape_configs: [{job_name: pvebox, static_configs: [{targets: [%q]}]}]
 func TestPrometheusHasAllThatTheRulesAndTheDashboardUse(t *testing.T) {
 	needs(t, "prometheus", "promtool")
 	pve := newCluster(t, "scraped", "db-01")
-	// Two series exist only for a token that expires and an object in trouble.
+	// Three series exist only for a token that expires, an object in trouble and a snapshot.
 	_, err := pve.Do(http.MethodPut, "/access/users/pvebox@pve/token/sync", pvesim.Options{"expire": fmt.Sprint(time.Now().Add(72 * time.Hour).Unix())})
 	must(t, err)
+	must(t, pve.AddSnapshot(101, pvesim.Snapshot{Name: "old", Taken: time.Now().AddDate(0, -2, 0)}))
+	must(t, pve.SetUsage(pvesim.Usage{Storage: "shared", Percent: 90}))
 	s := serve(t, "push: {allow: []}", pve)
 	pve.edit(t, 101, tagManaged)
 	s.mustSync()
@@ -88,5 +90,8 @@ func TestPrometheusHasAllThatTheRulesAndTheDashboardUse(t *testing.T) {
 	}
 	if query(prometheus, `ALERTS{alertname="PveboxObjectHeld",name="db-01"} or ALERTS{alertname="PveboxTokenExpiring"}`) != 2 {
 		t.Error("the held VM and the expiring token do not each start an alert")
+	}
+	if query(prometheus, `ALERTS{alertname=~"PveboxSnapshotOld|PveboxBackupNotScheduled|PveboxStorage.*Full"}`) != 3 {
+		t.Error("the old snapshot, the missing backup job and the shared storage do not each start one alert")
 	}
 }
