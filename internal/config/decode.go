@@ -122,6 +122,8 @@ func (l *loader) decode(n *yaml.Node, v reflect.Value, key string) {
 		l.decodeSection(n, v, key)
 	case v.Kind() == reflect.Slice:
 		l.decodeList(n, v, key)
+	case n.Kind == yaml.MappingNode && len(n.Content) == 2 && isNull(n.Content[1]):
+		l.fail(key, "YAML reads {...} as a mapping; put quotes round the value")
 	case n.Kind != yaml.ScalarNode:
 		l.fail(key, "must be a single value, not a list or mapping")
 	default:

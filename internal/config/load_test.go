@@ -270,6 +270,8 @@ func TestBadInputIsNamedAndNoSecretShown(t *testing.T) {
 		{"include: [{network: 10.0.0.0/8}]", nil, "networks.exclude"},
 		{"rules: [{match: {name: a}}]", nil, "sets nothing"},
 		{"rules: [{match: {network: 10.0.0.0/8}, set: {site: a}}]", nil, "only vrf"},
+		{"rules: [{set: {tenant: {pool}}}]", nil, "put quotes"},
+		{"rules: [{set: {role: '{pool}'}}]", nil, "only tenant takes {pool}"},
 		{"custom_fields: {vm: {a: 1}}", nil, "is not an object type"},
 		{"push: &a {<<: *a}", nil, "alias"},
 		{"custom_fields: {dcim.device: {a: &a [*a, *a]}}", nil, "alias"},

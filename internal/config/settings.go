@@ -154,6 +154,8 @@ func (l *loader) rules(list []ruleFile, key string) (out []model.Rule) {
 		switch {
 		case rule.Set == model.Placement{} && !l.spoilt(key):
 			l.fail(key, "sets nothing; add a line such as set: {tenant: ops}")
+		case strings.Contains(rule.Set.Site+rule.Set.Role+rule.Set.Platform+rule.Set.VRF+rule.Set.VLANGroup, model.PoolWord):
+			l.fail(key+".set", "only tenant takes %s; for the others, write a rule for each pool", model.PoolWord)
 		case len(f.Match.Network) > 0 && rule.Set != model.Placement{VRF: rule.Set.VRF}:
 			l.fail(key+".match.network", "picks addresses, so this rule can set only vrf")
 		}

@@ -45,6 +45,7 @@ func (s subnet) mirrorVLAN(vid int64) error {
 	if vid == 0 {
 		return s.Link("vlan", nil)
 	}
+	s.scope.Machine.Tenant = s.stored.Tenant.ID
 	vlan, err := s.Object.Plan.VLAN(int(vid), s.scope)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"pvebox/internal/choose"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/node"
 )
 
 // locate notes where the guest is, and where its row had it if that is elsewhere.
@@ -21,15 +22,28 @@ func (g *guest) locate(device *netbox.Device) {
 		device = former
 	}
 	g.machine, g.cameFrom, g.Row.Next.LeftVLANs = g.placed.Machine(g.site, device), nil, nil
-	if !g.stored || !moves && g.machine.Site == g.vm.Site.ID {
+	site := g.vm.Site.ID
+	// A move that was asked for in NetBox is on the row before it is made.
+	if last := g.lastNode(); !moves && last != nil && last.Name != g.pve.Node {
+		moves, former, site = true, last.Stored(), resource.IDOf(last.Site)
+	}
+	if !g.stored || !moves && g.machine.Site == site {
 		return
 	}
-	g.cameFrom = new(g.Plan.IPAM().Machine(g.vm.Site.ID, former))
+	g.cameFrom = new(g.Plan.IPAM().Machine(site, former))
 	for _, c := range g.Plan.Catalog.Clusters {
 		if c.ID == g.vm.Cluster.ID {
 			g.cameFrom.Cluster, g.cameFrom.ClusterGroup = c.ID, c.Group.ID
 		}
 	}
+}
+
+// lastNode is the one that the guest was on in the last pass, or nil.
+func (g *guest) lastNode() *node.Node {
+	if g.state == nil {
+		return nil
+	}
+	return g.all.nodes.Device(g.state.Base["device"].Proxmox)
 }
 
 // leavesBehind reports whether the guest has moved out of a VLAN's reach. A VLAN that

@@ -70,7 +70,7 @@ func TestARackGroupsVLANTakesTheRightToViewRacks(t *testing.T) {
 
 func twoSites(t *testing.T, guests ...pvesim.Guest) *scene.Scene {
 	t.Helper()
-	return story(t, "rules: [{match: {node: pve1}, set: {site: fra1}}, {match: {node: pve2}, set: {site: ams1}}]", guests...)
+	return story(t, allowAll+"\nrules: [{match: {node: pve1}, set: {site: fra1}}, {match: {node: pve2}, set: {site: ams1}}]", guests...)
 }
 
 func TestAGuestThatMovesTakesTheVLANsOfItsNewSite(t *testing.T) {
@@ -97,6 +97,17 @@ func TestAGuestThatMovesTakesTheVLANsOfItsNewSite(t *testing.T) {
 	s.Must(s.PVE.Migrate(101, "pve1"))
 	expectHealthy(s, s.Sync())
 	expectVLAN(s, "web", "net1", "fra1 40")
+}
+
+func TestAGuestThatIsMovedFromNetBoxTakesTheVLANsOfItsNewSite(t *testing.T) {
+	s := twoSites(t, stopped(onVLAN(101, "web", 30)))
+	siteGroup(s, "fra1", 30)
+	siteGroup(s, "ams1", 30)
+	s.Manage("web")
+	s.NetBox.Patch(s.VM("web"), `{"device": %s, "site": %s}`, s.NetBox.One(scene.Devices, "name=pve2"), ensured(s, sites, "ams1"))
+	expectHealthy(s, s.Sync())
+	expectPushes(s, "migrate")
+	expectVLAN(s, "web", "net0", "ams1 30")
 }
 
 func TestAnUpgradeMovesNoAddressOrVLANAndPushesNothing(t *testing.T) {
