@@ -17,10 +17,13 @@ func treeFields(label string) []*field {
 }
 
 func cleanTree(c *call, d *draft) *failure {
-	if d.old != nil && slices.Contains(c.subtree(d.model.label, num(d.id)), d.get("parent")) {
-		return invalid("parent", "Cannot assign self or child %s as parent.", d.model.noun)
+	switch {
+	case d.old == nil || !slices.Contains(c.subtree(d.model.label, num(d.id)), d.get("parent")):
+		return nil
+	case c.release >= v47:
+		return invalid("parent", "Cannot assign self or a descendant as parent.")
 	}
-	return nil
+	return invalid("parent", "Cannot assign self or child %s as parent.", d.model.noun)
 }
 
 // subtree lists the ids of some rows and of all below them. Rows that do not nest have none below.
