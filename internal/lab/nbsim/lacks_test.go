@@ -15,7 +15,7 @@ type lack struct {
 var lacks = []lack{
 	// The reply to a create shows the row as it was saved, without what a query would add.
 	{"4.5.1", "POST", regexp.MustCompile(`(_count|\.allocated_\w+|\.tagged_items|\.utilization|\.vid_ranges\[]\[]|_terminations\[]\.object\.(cable|_occupied))$`)},
-	{"4.5", "", regexp.MustCompile(`\.(connected_endpoints_reachable|(role|platform)\.(device|virtualmachine)_count)$`)},
+	{"4.5", "", regexp.MustCompile(`\.(connected_endpoints_reachable|(role|platform)\.(device|virtualmachine)_count|(region|group)\.site_count)$`)},
 	{"4.6", "", regexp.MustCompile(`\.primary_ip[46]?\.dns_name$`)},
 }
 
