@@ -126,19 +126,23 @@ func (e *clusterExam) checkPrivileges(s proxmox.Standing) {
 
 // checkFacts names what a group of facts lacks. That never fails: a pass does without.
 func (e *clusterExam) checkFacts(s proxmox.Standing, p resource.Privilege, commands []string) {
-	missing := slices.DeleteFunc(p.On(s.Version.Major), func(name string) bool {
-		all, part := reach(p, s.Privileges, name)
-		return all || part
-	})
+	lacking := func(p resource.Privilege) []string {
+		return slices.DeleteFunc(p.On(s.Version.Major), func(name string) bool {
+			all, part := reach(p, s.Privileges, name)
+			return all || part
+		})
+	}
+	missing := lacking(p)
+	if len(missing) == 0 || p.Or != nil && len(lacking(*p.Or)) == 0 {
+		return
+	}
 	check := Check{Name: string(p.Facts), Level: Warning, Detail: "these facts are left empty", Missing: missing,
 		Fix: fmt.Sprintf("add %s to skip, or run these as root on a node", p.Facts), Commands: commands}
 	if p.Only != "" {
 		check.Level, check.Detail, check.Commands = Note, "not allowed: "+p.Only, nil
-		check.Fix = "if you want that, grant it on " + p.Path + " once you have read docs/permissions.md"
+		check.Fix = "if you want that, read Facts in docs/permissions.md, and grant it on " + p.Path
 	}
-	if len(missing) > 0 {
-		e.add(check)
-	}
+	e.add(check)
 }
 
 func set(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

@@ -5,11 +5,11 @@ import "time"
 // Facts is what a pass knows of backups, snapshots, replication and storage. What a
 // guest's row shows counts even if the pass could not read it again: Unread tells.
 type Facts struct {
-	// Backups has each guest whose backup state is known, by key.
+	// Backups has each guest whose backup state is known, by VMID.
 	Backups []GuestBackup `json:"backups,omitempty"`
 	// Snapshots has each guest that has any, the one with the oldest first.
 	Snapshots []GuestSnapshots `json:"snapshots,omitempty"`
-	// Replication has each guest that is replicated, by key.
+	// Replication has each guest that is replicated, by VMID.
 	Replication []GuestReplication `json:"replication,omitempty"`
 	// Storages are those that this pass has measured, by name and node.
 	Storages []StorageUse `json:"storages,omitempty"`

@@ -24,9 +24,7 @@ func (f Facts) HA(ctx context.Context, s *Snapshot) (HAResources, error) {
 	services, err := f.list(ctx, "/cluster/ha/status/current", nil)
 	var rules []Config
 	if err == nil && s.Version.Major >= 9 {
-		if rules, err = f.list(ctx, "/cluster/ha/rules", nil); NoRoute(err) {
-			err = nil // In a cluster that is half upgraded, a node of Proxmox 8 may answer.
-		}
+		rules, err = f.list(ctx, "/cluster/ha/rules", nil)
 	}
 	if err != nil {
 		return nil, err

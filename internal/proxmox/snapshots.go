@@ -3,10 +3,14 @@ package proxmox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
 )
+
+// ErrChanged means that a guest is no longer as its config was read.
+var ErrChanged = errors.New("it changed during the pass")
 
 // GuestSnapshot is a snapshot of a guest.
 type GuestSnapshot struct {
@@ -27,8 +31,11 @@ func (f Facts) Snapshots(ctx context.Context, g *Guest) ([]GuestSnapshot, error)
 		return nil, err
 	}
 	// "current" stands for the guest itself.
-	if !slices.ContainsFunc(entries, func(e Config) bool { return e["name"] == "current" }) {
+	switch i := slices.IndexFunc(entries, func(e Config) bool { return e["name"] == "current" }); {
+	case i < 0:
 		return nil, &ReplyError{http.MethodGet, path, "it does not list the guest itself"}
+	case cmp.Or(entries[i]["digest"], g.Config["digest"]) != g.Config["digest"]:
+		return nil, ErrChanged
 	}
 	var snapshots []GuestSnapshot
 	for _, e := range entries {

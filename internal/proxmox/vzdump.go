@@ -28,7 +28,7 @@ type BackupRuns struct {
 	// Latest is when the newest task that has ended began, and latestID names it.
 	Latest   time.Time
 	latestID UPID
-	// Outcomes have the recent failures, and the successes since.
+	// Outcomes have the recent failures, and the successes since, newest first.
 	Outcomes []BackupOutcome
 	Err      error
 }

@@ -84,8 +84,9 @@ type Privilege struct {
 	Path       string
 	// Only, if set, is the one feature that needs it. It is then not granted unasked.
 	Only string
-	// Facts is set if a pass without it only leaves that group empty.
+	// Facts is set if a pass without it only leaves that group empty. Or is one that does as well.
 	Facts model.FactGroup
+	Or    *Privilege
 }
 
 // On lists the privileges by their names in a major release.

@@ -54,7 +54,7 @@ func (p *Plan) planSchema() {
 		if p.HasFieldsOf(k) {
 			fields = append(fields, k.CustomFields...)
 		} else {
-			p.NotRead(k.Name, "the NetBox token may not create its custom fields; grant it add on extras.customfield")
+			p.NotRead(k.Name, "the NetBox token may not create its custom fields; grant it add on extras.customfield and extras.customfieldchoiceset")
 		}
 	}
 	for place, field := range fields {

@@ -23,6 +23,8 @@ const (
 
 const listingBackups = "the day of the last backup, and the states ok and overdue. Whoever may list backups may also delete them"
 
+var ownsStorage = resource.Privilege{Names: "Datastore.Allocate", Path: "/storage"}
+
 var backups = resource.Kind{
 	Name: "backups", Doc: "Which jobs back a guest up, and how that went", Facts: model.FactBackups,
 	CustomFields: []netbox.OwnField{
@@ -32,8 +34,8 @@ var backups = resource.Kind{
 		{Name: fieldBackupJobs, Label: "Backup jobs", Description: "The jobs that cover it, and the disks that they leave out", Type: netbox.TextField, On: onVMs, Group: factsGroup, Loose: true},
 	},
 	Privileges: []resource.Privilege{
-		{Facts: model.FactBackups, Names: "VM.Backup", Path: "/vms", Only: listingBackups},
-		{Facts: model.FactBackups, Names: "Datastore.AllocateSpace", Path: "/storage", Only: listingBackups},
+		{Facts: model.FactBackups, Names: "VM.Backup", Path: "/vms", Only: listingBackups, Or: &ownsStorage},
+		{Facts: model.FactBackups, Names: "Datastore.AllocateSpace", Path: "/storage", Only: listingBackups, Or: &ownsStorage},
 	},
 	OfGuest: []resource.Field[*resource.Guest]{
 		resource.Fact("backup", fieldBackup, "`none`, `scheduled`, `ok`, `overdue` or `failed`", resource.Text, ofBackups(func(b *guestBackups) (string, bool) {

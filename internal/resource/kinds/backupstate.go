@@ -101,7 +101,7 @@ func (b *guestBackups) state() (model.BackupState, bool) {
 	// A failure stands until there is a backup, or the schedule's next run has ended.
 	failure := b.lastFailure(runs)
 	switch {
-	case b.newest.Before(failure) && (!failure.Before(since) || runs.Latest.Before(since)):
+	case !failure.IsZero() && (!failure.Before(since) || runs.Latest.Before(since)):
 		return model.BackupFailed, true
 	case b.was == model.BackupFailed && !runsRead && b.newest.Before(b.wasLast.AddDate(0, 0, 1)):
 		return "", false
@@ -158,26 +158,21 @@ func (b *guestBackups) due(runs proxmox.BackupRuns) (due time.Time) {
 	return due
 }
 
-// lastFailure is when the guest's latest try began, if that failed.
+// lastFailure is when the guest's latest try began, if that failed and there is no backup since.
 func (b *guestBackups) lastFailure(own proxmox.BackupRuns) time.Time {
-	var failed, succeeded time.Time
+	var last proxmox.BackupOutcome
 	for _, runs := range b.all.Runs {
 		for _, o := range runs.Outcomes {
-			switch {
-			case o.At.Before(b.born):
-			case o.VMID == b.Proxmox.VMID && o.OK:
-				succeeded = later(succeeded, o.At)
-			case o.VMID == b.Proxmox.VMID:
-				failed = later(failed, o.At)
-			case o.VMID == 0 && runs.Node == own.Node && b.wasScheduled(o.At) && !b.succeededNear(runs, o.At):
-				failed = later(failed, o.At)
+			brokeOff := o.VMID == 0 && runs.Node == own.Node && b.wasScheduled(o.At) && !b.succeededNear(runs, o.At)
+			if (o.VMID == b.Proxmox.VMID || brokeOff) && o.At.After(last.At) && !o.At.Before(b.born) {
+				last = o
 			}
 		}
 	}
-	if failed.After(succeeded) {
-		return failed
+	if last.OK || b.newest.After(last.At) {
+		return time.Time{}
 	}
-	return time.Time{}
+	return last.At
 }
 
 // wasScheduled reports whether a task that began at some time is a run of one of the guest's jobs.

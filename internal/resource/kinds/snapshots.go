@@ -1,6 +1,7 @@
 package kinds
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -72,8 +73,10 @@ func listSnapshots(g *resource.Guest) ([]proxmox.GuestSnapshot, bool) {
 		return nil, false
 	}
 	list, err := g.Plan.Facts.Snapshots.Get(g.Proxmox)
-	// Of a guest that has just left its node, the next pass asks the new one.
-	return list, !proxmox.Moved(err) && g.Plan.WasRead(model.FactSnapshots, "snapshots on node "+g.Proxmox.Node, err)
+	if proxmox.Moved(err) || errors.Is(err, proxmox.ErrChanged) {
+		return nil, false // The next pass finds it as it is now.
+	}
+	return list, g.Plan.WasRead(model.FactSnapshots, "snapshots on node "+g.Proxmox.Node, err)
 }
 
 func readSnapshots(g *resource.Guest) (string, bool) {

@@ -88,6 +88,7 @@ func TestBackupStatesFollowTheNightsInTheNodesTimeZone(t *testing.T) {
 	o.Proxmox.Backups = []pvesim.BackupRun{{At: n.ago(1)}, {At: n.last, Fail: map[int]string{103: "no space left"}}}
 	s := fieldStory(t, o)
 	report := s.Sync()
+	s.Manage("web")
 	s.VM("web").Expect("pvebox_backup", "ok", "pvebox_last_backup", dayOf(n.last))
 	s.VM("db").Expect("pvebox_backup", "failed", "pvebox_last_backup", dayOf(n.ago(1)))
 	expect(s, "the report's third guest", report.Facts.Backups[2].State, model.BackupFailed)
@@ -113,7 +114,8 @@ func TestBackupStatesFollowTheNightsInTheNodesTimeZone(t *testing.T) {
 	s.Must(s.PVE.RunBackup(pvesim.BackupRun{}))
 	s.Sync()
 	expectListed(s, scene.VMs, "cf_pvebox_backup=failed", "cache", "db", "web")
-	s.VM("web").Expect("pvebox_last_backup", dayOf(n.ago(-1)))
+	s.VM("web").Expect("pvebox_last_backup", dayOf(n.ago(-1)), "pvebox_sync", "synced")
+	expect(s, "journal entries about facts", len(s.Journal("web")), 0)
 }
 
 func TestAnAuditorSeesFailuresButNothingOverdue(t *testing.T) {
