@@ -109,6 +109,10 @@ func TestAGuestCannotStallOrSpoilAPass(t *testing.T) {
 	expect(s, "the result", s.Sync().Result(), model.ResultOK)
 	s.VM("good").Expect("primary_ip4.address", "192.0.2.1/24")
 	s.NetBox.ExpectCount(scene.VMs, "", len(guests))
+
+	s.Wire.Intercept(nil)
+	s.Sync()
+	s.VM("evil0").Expect("platform.name", "Debian 12")
 }
 
 // Each payload tries to set rate, which no test asks for.
