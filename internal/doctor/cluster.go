@@ -13,6 +13,7 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
 	"pvebox/internal/resource/cluster"
 	"pvebox/internal/resource/kinds"
 )
@@ -75,8 +76,12 @@ func (e *clusterExam) reach(ctx context.Context) (working *proxmox.Client, stand
 func (e *clusterExam) checkPrivileges(s proxmox.Standing) {
 	settings := &e.config.Settings
 	var missing, partial, extras []string
+	var facts []resource.Privilege
 	for _, p := range kinds.Privileges() {
-		if !p.Applies(settings.Push.Allow) {
+		if p.Facts != "" {
+			facts = append(facts, p)
+		}
+		if p.Facts != "" || !p.Applies(settings.Push.Allow) {
 			continue
 		}
 		for _, name := range p.On(s.Version.Major) {
@@ -114,6 +119,32 @@ func (e *clusterExam) checkPrivileges(s proxmox.Standing) {
 		e.add(Check{Name: "extra privileges", Level: Note, Detail: "a few kinds of push need more, such as pools, downloads and snapshots",
 			Missing: set(extras), Fix: "grant those that you use; docs/permissions.md says what each is for"})
 	}
+	for _, p := range facts {
+		if !settings.Skips(string(p.Facts)) {
+			e.checkFacts(s, p, commands)
+		}
+	}
+}
+
+// checkFacts names what a group of facts lacks. That never fails: a pass does without.
+func (e *clusterExam) checkFacts(s proxmox.Standing, p resource.Privilege, commands []string) {
+	lacking := func(p resource.Privilege) []string {
+		return slices.DeleteFunc(p.On(s.Version.Major), func(name string) bool {
+			all, part := reach(p, s.Privileges, name)
+			return all || part
+		})
+	}
+	missing := lacking(p)
+	if len(missing) == 0 || p.Or != nil && len(lacking(*p.Or)) == 0 {
+		return
+	}
+	check := Check{Name: string(p.Facts), Level: Warning, Detail: "these facts are left empty", Missing: missing,
+		Fix: fmt.Sprintf("add %s to skip, or run these as root on a node", p.Facts), Commands: commands}
+	if p.Only != "" {
+		check.Level, check.Detail, check.Commands = Note, "not allowed: "+p.Only, nil
+		check.Fix = "if you want that, read Facts in docs/permissions.md, and grant it on " + p.Path
+	}
+	e.add(check)
 }
 
 func set(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

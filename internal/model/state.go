@@ -70,6 +70,11 @@ type State struct {
 	Noted []string `json:"noted,omitempty"`
 	Notes int      `json:"notes,omitempty"`
 
+	// System is what the guest's agent last said that it runs.
+	System System `json:"system,omitzero"`
+	// Backups says which backups and runs are not this guest's.
+	Backups BackupBounds `json:"backups,omitzero"`
+
 	// Failures are by the part that failed, such as "pools.web".
 	Failures Failures `json:"failures,omitempty"`
 	// Staging is set from a node's first staged edit until the node is back with it applied.
@@ -85,6 +90,12 @@ type State struct {
 	Guards GuardMemory `json:"guards,omitzero"`
 	// Subnets are the SDN subnets that a cluster had in the last pass.
 	Subnets []string `json:"subnets,omitempty"`
+	// VNetVLANs are the ids of VLANs in groups that were found to serve a cluster's vnets.
+	VNetVLANs []int `json:"vnet_vlans,omitempty"`
+	// LeftVLANs are the ids of those that a guest has moved away from, until its interfaces follow.
+	LeftVLANs []int `json:"left_vlans,omitempty"`
+	// Unplaced are the addresses that a guest has reported, and whose VRF is in doubt.
+	Unplaced []PortAddress `json:"unplaced,omitempty"`
 
 	// OwnMAC is true if pvebox made the interface's primary MAC row.
 	OwnMAC bool `json:"own_mac,omitempty"`
@@ -93,7 +104,35 @@ type State struct {
 	Address string `json:"address,omitempty"`
 	Origin  Origin `json:"origin,omitempty"`
 	// DNSName is the name that pvebox wrote on the address.
-	DNSName string `json:"dns_name,omitempty"`
+	DNSName string        `json:"dns_name,omitempty"`
+	Tenant  AddressTenant `json:"tenant,omitzero"`
+}
+
+// PortAddress is an address on a slot.
+type PortAddress struct {
+	Port    string       `json:"port"`
+	Address netip.Prefix `json:"address"`
+}
+
+// AddressTenant is the tenant that pvebox gave an address.
+type AddressTenant struct {
+	ID int `json:"id,omitempty"`
+	// Follows is true if it is the machine's, even if that is none.
+	Follows bool `json:"follows,omitempty"`
+}
+
+// System is the platform that an agent named, and the guest's ostype at the time.
+type System struct {
+	Platform string `json:"platform"`
+	OSType   string `json:"ostype,omitempty"`
+}
+
+// BackupBounds are the times before which a guest had nothing to do with backups. Either may be zero.
+type BackupBounds struct {
+	// Born is when it got its VMID: older backups are another guest's.
+	Born time.Time `json:"born,omitzero"`
+	// Covered is when a job was first seen to cover it: it missed no older run.
+	Covered time.Time `json:"covered,omitzero"`
 }
 
 // Slots maps a slot to the id of a part's row.

@@ -25,6 +25,8 @@ type NetBoxFacts struct {
 	MACs      *Lookup[string, []*netbox.MAC]
 	// Populated are the ranges that take no new address.
 	Populated *Lookup[None, Ranges]
+	// ByPlatform has the top-level keys of the config contexts that are assigned to platforms.
+	ByPlatform *Lookup[None, []string]
 	// Devices are those whose name begins with a node's, in any letter case.
 	Devices *Lookup[string, []*netbox.Device]
 	// Attachments are what people have put on rows.
@@ -33,6 +35,7 @@ type NetBoxFacts struct {
 	ProxboxVMIDs *Lookup[int, int]
 	// MovedGuests are rows in other configured clusters whose guest has left them, by birthmark.
 	MovedGuests *Lookup[string, *netbox.VM]
+	IPAMFacts
 
 	set set
 }
@@ -71,11 +74,13 @@ func NewNetBoxFacts(c *netbox.Client, movedGuests func(context.Context, []string
 	f.VLANs = bulk(&f.set, byValue(c, netbox.VLANs, nil, "vid", func(v *netbox.VLAN) int { return v.VID }))
 	f.MACs = bulk(&f.set, byValue(c, netbox.MACs, unnamed, "mac_address", func(m *netbox.MAC) string { return m.MAC }))
 	f.Populated = bulk(&f.set, reader{c}.populated)
+	f.ByPlatform = single(&f.set, c.KeysByPlatform)
 	f.Named = bulk(&f.set, reader{c}.named)
 	f.Devices = bulk(&f.set, reader{c}.devices)
 	f.Attachments = bulk(&f.set, reader{c}.attachments)
 	f.ProxboxVMIDs = bulk(&f.set, reader{c}.proxboxVMIDs)
 	f.MovedGuests = bulk(&f.set, movedGuests)
+	f.IPAMFacts = newIPAMFacts(&f.set, c)
 	return f
 }
 

@@ -43,6 +43,16 @@ func (p Privileges) seesGuests() bool {
 	return false
 }
 
+// anywhere reports whether a privilege is held on any path.
+func (p Privileges) anywhere(privilege string) bool {
+	for _, held := range p {
+		if _, ok := held[privilege]; ok {
+			return true
+		}
+	}
+	return false
+}
+
 // hasBelow reports whether one of the privileges reaches the objects under a path.
 func (p Privileges) hasBelow(aclPath string, privileges ...string) bool {
 	return slices.ContainsFunc(privileges, func(privilege string) bool { return p.Has(aclPath+"/*", privilege) })

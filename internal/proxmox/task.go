@@ -183,19 +183,28 @@ func (c *Client) Await(ctx context.Context, task UPID, patience time.Duration) (
 // Without Sys.Audit on the node, only the credential's own are listed.
 func (c *Client) Tasks(ctx context.Context, node string, vmid int) ([]TaskEntry, error) {
 	params := Params{"source": "all", "limit": strconv.Itoa(maxTasks)}
-
 	if vmid != 0 {
 		params["vmid"] = strconv.Itoa(vmid)
 	}
 	entries, err := c.GetList(ctx, Path("nodes", node, "tasks"), params)
-	var tasks []TaskEntry
+	return c.account.parseTasks(entries), err
+}
+
+// parseTasks reads a node's list, and puts the newest first.
+func (a *account) parseTasks(entries []Config) (tasks []TaskEntry) {
 	for _, e := range entries {
 		task := TaskEntry{UPID: UPID(e["upid"]), Type: e["type"], Started: unixTime(e.Int("starttime"))}
 		if status := e["status"]; e["endtime"] != "" || status != "" && !strings.EqualFold(status, "running") {
-			task.TaskState = c.account.ended(status)
+			task.TaskState = a.ended(status)
 		}
 		tasks = append(tasks, task)
 	}
 	slices.SortFunc(tasks, func(a, b TaskEntry) int { return cmp.Or(b.Started.Compare(a.Started), cmp.Compare(b.UPID, a.UPID)) })
-	return tasks, err
+	return tasks
+}
+
+// Tasks lists a node's recent tasks, newest first.
+func (f Facts) Tasks(ctx context.Context, node string) ([]TaskEntry, error) {
+	entries, err := f.list(ctx, Path("nodes", node, "tasks"), Params{"source": "all", "limit": strconv.Itoa(maxTasks)})
+	return f.client.account.parseTasks(entries), err
 }

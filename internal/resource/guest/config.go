@@ -12,6 +12,7 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
 	"pvebox/internal/resource/intent"
 )
 
@@ -68,6 +69,16 @@ func traitsOf(g *proxmox.Guest) model.Traits {
 		t.Tags = proxmox.SplitTags(g.Config["tags"])
 	}
 	return t
+}
+
+// placementOf is where the rules put a guest. While its pool cannot be read, a tenant that would come from there is not set.
+func placementOf(p *resource.Plan, g *proxmox.Guest) model.Placement {
+	traits := traitsOf(g)
+	placement := p.Settings.Place(traits)
+	if traits.Pool = "?"; g.Pool == "" && p.Proxmox.PoolsUnread != "" && p.Settings.Place(traits).TenantFromPool {
+		placement.Tenant = ""
+	}
+	return placement
 }
 
 // slotsIn lists the options that match a pattern, in the order of their numbers.
@@ -192,12 +203,4 @@ func hotplugs(config proxmox.Config, what string) bool {
 
 func hasAgent(g *proxmox.Guest) bool {
 	return g.Kind == model.KindLXC || proxmox.ParseProps(g.Config["agent"], "enabled").Bool("enabled", false)
-}
-
-var platforms = map[string]string{
-	"l24": "Linux", "l26": "Linux", "solaris": "Solaris",
-	"wxp": "Windows XP", "w2k": "Windows 2000", "w2k3": "Windows Server 2003", "w2k8": "Windows Server 2008", "wvista": "Windows Vista",
-	"win7": "Windows 7", "win8": "Windows 8", "win10": "Windows 10", "win11": "Windows 11",
-	"alpine": "Alpine Linux", "archlinux": "Arch Linux", "centos": "CentOS", "debian": "Debian", "devuan": "Devuan",
-	"fedora": "Fedora", "gentoo": "Gentoo", "nixos": "NixOS", "opensuse": "openSUSE", "ubuntu": "Ubuntu",
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"pvebox/internal/choose"
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
@@ -93,7 +94,11 @@ func Plan(p *resource.Plan, c *cluster.Cluster, book *ipam.Book) *Nodes {
 	if site != nil && p.Settings.Placement.Site != "" && site.Name == p.Ensure(netbox.Sites, p.Settings.Placement.Site).Name {
 		c.Scope(site)
 	}
-	c.PlanSDN(site)
+	var machines []choose.Machine
+	for _, n := range nodes.all {
+		machines = append(machines, p.IPAM().Machine(resource.IDOf(n.Site), n.device))
+	}
+	c.PlanSDN(site, machines)
 	nodes.orphan(p, book)
 	return nodes
 }
@@ -103,6 +108,14 @@ func (nodes *Nodes) Device(name string) *Node {
 	return lo.FindOrElse(nodes.all, nil, func(n *Node) bool {
 		return n.pve != nil && n.pve.Name == name && resource.Usable(n.Row.Ref()) && resource.Obstacle(n.Row.Op) == nil
 	})
+}
+
+// Stored is the node's device as NetBox has it, or nil. The node may be nil too.
+func (n *Node) Stored() *netbox.Device {
+	if n == nil {
+		return nil
+	}
+	return n.device
 }
 
 // Name returns the node that a device stands for, or "".
@@ -230,6 +243,9 @@ func (n *Node) mirror(book *ipam.Book) {
 	own.Placement.Role, own.Placement.Platform = "", ""
 	n.placed.Placement = own.Place(n.traits())
 	resource.Merge(r, n.placed, resource.PlacementFields)
+	for _, kind := range p.Tables() {
+		resource.Merge(r, &resource.Node{Object: n.Object, Placed: n.placed, Proxmox: n.pve}, kind.OfNode)
+	}
 	if !r.Next.Gone.IsZero() && n.placed.Host.Status == "offline" && r.Next.Base["status"].NetBox == "offline" {
 		r.Set("status", netbox.Text("active"))
 		delete(r.Next.Base, "status")
