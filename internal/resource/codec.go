@@ -17,6 +17,8 @@ type Codec[V any] struct {
 	Parse func(string) V
 	// Literal is true if the text is JSON as it stands.
 	Literal bool
+	// Brief, if set, gives what the plan shows of a text that replaces another, or is replaced by it.
+	Brief func(text, other string) string
 }
 
 // The codecs that any table may need.

@@ -125,7 +125,11 @@ func (m *merging[T, V]) act(outcome plan.Outcome) {
 			o.HoldFor(m.name, err)
 			return
 		}
-		r.Changed(f.Name, m.NetBox.Text, m.Shown)
+		if brief := f.Codec.Brief; brief != nil {
+			r.Changed(f.Name, brief(m.NetBox.Text, m.Shown), brief(m.Shown, m.NetBox.Text))
+		} else {
+			r.Changed(f.Name, m.NetBox.Text, m.Shown)
+		}
 		if remembered {
 			r.SetMirroredBase(m.key, model.Agreed(m.Proxmox.Text, m.Shown))
 		}

@@ -253,6 +253,7 @@ func TestStorages(t *testing.T) {
 			{Name: "tank", Node: "pve1", Nodes: []string{"pve1"}, Type: "zfspool", Content: []string{"images"}, Used: c.used, Total: c.total},
 			{Name: "theirs", Nodes: []string{"pve2"}},
 		}, nil)
+		b.Facts.AuditsStorage.Put("removed", true, nil)
 		b.expect(t, &storages, netbox.Devices, fieldStorages, page(row(c.want)))
 
 		b.Proxmox.Privileges = proxmox.Privileges{"/storage/tank": {"Datastore.Audit": true}}

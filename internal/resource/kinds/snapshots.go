@@ -33,7 +33,7 @@ var snapshots = resource.Kind{
 			list, known := listSnapshots(g)
 			return oldest(list), known
 		}),
-		resource.Fact("snapshots", fieldSnapshots, "A table of names, days and notes", resource.Text, readSnapshots),
+		resource.Fact("snapshots", fieldSnapshots, "A table of names, days and notes", tableText, readSnapshots),
 	},
 	Prefetch: func(e *observe.Estate) {
 		for _, vm := range e.Inventory.VMs {

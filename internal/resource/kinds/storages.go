@@ -30,12 +30,12 @@ var storages = resource.Kind{
 	},
 	Privileges: []resource.Privilege{{Facts: model.FactStorages, Names: "Datastore.Audit", Path: "/storage"}},
 	OfNode: []resource.Field[*resource.Node]{
-		resource.Fact("storages", fieldStorages, "A table of the storages that it has", resource.Text, func(n *resource.Node) (string, bool) {
+		resource.Fact("storages", fieldStorages, "A table of the storages that it has", tableText, func(n *resource.Node) (string, bool) {
 			return readStorages(n.Object, n.Proxmox.Name)
 		}),
 	},
 	OfCluster: []resource.Field[*resource.Object]{
-		resource.Fact("storages", fieldStorages, "A table of all storages", resource.Text, func(c *resource.Object) (string, bool) { return readStorages(c, "") }),
+		resource.Fact("storages", fieldStorages, "A table of all storages", tableText, func(c *resource.Object) (string, bool) { return readStorages(c, "") }),
 	},
 	Prefetch: func(e *observe.Estate) { e.Facts.Storages.Find(e.Proxmox) },
 	Report: func(p *resource.Plan, facts *model.Facts) {

@@ -3,10 +3,12 @@ package kinds
 import (
 	"html"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"pvebox/internal/model"
+	"pvebox/internal/resource"
 )
 
 // maxCell is the most characters of a name or note that a table shows.
@@ -26,6 +28,35 @@ func table(header []string, rows [][]string) string {
 		lines = append(lines, "| "+strings.Join(cells, " | ")+" |")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// tableText is the codec of a table.
+var tableText = resource.Codec[string]{Format: resource.Text.Format, Parse: resource.Text.Parse, Brief: rowsNotIn}
+
+// rowsNotIn tells how a table differs from another. Each row goes by its first two cells, and adds those that have changed.
+func rowsNotIn(text, other string) string {
+	header, _, _ := strings.Cut(text, "\n")
+	width := strings.Count(header, "|") - 1
+	if width < 2 {
+		return text
+	}
+	var differing []string
+	others := rowsOf(other, width)
+	for _, row := range rowsOf(text, width) {
+		cells := slices.Compact(slices.Clone(row[:2]))
+		if i := slices.IndexFunc(others, func(o []string) bool { return slices.Equal(o[:2], row[:2]) }); i >= 0 {
+			if slices.Equal(others[i], row) {
+				continue
+			}
+			for column, cell := range row {
+				if cell != others[i][column] {
+					cells = append(cells, cell)
+				}
+			}
+		}
+		differing = append(differing, strings.Join(cells, " "))
+	}
+	return strings.Join(differing, "; ")
 }
 
 // markup matches each character with a meaning in Markdown or HTML, and each word: an underscore inside one has none.

@@ -52,11 +52,12 @@ func liveADay(t *testing.T, major int, start time.Time, daemon bool) {
 		14: {func() error { return nil }, "db"},
 		17: {func() error { return s.PVE.RemoveSnapshot(104, "drivers") }, "render"},
 		23: {func() (err error) {
-			finish, err = s.PVE.StartBackup(pvesim.BackupRun{Fail: map[int]string{103: "no space left"}})
+			finish, err = s.PVE.StartBackup(pvesim.BackupRun{At: lastRun.Add(day), Fail: map[int]string{103: "no space left"}})
 			return err
 		}, ""},
 		24: {func() error { finish(); return nil }, "cache db web"},
 	}
+	var told strings.Builder
 	total := 0
 	for hour := 1; hour <= 24; hour++ {
 		if hour < 24 {
@@ -71,12 +72,13 @@ func liveADay(t *testing.T, major int, start time.Time, daemon bool) {
 		if happens {
 			s.Must(event.happen())
 		}
-		s.Sync()
+		fmt.Fprint(&told, s.Sync().Changes)
 		written := writtenRows(s)
 		expect(s, fmt.Sprint("what was written in hour ", hour), strings.Join(written, " "), event.written)
 		total += len(written)
 	}
 	t.Logf("24 passes wrote %d rows", total)
+	expectText(s, "what the passes told of the tables", told.String(), "{storages shared 70% shared 80% ", "{snapshots  drivers 2", "{snapshots drivers 2")
 
 	tonight := date(lastRun.Add(day))
 	s.VM("web").Expect("device.name", "pve2", "pvebox_ha_state", "~started", "pvebox_backup", "ok", "pvebox_last_backup", tonight)
