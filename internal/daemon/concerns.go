@@ -83,7 +83,7 @@ func fullStorages(storages []model.StorageUse) (concerns []concern) {
 		if percent(s) >= fullCritical {
 			c.Tone = "failed"
 		}
-		c.Text += fmt.Sprintf(": %d%% used, %d GiB free", int(percent(s)), max(s.Total-s.Used, 0)>>30)
+		c.Text += fmt.Sprintf(": %.0f%% used, %d GiB free", percent(s), max(s.Total-s.Used, 0)>>30)
 		concerns = append(concerns, c)
 	}
 	return concerns

@@ -71,6 +71,7 @@ func smallCluster(name string, subnet int, guests []string) pvesim.Spec {
 	for i, guest := range guests {
 		spec.Guests = append(spec.Guests, pvesim.Guest{VMID: 101 + i, Running: true, Config: pvesim.Options{"name": guest, "memory": "2048", "cores": "2"}})
 	}
+	spec.Usage = []pvesim.Usage{{Storage: "shared", Size: 4 << 40, Percent: 84}}
 	lastRun := time.Now().UTC().Add(-5 * time.Hour)
 	spec.BackupJobs = []pvesim.Options{{"id": "nightly", "schedule": lastRun.Format("15:04"), "all": "1"}}
 	spec.Backups = []pvesim.BackupRun{{At: lastRun.AddDate(0, 0, -1)}, {At: lastRun, Fail: map[int]string{106: "Input/output error"}}}
@@ -88,7 +89,7 @@ func (t *tour) editBothSides() {
 	edit("mail-01", `{"memory": 8192}`)
 	edit("web-01", `{"name": "shop-01"}`)
 	t.err = errors.Join(t.err, t.proxmox.Set(102, pvesim.Options{"memory": "4096"}), t.proxmox.Set(106, pvesim.Options{"memory": "6144"}),
-		t.proxmox.SetUsage(pvesim.Usage{Storage: "shared", Size: 4 << 40, Percent: 91}))
+		t.proxmox.SetUsage(pvesim.Usage{Storage: "shared", Percent: 91}))
 }
 
 func (t *tour) loseAllGuests() {
@@ -127,7 +128,7 @@ func photograph(ctx context.Context, binary, configPath, path string) error {
 	out, err := exec.CommandContext(ctx, "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--hide-scrollbars",
 		"--user-data-dir="+filepath.Join(filepath.Dir(configPath), "chromium"), "--disable-background-networking", "--no-proxy-server",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-		"--window-size=1100,1120", "--force-device-scale-factor=1.5", "--screenshot="+path, "http://"+address).CombinedOutput()
+		"--window-size=1100,1160", "--force-device-scale-factor=1.5", "--screenshot="+path, "http://"+address).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("chromium: %w\n%s", err, out)
 	}
