@@ -174,7 +174,8 @@ func (g *guest) backupVolumes() []object {
 		if !g.isDrive(key) || drive["media"] == "cdrom" {
 			continue
 		}
-		volID, included, reason := drive[g.volumeField()], false, ""
+		volID, included := drive[g.volumeField()], false
+		var reason string
 		switch {
 		case family(key) == "efidisk" && g.current["bios"] != "ovmf":
 			reason = "efidisk but no OVMF BIOS"
