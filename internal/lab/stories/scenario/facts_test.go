@@ -155,6 +155,23 @@ func TestSnapshotsAreListedWhenTheDigestMoves(t *testing.T) {
 	s.VM("vm0").Expect("pvebox_oldest_snapshot", "", "pvebox_snapshots", "")
 }
 
+func TestASnapshotThatComesAndGoesInMidPassLeavesNoTrace(t *testing.T) {
+	o := hosting(stopped(vm(101, "web")))
+	o.Resident = true
+	s := fieldStory(t, o)
+	s.Wire.Intercept(func(e scene.Exchange) {
+		if strings.HasSuffix(e.Path, "/snapshot") {
+			_ = s.PVE.AddSnapshot(101, pvesim.Snapshot{Name: "brief"}) // Its removal tells if this failed.
+		}
+		e.Pass()
+	})
+	s.Sync()
+	s.Wire.Intercept(nil)
+	s.Must(s.PVE.RemoveSnapshot(101, "brief"))
+	s.Sync()
+	s.VM("web").Expect("pvebox_snapshots", "")
+}
+
 func TestReplicationShowsHealthAndNotItsErrors(t *testing.T) {
 	o := hosting(vm(101, "db"))
 	o.Proxmox.Replications = []pvesim.Replication{{VMID: 101, Target: "pve2", NeverRan: true}}
