@@ -132,7 +132,9 @@ same_netbox() {
 up() {
 	install_all
 	# Without fsync, a database that was killed cannot be trusted.
-	running postgres && running redis && [[ -f $lab/tokens ]] || discard_lab
+	if ! running postgres || ! running redis || [[ ! -f $lab/tokens ]]; then
+		discard_lab
+	fi
 	choose_options
 	same_netbox || discard_lab
 	start_lab
