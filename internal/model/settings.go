@@ -212,11 +212,21 @@ const (
 	PermitMigrate   Permit = "migrate"
 	PermitDestroy   Permit = "destroy"
 
+	PermitCloneGuest Permit = "clone-guest"
+	PermitMoveDisk   Permit = "move-disk"
+	PermitPause      Permit = "pause"
+	PermitUserData   Permit = "user-data"
+
 	PermitNodeNetwork Permit = "node-network"
 	PermitNode        Permit = "node"
 	PermitStorage     Permit = "storage"
 	PermitAccess      Permit = "access"
 )
+
+// IsPartOfBuild reports whether "create" stands for the word while a guest is built.
+func (p Permit) IsPartOfBuild() bool {
+	return !slices.Contains([]Permit{PermitNode, PermitCloneGuest, PermitMoveDisk, PermitUserData}, p)
+}
 
 // Policy says what follows a change made in Proxmox to a managed object.
 type Policy string

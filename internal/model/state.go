@@ -160,6 +160,10 @@ type Build struct {
 	Node string `json:"node"`
 	// Fetched is an image that was downloaded only to be imported.
 	Fetched string `json:"fetched,omitempty"`
+	// Relocates is true until a clone that had to be made on another storage is on its own.
+	Relocates bool `json:"relocates,omitempty"`
+	// Inherited are the static addresses of the guest that it is a copy of.
+	Inherited []string `json:"inherited,omitempty"`
 }
 
 // Definition names the environment definition that a guest was built from.

@@ -2,7 +2,7 @@
 //
 // Proxmox's own cloud-init drive cannot name packages, and its API cannot upload
 // a snippet that does. A [Seed] says all that the drive would, from the same
-// options of the VM, and adds the packages.
+// options of the VM, and adds the packages and a person's own user data.
 package nocloud
 
 import (
@@ -25,6 +25,8 @@ type Seed struct {
 	Config   proxmox.Config
 	VMID     int
 	Packages []string
+	// UserData is a person's own. All else then goes in the vendor data, over which cloud-init lays it.
+	UserData string
 	// Password is the login's. Proxmox shows only a mask of its own copy.
 	Password model.Secret
 	// Serial is raised to make a new instance of a seed that differs only in its password.
@@ -115,6 +117,9 @@ func (s Seed) ID() string {
 	for _, nic := range s.nics() {
 		parts = append(parts, nic.name, nic.mac, nic.settings.Sorted())
 	}
+	if s.UserData != "" {
+		parts = append(parts, s.UserData)
+	}
 	return model.Hash(parts...)
 }
 
@@ -131,6 +136,10 @@ func (s Seed) Files() ([]iso.File, error) {
 	files := []iso.File{
 		{Path: "user-data", Content: append([]byte("#cloud-config\n"), encode(user)...)},
 		{Path: "meta-data", Content: encode(metaData{"pvebox-" + s.ID(), user.Hostname})},
+	}
+	if s.UserData != "" {
+		files[0].Path = "vendor-data"
+		files = append(files, iso.File{Path: "user-data", Content: []byte(s.UserData + "\n")})
 	}
 	// Without the file, cloud-init asks DHCP on the first NIC.
 	if network := s.network(); len(network.Config) > 0 {

@@ -118,6 +118,15 @@ func (m *managed) pushes(t *testing.T) (requests, messages string) {
 
 func intend(h *netbox.Host, text string) { h.Context["proxmox"] = json.RawMessage(text) }
 
+// staging adds a staged row with a context.
+func staging(context string) func(*managed) {
+	return func(m *managed) {
+		vm := &netbox.VM{Host: host(9, "db"), Device: netbox.Link{ID: 2}, StartOnBoot: "off"}
+		vm.Status, vm.Custom[netbox.FieldVMID], m.Inventory.VMs = "staged", "101", append(m.Inventory.VMs, vm)
+		intend(&vm.Host, context)
+	}
+}
+
 const vmPath = "/nodes/pve1/qemu/100"
 
 var wishes = []struct {
@@ -146,11 +155,14 @@ var wishes = []struct {
 	{"a pending change", "reboot", func(m *managed) {
 		m.vm.State.Restart, m.guest.Detail.Pending = &model.Restart{Options: []string{"memory"}, PID: 1, Node: "pve1"}, []proxmox.Pending{{Key: "memory"}}
 	}, "POST " + vmPath + "/status/reboot"},
-	{"a staged row", "create", func(m *managed) {
-		vm := &netbox.VM{Host: host(9, "db"), Device: netbox.Link{ID: 2}, StartOnBoot: "off"}
-		vm.Status, vm.Custom[netbox.FieldVMID], m.Inventory.VMs = "staged", "101", append(m.Inventory.VMs, vm)
-		intend(&vm.Host, `{"source": {"iso": "os.iso"}}`)
-	}, "POST /nodes/pve1/qemu boot=order=scsi0;ide2;net0 cores=2"},
+	{"a staged row", "create", staging(`{"source": {"iso": "os.iso"}}`), "POST /nodes/pve1/qemu boot=order=scsi0;ide2;net0 cores=2"},
+	{"a copy of a guest", "clone-guest", staging(`{"source": {"clone": 100}}`), "POST " + vmPath + "/clone"},
+	{"user data", "user-data", staging(`{"source": {"iso": "os.iso"}, "cloud_init": {"user_data": "#!/bin/sh"}}`), "POST /nodes/pve1/qemu boot="},
+	{"a pause", "pause", func(m *managed) { m.vm.Status = "paused" }, "POST " + vmPath + "/status/suspend"},
+	{"another storage", "move-disk", func(m *managed) {
+		m.Live.Storages.Set("pve1", []proxmox.StorageStatus{{Name: "fast", Active: true, Content: []string{"images"}}})
+		m.vm.Disks[0].Custom[netbox.FieldStorage] = "fast"
+	}, "POST " + vmPath + "/move_disk delete=1 disk=scsi0 storage=fast"},
 	{"a condemned guest", "destroy", func(m *managed) {
 		m.vm.Status, m.vm.Tags, m.guest.Status = "decommissioning", append(m.vm.Tags, tag(model.TagDestroy)), proxmox.Stopped
 	}, "POST " + vmPath + "/config tags=pvebox-destroy-20010909-014640"},

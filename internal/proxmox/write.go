@@ -113,6 +113,15 @@ func (r Ref) Resize(slot string, mib int64, digest string) Write {
 	return Put(r.path("resize"), Params{"disk": slot, "size": fmt.Sprintf("%dM", mib)}.with("digest", digest))
 }
 
+// MoveDisk copies a volume to another storage of its node, and then deletes the old one.
+func (r Ref) MoveDisk(slot, storage, digest string) Write {
+	params := Params{"storage": storage, "delete": "1"}.with("digest", digest)
+	if r.Kind == model.KindLXC {
+		return Post(r.path("move_volume"), params.with("volume", slot))
+	}
+	return Post(r.path("move_disk"), params.with("disk", slot))
+}
+
 // Create makes the guest.
 func (r Ref) Create(params Params) Write {
 	return Post(Path("nodes", r.Node, string(r.Kind)), params.with("vmid", strconv.Itoa(r.VMID))).intoPool(r.VMID)
@@ -136,6 +145,7 @@ type Verb string
 // The changes of power that pvebox makes.
 const (
 	Start    Verb = "start"
+	Pause    Verb = "suspend"
 	Resume   Verb = "resume"
 	Shutdown Verb = "shutdown"
 	Reboot   Verb = "reboot"

@@ -38,9 +38,9 @@ func (o *Object) Desire(w DesiredChange) {
 }
 
 // Allows reports whether push.allow has a word, and blocks the field if not.
-// All that building a guest takes falls under "create", but for writing to its node.
+// All that building a guest takes falls under "create", but for what has a word of its own.
 func (o *Object) Allows(field string, word model.Permit) bool {
-	if word = cmp.Or(word, model.PermitConfigure); o.Building && word != model.PermitNode {
+	if word = cmp.Or(word, model.PermitConfigure); o.Building && word.IsPartOfBuild() {
 		word = model.PermitCreate
 	}
 	if o.Plan.Settings.Push.Allows(word) {

@@ -64,6 +64,8 @@ func (s *Sim) checkClone(c *call, p cloning) error {
 		return die("parameter 'format' not allowed for linked clones")
 	case p.full && p.source.kind == LXC && p.source.running && !c.params.has("snapname"):
 		return die("Full clone of a running container is only possible from a snapshot")
+	case p.full && p.source.running && !c.params.has("snapname") && p.options.has("tpmstate0"):
+		return die("cannot clone TPM state while VM is running")
 	}
 	if p.storage != "" {
 		st, err := s.diskStorage(p.copy, p.storage)

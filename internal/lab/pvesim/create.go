@@ -17,6 +17,7 @@ func (s *Sim) buildRoutes(kind Kind) []route {
 		on("POST /nodes/{node}/"+string(kind), nil, create).taking(s.options[kind].Create),
 		s.guestRoute(kind, "POST /clone", s.cloneGuest, "VM.Clone"),
 		s.guestRoute(kind, "PUT /resize", s.resizeDisk, "VM.Config.Disk"),
+		s.guestRoute(kind, kind.pick("POST /move_disk", "POST /move_volume"), s.moveDisk, "VM.Config.Disk"),
 		s.guestRoute(kind, "POST /template", s.makeTemplate, "VM.Allocate"),
 		s.guestRoute(kind, "GET /snapshot", listSnapshots, "VM.Audit"),
 		s.guestRoute(kind, "POST /snapshot", s.takeSnapshot, "VM.Snapshot"),

@@ -227,8 +227,7 @@ func (s *Sim) migrateGuest(c *call, g *guest) (reply, error) {
 		return nil, die("can't migrate running container without --online or --restart")
 	}
 	for _, volID := range g.volIDs() {
-		storageID, _ := splitVolID(volID)
-		if _, err := s.storageOn(target, storageID); err != nil {
+		if err := s.checkTargetStorage(c, g, target, volID); err != nil {
 			return nil, err
 		}
 	}
@@ -251,7 +250,7 @@ func (s *Sim) move(c *call, g *guest, target *node) error {
 	}
 	for _, volID := range g.volIDs() {
 		if from := s.guestKey(g, volID); from.node != "" && s.owns(g, volID) {
-			s.moveVolume(from, s.keyFor(target, volID))
+			s.carry(c, g, target, volID)
 		}
 	}
 	s.reverseReplications(g, target)

@@ -30,7 +30,7 @@ func (d *design) insertInstaller() {
 // the first disk and the first CD-ROM drive by slot, whatever is in them.
 func (d *design) bootOrder() string {
 	config := d.edit.config
-	disk, _ := d.bootRow()
+	disk, _ := d.builder.bootRow()
 	if !slices.Contains(diskSlots(model.KindQEMU, config), disk) {
 		disk = bootDisk(model.KindQEMU, config)
 	}

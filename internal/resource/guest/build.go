@@ -149,7 +149,7 @@ func (g *builder) chooseSource() (source, error) {
 		wanted, _ := intent.Parse(g.definition.context(), key, kind)
 		s, err := readSource(wanted)
 		if s.kind = kind; err == nil && s.way == byClone {
-			s.template, err = g.findTemplate(s.name, "source.clone")
+			s.template, err = g.findOriginal(s.name, "source.clone")
 		}
 		switch {
 		case err == nil && (s.template == nil || s.template.Kind == kind):
@@ -171,7 +171,7 @@ func (g *builder) chooseSource() (source, error) {
 	case len(found) == 0:
 		return source{}, cmp.Or(failure, errNoSource)
 	}
-	return found[0], nil
+	return found[0], g.checkOriginal(found[0].template)
 }
 
 // chooseNode takes the row's device, or else the online node with most free memory.
@@ -252,6 +252,8 @@ func (g *builder) completeEdit() {
 	if !g.blueprint && hasNonce(e.config["description"], g.Row.Next.Build.Nonce) {
 		e.put("description", comments(e.config))
 	}
+	g.useCurrentFormats()
+	g.dropInherited()
 	for i, slot := range slotsIn(e.config, nicSlot) {
 		key := ipOption(g.kind, slot)
 		addressed := e.props(e.config, key, "").Has("ip") || e.props(e.config, key, "").Has("ip6") || g.intent.Has("networks."+slot+".ip")
@@ -290,8 +292,9 @@ func (g *builder) buildSteps(steps []step) []step {
 	if g.Plan.Proxmox.Node(g.device().Text) != nil {
 		build.Node = g.device().Text
 	}
-	if build.Node != g.pve.Node && g.edit.node == "" {
-		steps = slices.Insert(steps, 0, g.requests.migrateStep(build.Node))
+	steps, ok := g.withTransit(steps)
+	if !ok {
+		return nil
 	}
 	if build.Fetched != "" {
 		steps = slices.Insert(steps, 0, g.discardStep()...)

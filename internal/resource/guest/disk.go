@@ -44,17 +44,14 @@ var diskFields = []resource.Field[*disk]{
 		},
 	},
 	&resource.FieldOf[*disk, string]{
-		Name: "storage", Doc: "The volume's storage, in `pvebox_storage`", Owner: model.OwnedByProxmox, Class: model.Manual, Traits: resource.Refilled,
+		Name: "storage", Doc: "The volume's storage, in `pvebox_storage`; a move that is made in Proxmox is never undone",
+		Owner: model.OwnedByProxmox, Class: model.Migrate, Permit: model.PermitMoveDisk, Traits: resource.Refilled,
 		Codec: resource.Text, Home: resource.CustomField[*disk, string](netbox.FieldStorage),
 		// A clone is made on one storage, whatever its template's.
-		Proxmox: func(d *disk) (string, bool) { return d.drive.storage(), !d.guest.blueprint },
-		Push: func(d *disk, name string) error {
-			if !storageName.MatchString(name) {
-				return errBadStorage
-			}
-			g := d.guest
-			return fmt.Errorf("a volume is moved by hand; on %s run: %s %d %s %s", g.pve.Node, either(g.kind, "qm disk move", "pct move-volume"), g.vmid, d.slot, name)
+		Proxmox: func(d *disk) (string, bool) {
+			return d.drive.storage(), !d.guest.blueprint && !d.guest.builder.isInTransit()
 		},
+		Adopts: func(*disk) bool { return true }, Push: pushStorage,
 	},
 }
 
@@ -73,6 +70,7 @@ func (d *disk) size() (mib int64, known bool) {
 }
 
 func mergeDisks(g *guest) {
+	g.builder.noteArrival()
 	if g.Plan.Settings.Skips("disks") {
 		return
 	}
@@ -158,7 +156,7 @@ func diskSlotFor(rows *partRows, name string) string {
 		return "rootfs"
 	}
 	bus, _ := splitSlot(bootDisk(g.kind, g.edit.config))
-	return rows.freeSlot(either(g.kind, cmp.Or(bus, "scsi"), "mp"))
+	return rows.freeSlot(either(g.kind, cmp.Or(bus, g.builder.diskBus()), "mp"))
 }
 
 func addDisk(g *guest, stored *netbox.Disk, slot string) {
@@ -194,12 +192,12 @@ func (g *guest) diskStorage(named string) (string, error) {
 		}
 		return storage, nil
 	}
-	names, err := g.storagesFor(g.pve.Node, either(g.kind, "images", "rootdir"))
+	names, err := g.storagesFor(g.pve.Node, diskContent(g.kind))
 	if err != nil || len(names) == 1 {
 		return strings.Join(names, ""), err
 	}
 	return "", fmt.Errorf("it needs a storage; set %s on the disk, or storage in the config context (%s has: %s)",
-		netbox.FieldStorage, g.pve.Node, cmp.Or(strings.Join(names, ", "), "none for disks"))
+		netbox.FieldStorage, g.pve.Node, listStorages(names))
 }
 
 // storagesFor lists a node's active storages that take a kind of content.

@@ -14,7 +14,6 @@ import (
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
-	"pvebox/internal/resource/intent"
 )
 
 // What a guest that is not a clone gets where its row is silent. Sizes are MiB.
@@ -45,6 +44,7 @@ func (d *design) draft(of *guest) {
 		d.giveDefaults()
 	}
 	g.merge()
+	d.followWizard()
 	g.builder.completeEdit()
 	create := d.createStep()
 	seed, snapshot := d.foresee()
@@ -76,7 +76,7 @@ func (d *design) giveDefaults() {
 			}
 		}
 	}
-	boot, storage := d.bootRow()
+	boot, storage := d.builder.bootRow()
 	switch {
 	case d.source.way == byImage:
 		volume, err := d.newVolume(storage, 0)
@@ -105,19 +105,19 @@ func (d *design) lack(field string, err error) {
 }
 
 // bootRow returns the slot of the boot disk, and the storage that its row names.
-func (d *design) bootRow() (slot, storage string) {
-	slot = either(d.kind, "scsi0", "rootfs")
+func (g *builder) bootRow() (slot, storage string) {
+	slot = either(g.kind, g.diskBus()+"0", "rootfs")
 	var first *netbox.Disk
-	for _, row := range d.vm.Disks {
+	for _, row := range g.vm.Disks {
 		name := strings.ToLower(row.Name)
-		if _, number := splitSlot(name); name == slot || first == nil && number == 0 && (d.kind == model.KindQEMU || !mountSlot.MatchString(name)) {
+		if _, number := splitSlot(name); name == slot || first == nil && number == 0 && (g.kind == model.KindQEMU || !mountSlot.MatchString(name)) {
 			first = row
 		}
 	}
 	if first == nil {
 		return slot, ""
 	}
-	if name := strings.ToLower(first.Name); d.kind == model.KindQEMU && driveSlot.MatchString(name) {
+	if name := strings.ToLower(first.Name); g.kind == model.KindQEMU && driveSlot.MatchString(name) {
 		slot = name
 	}
 	return slot, model.Clean(first.Custom[netbox.FieldStorage])
@@ -171,42 +171,4 @@ func (d *design) addContainerParams(params proxmox.Params) {
 	if d.lack("cloud_init.password", err); password.IsSet() {
 		params["password"] = password.Reveal()
 	}
-}
-
-func (d *design) asClone(s step, params proxmox.Params) step {
-	template := d.source.template
-	if template.Lock != "" && d.vm.Status == plan.Staged {
-		d.HoldFor("source", lockHold(template))
-		d.Unsettled = d.Unsettled || template.Lock == lockCopying
-	}
-	full := d.intent.Bool("source.full", !d.intent.Bool("source.linked", false))
-	params["newid"], params["full"] = strconv.Itoa(d.vmid), intent.Digit(full)
-	slots := append(slotsIn(template.Config, diskPattern(d.kind)), "efidisk0", "tpmstate0")
-	storages := lo.Map(slots, func(slot string, _ int) string { return parseDrive(d.kind, template.Config[slot]).storage() })
-	_, named := d.bootRow()
-	if storage := cmp.Or(named, d.intent.Text("storage")); full && storage != "" {
-		if !storageName.MatchString(storage) {
-			d.lack("storage", errBadStorage)
-		}
-		params["storage"], storages = storage, append(storages, storage)
-	}
-	// Only shared storage can be cloned to another node. Otherwise the clone is moved there.
-	if template.Node != d.build.Node {
-		known, err := d.Plan.Live.Storages.Get(template.Node)
-		d.lack("source", resource.Unreadable(err))
-		local := slices.ContainsFunc(storages, func(name string) bool {
-			return name != "" && !slices.ContainsFunc(known, func(s proxmox.StorageStatus) bool { return s.Name == name && s.Shared })
-		})
-		switch {
-		case !local:
-			params["target"] = d.build.Node
-		case !full && d.vm.Device.ID == 0:
-			d.build.Node = template.Node
-		case !full:
-			d.Hold(model.Blocked, "source", "a linked clone on local storage stays on "+template.Node+"; choose that device, or a full clone")
-		}
-	}
-	s.Kind, s.Node = taskClone, template.Node
-	s.Write = template.Ref().Clone(params)
-	return s
 }

@@ -19,6 +19,8 @@ type edit struct {
 	forced []string
 	// resize has the new size of each disk that grows, in MiB.
 	resize map[string]int64
+	// moves has the new storage of each disk that gets one.
+	moves map[string]string
 	// sized is true once the vCPUs have been spread over the sockets.
 	sized bool
 

@@ -171,7 +171,7 @@ func pushPower(g *guest, status string) error {
 	case isTemplate(g.pve) || g.edit.template:
 		return errors.New("a template never runs; set the status to Offline")
 	case status == plan.Paused:
-		return errors.New("pvebox does not pause guests; pause it in Proxmox, or set the status back")
+		return pushPause(g)
 	case g.pve.Status == proxmox.Paused:
 		g.edit.power = proxmox.Resume
 	default:

@@ -52,7 +52,7 @@ func samples(kind model.Kind) map[string]sample {
 		"ip":            {addresses: `[{"id":1,"status":"active","address":"192.0.2.5/24"}]`, text: "192.0.2.5/24"},
 		"ip6":           {addresses: `[{"id":1,"status":"active","address":"2001:db8::5/64"}]`, text: "2001:db8::5/64"},
 		"size":          {row: `{"size":16384}`, text: "16384"},
-		"storage":       {row: `{"custom_fields":{"pvebox_storage":"ceph"}}`, refused: "moved by hand"},
+		"storage":       {row: `{"custom_fields":{"pvebox_storage":"ceph"}}`, text: "ceph"},
 	}
 }
 
@@ -104,6 +104,7 @@ func (p pair) merge() *guest {
 		estate.Inventory.Devices = append(estate.Inventory.Devices, device)
 		estate.Proxmox.Nodes = append(estate.Proxmox.Nodes, &proxmox.Node{Name: name, Online: true})
 	}
+	estate.Live.Storages.Set("pve1", []proxmox.StorageStatus{{Name: "ceph", Active: true, Content: []string{"images", "rootdir"}}})
 	pass := resource.NewPlan(estate, resource.PlanOptions{}, kinds.All)
 	all := &Guests{pass: pass, cluster: cluster.Plan(pass), book: ipam.NewBook(pass)}
 	all.nodes = node.Plan(pass, all.cluster, all.book)
@@ -128,6 +129,9 @@ func (p pair) apply(e edit) {
 	p.pve.Config, p.pve.Node, p.pve.Pool = maps.Clone(e.config), cmp.Or(e.node, p.pve.Node), e.pool
 	for slot, mib := range e.resize {
 		p.pve.Config[slot] = parseDrive(e.kind, e.config[slot]).With("size", fmt.Sprintf("%dM", mib)).String()
+	}
+	for slot, storage := range e.moves {
+		p.pve.Config[slot] = strings.Replace(e.config[slot], "local:", storage+":", 1)
 	}
 	if e.template {
 		p.pve.Config["template"] = "1"

@@ -76,13 +76,13 @@ func Plan(p *resource.Plan, c *cluster.Cluster, nodes *node.Nodes, book *ipam.Bo
 	paired, single := all.pair()
 	all.checkIdentity(paired, single)
 	all.chooseNames(paired)
+	all.all = slices.Concat(paired, single)
 	for _, g := range paired {
 		g.plan()
 	}
 	for _, g := range single {
 		g.absence.planAlone()
 	}
-	all.all = append(paired, single...)
 	for _, g := range all.all {
 		if g.Object != nil && g.Row != nil {
 			g.retirement.noteDestroy()

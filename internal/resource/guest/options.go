@@ -97,7 +97,7 @@ func (o option) makes() bool {
 	return o.Part == "" && (o.Key == "*" && o.Path != "extra.*" || o.isStateDisk())
 }
 
-func (o option) isStateDisk() bool { return o.Key == "efidisk0" || o.Key == "tpmstate0" }
+func (o option) isStateDisk() bool { return o.Key == efiDisk || o.Key == tpmDisk }
 
 // have is Proxmox's value. A key for a slot that the guest lacks is left alone,
 // since one site's context reaches guests of every shape.
@@ -148,7 +148,7 @@ func (o option) push(string) error {
 	case o.Class == model.Immutable && !o.isStateDisk() && (!g.blueprint || g.intent.Text("source.clone") != ""):
 		return errors.New("it is fixed when a guest is created, and another value needs a new one; set it back")
 	case o.isStateDisk() && e.config[key] == "":
-		if err := o.makeStateDisk(""); err != nil {
+		if err := g.builder.makeStateDisk(key, ""); err != nil {
 			return err
 		}
 	case o.Key == "sockets":
@@ -206,9 +206,9 @@ func (o option) pushSlot(d drive) error {
 		e.put(key, "")
 		e.put(ipOption(e.kind, key), "")
 	case o.isStateDisk() && (removes || d.volume != ""):
-		return fmt.Errorf("pvebox never moves or removes a volume; to move it, on %s run: qm disk move %d %s STORAGE", g.pve.Node, g.vmid, key)
+		return fmt.Errorf("pvebox never moves or removes this disk; to move it, on %s run: qm disk move %d %s STORAGE", g.pve.Node, g.vmid, key)
 	case o.isStateDisk():
-		return o.makeStateDisk(o.Value)
+		return g.builder.makeStateDisk(key, o.Value)
 	case d.volume != "" && !d.isCD() && (e.kind != model.KindLXC || !d.isHostPath()):
 		return errors.New("this slot holds a volume, which pvebox never detaches; do that in Proxmox, or use another slot")
 	case removes:
@@ -229,14 +229,6 @@ func (o option) pushSlot(d drive) error {
 		e.put(key, o.Value+",media=cdrom")
 	}
 	return nil
-}
-
-func (o option) makeStateDisk(storage string) error {
-	storage, err := o.guest.diskStorage(storage)
-	if err == nil {
-		o.guest.edit.put(o.Key, storage+":1")
-	}
-	return err
 }
 
 func (o option) bind(d drive) error {

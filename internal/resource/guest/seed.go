@@ -17,13 +17,14 @@ import (
 	"pvebox/internal/resource/intent"
 )
 
-// This file keeps the seed: the ISO that a VM built with packages has in place of
-// Proxmox's cloud-init drive. Like that drive it follows the VM's config. Its name
+// This file keeps the seed: the ISO that a VM built with packages or user data has in place
+// of Proxmox's cloud-init drive. Like that drive it follows the VM's config. Its name
 // holds a hash of its contents, so the config shows whether it is up to date.
 // Earlier seeds stay until the VM is destroyed, since a snapshot may name one.
 
 const (
 	packagesKey = "cloud_init.packages"
+	userDataKey = "cloud_init.user_data"
 	seedMark    = ":iso/pvebox-seed-"
 	taskUpload  = "upload"
 )
@@ -41,7 +42,7 @@ func (g *seeder) seedPrefix() string { return fmt.Sprintf("%s%d-%d-", seedMark, 
 
 // needsSeed reports whether a guest that is being built gets one.
 func (g *seeder) needsSeed() bool {
-	return g.kind == model.KindQEMU && g.intent.Bool("cloud_init.drive", true) && (g.intent.Text(packagesKey) != "" || seedSlot(g.edit.config) != "")
+	return g.kind == model.KindQEMU && g.intent.Bool("cloud_init.drive", true) && (g.intent.Text(packagesKey) != "" || g.intent.Text(userDataKey) != "" || seedSlot(g.edit.config) != "")
 }
 
 // hasSeed reports whether pvebox keeps a seed in one of the VM's drives.
@@ -60,6 +61,9 @@ func (g *seeder) withSeed(steps []step) []step {
 	case !g.hasSeed():
 		if g.intent.Text(packagesKey) != "" {
 			g.Remark(packagesKey, "they are installed only in a VM that pvebox builds with them")
+		}
+		if g.intent.Text(userDataKey) != "" {
+			g.Remark(userDataKey, "it reaches only a VM that pvebox builds with it, or with packages")
 		}
 		return steps
 	}
@@ -86,7 +90,8 @@ func (g *seeder) seedSteps() ([]step, error) {
 	if err != nil {
 		return nil, nil //nolint:nilerr // The password's own key holds the guest for it.
 	}
-	seed := nocloud.Seed{Config: config, VMID: g.vmid, Packages: intent.SplitList(known.Packages), Password: password, Serial: known.Serial}
+	seed := nocloud.Seed{Config: config, VMID: g.vmid, Packages: intent.SplitList(known.Packages), Password: password, Serial: known.Serial,
+		UserData: g.intent.Text(userDataKey)}
 	name := g.seedPrefix() + seed.ID() + ".iso"
 	slot, err := g.slotForSeed()
 	current := parseDrive(g.kind, config[slot]).volume
@@ -111,10 +116,15 @@ func (g *seeder) seedSteps() ([]step, error) {
 	}
 	if steps == nil {
 		known.Node = g.pve.Node
-	} else if !g.Allows("cloud_init", model.PermitConfigure) {
+	} else if !g.Allows("cloud_init", model.PermitConfigure) || !g.allowsUserData() {
 		return nil, nil
 	}
 	return steps, nil
+}
+
+// allowsUserData is false, and the guest held, if it has some that may not be sent.
+func (g *seeder) allowsUserData() bool {
+	return g.intent.Text(userDataKey) == "" || g.Allows(userDataKey, model.PermitUserData)
 }
 
 // slotForSeed is the drive that has one, else Proxmox's own, which it replaces, else a free one.
@@ -123,11 +133,11 @@ func (g *seeder) slotForSeed() (string, error) {
 	slot := cmp.Or(seedSlot(config), cloudInitDrive(config), g.builder.freeDriveSlot())
 	switch {
 	case slot == "":
-		return "", errors.New("every IDE slot is in use, and packages need a CD-ROM drive; free one")
+		return "", errors.New("every IDE slot is in use, and packages and user data need a CD-ROM drive; free one")
 	case g.intent.Under("disks." + slot):
-		return "", fmt.Errorf("packages come on an ISO that takes the place of the cloud-init drive; take disks.%s out of the config context", slot)
+		return "", fmt.Errorf("packages and user data come on an ISO that takes the place of the cloud-init drive; take disks.%s out of the config context", slot)
 	case g.Building && config["cicustom"] != "":
-		return "", errors.New("the ISO that carries packages cannot hold the snippets of cicustom; set cicustom to null, or name the packages in a snippet")
+		return "", errors.New("the ISO that carries packages and user data cannot hold the snippets of cicustom; set cicustom to null, or put those in a snippet")
 	}
 	return slot, nil
 }
@@ -143,7 +153,7 @@ func (g *seeder) seedStorage(node string) (string, error) {
 	case wanted != "":
 		return "", fmt.Errorf("the node %s has no active storage %s that takes ISOs; correct definitions.storage in pvebox's config", node, wanted)
 	case len(names) == 0:
-		return "", fmt.Errorf("packages come on an ISO, and no storage of the node %s takes ISOs; allow that content on one", node)
+		return "", fmt.Errorf("packages and user data come on an ISO, and no storage of the node %s takes ISOs; allow that content on one", node)
 	}
 	return names[0], nil
 }
@@ -211,8 +221,14 @@ func (d *design) foresee() (seed, snapshot []step) {
 		_, slotErr := d.seeds.slotForSeed()
 		_, storageErr := d.seeds.seedStorage(d.build.Node)
 		d.lack("cloud_init", cmp.Or(slotErr, storageErr))
-		packages := model.FieldChange{Name: packagesKey, New: model.Line(d.intent.Text(packagesKey), 2000)}
-		seed = []step{{Change: model.Change{Action: model.ActionUpdate, Part: "cloud-init ISO", Fields: []model.FieldChange{packages}}}}
+		var fields []model.FieldChange
+		if packages := d.intent.Text(packagesKey); packages != "" {
+			fields = append(fields, model.FieldChange{Name: packagesKey, New: model.Line(packages, 2000)})
+		}
+		if text := d.intent.Text(userDataKey); text != "" && d.seeds.allowsUserData() {
+			fields = append(fields, model.FieldChange{Name: userDataKey, New: fmt.Sprint(len(text), " bytes")}) // It may hold a secret.
+		}
+		seed = []step{{Change: model.Change{Action: model.ActionUpdate, Part: "cloud-init ISO", Fields: fields}}}
 	}
 	if d.recipe != nil && d.recipe.Snapshot && !d.edit.template {
 		snapshot = []step{{Change: snapshotChange}}

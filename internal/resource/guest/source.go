@@ -68,6 +68,15 @@ func readSource(wanted intent.Guest) (source, error) {
 
 // findTemplate returns the template with a name or VMID, which is given in some place.
 func (g *builder) findTemplate(name, place string) (*proxmox.Guest, error) {
+	found, err := g.findOriginal(name, place)
+	if err == nil && !isTemplate(found) {
+		return nil, fmt.Errorf("the guest %d is not a template; make it one, or name a template in %s", found.VMID, place)
+	}
+	return found, err
+}
+
+// findOriginal is findTemplate that takes another guest where no template has the name.
+func (g *builder) findOriginal(name, place string) (*proxmox.Guest, error) {
 	found := lo.FilterMap(g.Plan.Proxmox.Guests, func(listed *proxmox.Guest, _ int) (*proxmox.Guest, bool) {
 		t := g.all.listed[listed.VMID]
 		return t, strconv.Itoa(t.VMID) == name || strings.EqualFold(nameOf(t), name)
@@ -81,12 +90,9 @@ func (g *builder) findTemplate(name, place string) (*proxmox.Guest, error) {
 	switch {
 	case len(found) == 0:
 		return nil, fmt.Errorf("Proxmox shows no template %q; correct %s", model.Line(name, 64), place)
-	case !isTemplate(found[0]):
-		// Whoever can tag a row could otherwise copy any guest's data.
-		return nil, fmt.Errorf("the guest %d is not a template; make it one, or name a template in %s", found[0].VMID, place)
 	case len(found) > 1:
-		return nil, fmt.Errorf("the templates %d and %d have that name; give the VMID in %s", found[0].VMID, found[1].VMID, place)
-	case found[0].Config == nil:
+		return nil, fmt.Errorf("both %d and %d have that name; give the VMID in %s", found[0].VMID, found[1].VMID, place)
+	case found[0].Config == nil, !isTemplate(found[0]): // Whether it runs matters, and the listing lags.
 		fresh, err := g.Plan.Live.Fresh.Get(g.Plan.Proxmox.Guest(found[0].VMID))
 		return fresh, resource.Unreadable(err)
 	}

@@ -19,7 +19,7 @@ import (
 type step = resource.Request
 
 // independent are the kinds of request that are of use even if an earlier one has failed.
-var independent = []string{taskMark, taskUnmark, taskConfigure, taskResize, taskPool, taskStop, taskUndo}
+var independent = []string{taskMark, taskUnmark, taskConfigure, taskResize, taskMoveDisk, taskPool, taskStop, taskPause, taskUndo}
 
 // requester turns what is to change into requests, in their order.
 type requester struct{ *guest }
@@ -97,6 +97,9 @@ func (g *requester) editSteps() []step {
 	} else if s.Redrive {
 		steps = append(steps, g.redriveStep())
 	}
+	for _, slot := range slices.Sorted(maps.Keys(e.moves)) {
+		steps = append(steps, g.moveStep(slot, e.moves[slot]))
+	}
 	for _, slot := range slices.Sorted(maps.Keys(e.resize)) {
 		s := g.newStep(taskResize, model.ActionUpdate, named(slot+".size"))
 		s.Part, s.Write = taskResize+" "+slot, g.pve.Ref().Resize(slot, e.resize[slot], e.base["digest"])
@@ -115,7 +118,9 @@ func (g *requester) editSteps() []step {
 		s.Write = g.pve.Ref().MakeTemplate()
 		steps = append(steps, s)
 	}
-	if e.power != "" && e.power != proxmox.Shutdown {
+	if e.power == proxmox.Pause {
+		steps = append(steps, g.pauseStep())
+	} else if e.power != "" && e.power != proxmox.Shutdown {
 		steps = append(steps, g.powerStep(e.power))
 	}
 	return steps
@@ -163,7 +168,7 @@ func slotIn(name string) string {
 func (g *requester) configureStep(keys []string, carries func(field string) bool) step {
 	e := &g.edit
 	s := g.newStep(taskConfigure, model.ActionUpdate, func(w resource.DesiredChange) bool {
-		return carries(w.Name) && !slices.Contains([]string{"status", "device", "kind", "pool"}, w.Name) && !strings.HasSuffix(w.Name, ".size")
+		return carries(w.Name) && !slices.Contains([]string{"status", "device", "kind", "pool"}, w.Name) && !strings.HasSuffix(w.Name, ".size") && !e.isMove(w.Name)
 	})
 	s.Options = slices.DeleteFunc(slices.Clone(keys), g.tasks.isPending)
 	params := e.params(keys)

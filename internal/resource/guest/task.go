@@ -39,6 +39,7 @@ var taskTypes = map[string][]string{
 	taskConfigure: {"config"}, taskResize: {"resize"}, taskMigrate: {"migrate", "qmigrate"}, taskTemplate: {"template"},
 	taskStart: {"start", "resume"}, taskStop: {"shutdown", "stop"}, taskRestart: {"reboot"}, taskDestroy: {"destroy"},
 	taskCreate: {"create"}, taskDownload: {"download"}, taskSnapshot: {"qmsnapshot"},
+	taskMoveDisk: {"qmmove", "move_volume"}, taskPause: {"qmpause"},
 	taskMark: {"config"}, taskUnmark: {"config"},
 }
 
@@ -94,6 +95,8 @@ func (g *taskFollower) failed(t *model.Task, err error) {
 // advice is the way out of a refusal, where pvebox knows one.
 func advice(t *model.Task, err error) string {
 	switch kind := proxmox.RefusalOf(err); {
+	case t.Kind == taskMoveDisk && strings.Contains(err.Error(), "with snapshots"):
+		return "; delete the guest's snapshots, or set the disk's storage back"
 	case t.Kind != taskStop:
 	case kind == proxmox.ShutdownIgnored:
 		return "; shut it down from inside, or set force_stop in the config context"
@@ -115,6 +118,8 @@ func (g *taskFollower) shows(t *model.Task) bool {
 		return g.pve.Status == proxmox.Running || g.startsFrozen()
 	case taskStop:
 		return g.pve.Status == proxmox.Stopped
+	case taskPause:
+		return g.pve.Status == proxmox.Paused
 	case taskMigrate:
 		return g.pve.Node == t.Target
 	case taskTemplate:

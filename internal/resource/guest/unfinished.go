@@ -25,7 +25,7 @@ func fieldsBefore(s step) model.Readings {
 		return model.Readings{"device": s.Node}
 	case taskRestart:
 		return model.Readings{"status": plan.Active} // It fails halfway if the guest stays off.
-	case taskStart, taskStop:
+	case taskStart, taskStop, taskPause:
 		return nil // Whether a guest runs is read from its process, not from a config.
 	}
 	return lo.SliceToMap(s.Sent, func(w resource.DesiredChange) (string, string) { return w.Name, w.Value.Proxmox })

@@ -38,7 +38,7 @@ func FuzzContext(f *testing.F) {
 				t.Errorf("%s sets %s", s.Name, s.Target())
 			case s.Part != "" && strings.Contains(s.Value, ","):
 				t.Errorf("%s = %q would add a part to %s", s.Name, s.Value, s.Target())
-			case s.Type != Keys && strings.ContainsAny(s.Value, "\r\n\x00"):
+			case s.Type != Keys && s.Type != UserData && strings.ContainsAny(s.Value, "\r\n\x00"):
 				t.Errorf("%s = %q would add a line to the config", s.Name, s.Value)
 			}
 		}

@@ -30,7 +30,7 @@ const (
 var Options = slices.Concat(directives, general, vmOptions, containerOptions, cloudInit, networks, disks, mounts, extras)
 
 var directives = []Option{
-	{Path: "source.clone", Type: Text, Sample: `"debian-12"`, Doc: "Build by cloning this template: its name or VMID"},
+	{Path: "source.clone", Type: Text, Sample: `"debian-12"`, Doc: "Build by cloning this template: its name or VMID. With `clone-guest` in `push.allow`, also a managed guest"},
 	{Path: "source.iso", Kind: vm, Type: Text, Pattern: fileName, Sample: `"debian-12.iso"`, Doc: "Build with this ISO in a CD-ROM drive: a file name, volume or URL"},
 	{Path: "source.image", Kind: vm, Type: Text, Pattern: fileName, Sample: `"debian-12.qcow2"`, Doc: "Build by importing this disk image: a file name, volume or URL"},
 	{Path: "source.template", Kind: container, Type: Text, Pattern: fileName, Sample: `"debian-12-standard"`,
@@ -60,8 +60,8 @@ var general = []Option{
 
 var vmOptions = forKind(vm, []Option{
 	{Path: "sockets", Key: "sockets", Type: Integer, Min: 1, Max: 64, Default: "1", Class: reboot, Sample: `2`, Doc: "The vCPUs are spread over these"},
-	{Path: "cpu", Key: "cpu", Type: Properties, Bare: "cputype", Default: "kvm64", Class: reboot, Sample: `"x86-64-v2-AES"`, Doc: "CPU type and flags"},
-	{Path: "ostype", Key: "ostype", Type: Text, Default: "other", Class: reboot, Sample: `"l24"`, Doc: "Guest operating system",
+	{Path: "cpu", Key: "cpu", Type: Properties, Bare: "cputype", Default: "kvm64", Class: reboot, Sample: `"x86-64-v2-AES"`, Doc: "CPU type and flags; `x86-64-v2-AES` on a new VM"},
+	{Path: "ostype", Key: "ostype", Type: Text, Default: "other", Class: reboot, Sample: `"l24"`, Doc: "Guest operating system; the platform's on a new VM",
 		Enum: []string{"other", "wxp", "w2k", "w2k3", "w2k8", "wvista", "win7", "win8", "win10", "win11", "l24", "l26", "solaris"}},
 	{Path: "scsihw", Key: "scsihw", Type: Text, Default: "lsi", Class: reboot, Sample: `"virtio-scsi-pci"`, Doc: "SCSI controller",
 		Enum: []string{"lsi", "lsi53c810", "virtio-scsi-pci", "virtio-scsi-single", "megasas", "pvscsi"}},
@@ -97,7 +97,7 @@ var containerOptions = forKind(container, []Option{
 	{Path: "tty", Key: "tty", Type: Integer, Max: 6, Default: "2", Class: reboot, Sample: `4`, Doc: "Number of terminals"},
 	{Path: "nameserver", Key: "nameserver", Type: List, Separator: " ", Pattern: `[0-9A-Fa-f:.]+`, Class: reboot, Sample: `["192.0.2.53", "192.0.2.54"]`, Doc: "DNS servers"},
 	{Path: "searchdomain", Key: "searchdomain", Type: List, Separator: " ", Pattern: `[A-Za-z0-9.-]+`, Class: reboot, Sample: `"example.net"`, Doc: "DNS search domains"},
-	{Path: "features.nesting", Key: "features", Part: "nesting", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "Nested containers; needs root if privileged"},
+	{Path: "features.nesting", Key: "features", Part: "nesting", Type: Bool, Default: "0", Class: reboot, Sample: `true`, Doc: "Nested containers; true on a new unprivileged one, and needs root if privileged"},
 	{Path: "features.keyctl", Key: "features", Part: "keyctl", Type: Bool, Default: "0", Class: reboot, Root: true, Sample: `true`, Doc: "The keyctl system call"},
 	{Path: "features.fuse", Key: "features", Part: "fuse", Type: Bool, Default: "0", Class: reboot, Root: true, Sample: `true`, Doc: "FUSE"},
 	{Path: "features.mknod", Key: "features", Part: "mknod", Type: Bool, Default: "0", Class: reboot, Root: true, Sample: `true`, Doc: "Device nodes"},
@@ -112,6 +112,8 @@ var cloudInit = []Option{
 	{Path: "cloud_init.password", Kind: container, Type: SecretName, Sample: `"secret:ops"`, Doc: "Root's password, at creation only"},
 	{Path: "cloud_init.packages", Kind: vm, Type: List, Separator: " ", Pattern: `[A-Za-z0-9][A-Za-z0-9+._=:~-]{0,127}`, Max: 128, Sample: `["htop", "jq=1.6-2.1"]`,
 		Doc: "Packages for a new VM, which then gets an ISO in place of the cloud-init drive"},
+	{Path: "cloud_init.user_data", Kind: vm, Type: UserData, Sample: `"#cloud-config\ntimezone: Europe/Vienna"`,
+		Doc: "Your own cloud-config or script for a new VM, on that same ISO. Needs `user-data` in `push.allow`"},
 	{Path: "cloud_init.drive", Kind: vm, Type: Bool, Default: "1", Sample: `false`, Doc: "Whether a new VM with cloud-init values gets a drive for them"},
 	{Path: "nameserver", Kind: vm, Key: "nameserver", Type: List, Separator: " ", Pattern: `[0-9A-Fa-f:.]+`, Class: reboot, Unlisted: true,
 		Sample: `["192.0.2.53", "192.0.2.54"]`, Doc: "DNS servers, through cloud-init"},
@@ -164,10 +166,10 @@ var disks = forKind(vm, slices.Concat(inSlots(DriveSlots, "ide3", []Option{
 	{Path: "disks.*.iops_wr", Part: "iops_wr", Type: Integer, Max: 1 << 31, Class: live, Sample: `1000`, Doc: "Write limit, in operations a second"},
 })), []Option{
 	{Path: "disks.efidisk0.storage", Key: "efidisk0", Type: Text, Pattern: StorageName, Class: reboot, Sample: `"local-lvm"`, Doc: "Makes the EFI disk there; it is never moved or removed"},
-	{Path: "disks.efidisk0.efitype", Key: "efidisk0", Part: "efitype", Bare: "file", Type: Text, Enum: []string{"2m", "4m"}, Default: "2m", Class: model.Immutable, Sample: `"4m"`, Doc: "Its format"},
+	{Path: "disks.efidisk0.efitype", Key: "efidisk0", Part: "efitype", Bare: "file", Type: Text, Enum: []string{"2m", "4m"}, Default: "2m", Class: model.Immutable, Sample: `"4m"`, Doc: "Its format; `4m` on a new VM"},
 	{Path: "disks.efidisk0.pre_enrolled_keys", Key: "efidisk0", Part: "pre-enrolled-keys", Bare: "file", Type: Bool, Default: "0", Class: model.Immutable, Sample: `true`, Doc: "Secure Boot keys"},
 	{Path: "disks.tpmstate0.storage", Key: "tpmstate0", Type: Text, Pattern: StorageName, Class: reboot, Sample: `"local-lvm"`, Doc: "Makes the TPM's disk there; it is never moved or removed"},
-	{Path: "disks.tpmstate0.version", Key: "tpmstate0", Part: "version", Bare: "file", Type: Text, Enum: []string{"v1.2", "v2.0"}, Default: "v1.2", Class: model.Immutable, Sample: `"v2.0"`, Doc: "Its version"},
+	{Path: "disks.tpmstate0.version", Key: "tpmstate0", Part: "version", Bare: "file", Type: Text, Enum: []string{"v1.2", "v2.0"}, Default: "v1.2", Class: model.Immutable, Sample: `"v2.0"`, Doc: "Its version; `v2.0` on a new VM"},
 }))
 
 var mounts = forKind(container, slices.Concat(inSlots(MountSlots, "mp1", []Option{

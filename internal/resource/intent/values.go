@@ -31,6 +31,8 @@ func (o *Option) Read(raw json.RawMessage) (string, error) {
 		return o.list(raw)
 	case o.Type == Keys:
 		return publicKeys(raw)
+	case o.Type == UserData:
+		return userData(raw)
 	}
 	text, ok := scalar(raw)
 	switch {

@@ -16,8 +16,9 @@ var (
 
 var guest = resource.Kind{
 	Name: "guest", Doc: "A VM, a container, or a template of either",
-	Permits: words(model.PermitConfigure, model.PermitPower, model.PermitCreate, model.PermitReboot, model.PermitMigrate, model.PermitDestroy),
-	Skips:   []string{"templates", "name", "status", "device", "vcpus", "memory", "start_on_boot", "tags", "comments", "pool"},
+	Permits: words(model.PermitConfigure, model.PermitPower, model.PermitCreate, model.PermitReboot, model.PermitMigrate, model.PermitDestroy,
+		model.PermitPause, model.PermitCloneGuest),
+	Skips: []string{"templates", "name", "status", "device", "vcpus", "memory", "start_on_boot", "tags", "comments", "pool"},
 	CustomFields: []netbox.OwnField{
 		{Name: netbox.FieldVMID, Label: "VMID", Description: "Leave it empty on a new guest to get a free one", Type: netbox.IntegerField, On: onVMs, Group: proxmoxGroup, Editable: true},
 		{Name: netbox.FieldKind, Label: "Kind", Description: "A VM, a container, or a template of either", Type: netbox.ChoiceField, On: onVMs, Group: proxmoxGroup, Editable: true,
@@ -30,9 +31,9 @@ var guest = resource.Kind{
 		{Names: "Pool.Audit", Path: "/pool"},
 		{Words: editing, Path: "/vms",
 			Names: "VM.Config.CDROM VM.Config.CPU VM.Config.Cloudinit VM.Config.Disk VM.Config.HWType VM.Config.Memory VM.Config.Network VM.Config.Options"},
-		{Words: words(model.PermitPower, model.PermitReboot, model.PermitCreate, model.PermitDestroy), Names: "VM.PowerMgmt", Path: "/vms"},
+		{Words: words(model.PermitPower, model.PermitReboot, model.PermitCreate, model.PermitDestroy, model.PermitPause), Names: "VM.PowerMgmt", Path: "/vms"},
 		{Words: words(model.PermitCreate, model.PermitDestroy), Names: "VM.Allocate", Path: "/vms"},
-		{Words: creating, Names: "VM.Clone", Path: "/vms"},
+		{Words: words(model.PermitCreate, model.PermitCloneGuest), Names: "VM.Clone", Path: "/vms"},
 		{Words: words(model.PermitMigrate), Names: "VM.Migrate", Path: "/vms"},
 
 		{Words: editing, Names: "Pool.Allocate", Path: "/pool", Only: "changing a guest's pool"},
@@ -41,7 +42,7 @@ var guest = resource.Kind{
 		{Words: editing, Names: "Sys.Modify", Path: "/", Only: "a VM's startup order, registered tags, and a new privileged container"},
 		{Words: creating, Names: "VM.Migrate", Path: "/vms", Only: "cloning from another node's local storage"},
 		{Words: creating, Names: "Sys.AccessNetwork", Path: "/nodes", Only: "downloading an image"},
-		{Words: creating, Names: "Datastore.AllocateTemplate Datastore.Allocate", Path: "/storage", Only: "images, and the ISOs that carry cloud-init packages"},
+		{Words: creating, Names: "Datastore.AllocateTemplate Datastore.Allocate", Path: "/storage", Only: "images, and the ISOs that carry cloud-init packages or user data"},
 		{Words: creating, Names: "VM.Snapshot VM.GuestAgent.FileRead", On8: "VM.Snapshot", Path: "/vms", Only: "a definition's snapshot"},
 	},
 }
@@ -55,11 +56,14 @@ var nic = resource.Kind{
 }
 
 var disk = resource.Kind{
-	Name: "disk", Doc: "A guest's volume, as a virtual disk", Skips: []string{"disks", "storage"},
+	Name: "disk", Doc: "A guest's volume, as a virtual disk", Permits: words(model.PermitMoveDisk), Skips: []string{"disks", "storage"},
 	CustomFields: []netbox.OwnField{
 		{Name: netbox.FieldStorage, Label: "Storage", Description: "The storage that holds the volume", Type: netbox.TextField, On: on(netbox.Disks), Group: proxmoxGroup, Editable: true},
 	},
-	Privileges: []resource.Privilege{{Words: editing, Names: "Datastore.Audit Datastore.AllocateSpace", Path: "/storage"}},
+	Privileges: []resource.Privilege{
+		{Words: words(model.PermitConfigure, model.PermitCreate, model.PermitMoveDisk), Names: "Datastore.Audit Datastore.AllocateSpace", Path: "/storage"},
+		{Words: words(model.PermitMoveDisk), Names: "VM.Config.Disk", Path: "/vms"},
+	},
 }
 
 var address = resource.Kind{
@@ -70,7 +74,8 @@ var address = resource.Kind{
 const cloudInitGroup = "Cloud-Init"
 
 var cloudInit = resource.Kind{
-	Name: "cloud-init", Doc: "A VM's user, keys and first address", Skips: []string{"cloud_init"},
+	Name: "cloud-init", Doc: "A VM's user, keys and first address", Permits: words(model.PermitUserData), Skips: []string{"cloud_init"},
+	Privileges: []resource.Privilege{{Words: words(model.PermitUserData), Names: "Datastore.AllocateTemplate", Path: "/storage"}},
 	CustomFields: []netbox.OwnField{
 		{Name: netbox.FieldCIUser, Label: "User", Type: netbox.TextField, On: onVMs, Group: cloudInitGroup},
 		{Name: netbox.FieldSSHKeys, Label: "SSH keys", Type: netbox.LongTextField, On: onVMs, Group: cloudInitGroup},

@@ -259,4 +259,5 @@ var token = story{
 	},
 }
 
-var stories = []story{firstMirror, firstMirrorOfOld, takeover, churn, change, clone, fromImage, newContainer, migrate, restart, destroy, network, token}
+var stories = []story{firstMirror, firstMirrorOfOld, takeover, churn, change, clone, fromImage, newContainer, migrate, restart, destroy, network, token,
+	cloneAcross, moveAndPause}

@@ -31,7 +31,7 @@ const (
 	downloadKeys = `source\.(checksum|checksum_algorithm|compression|verify_certificates)`
 	cloneKeys    = `source\.(full|linked)`
 	// A guest that exists is not built, and a container takes its keys and password only then.
-	existingVM        = `source\..*|start|cloud_init\.(packages|drive)`
+	existingVM        = `source\..*|start|cloud_init\.(packages|user_data|drive)`
 	existingContainer = `source\..*|start|unprivileged(=null)?|cloud_init\.(ssh_keys|password)|ostype=null`
 	clonedVM          = `source\.(iso|image|url|storage|clone=null)|` + downloadKeys + `|cloud_init\.drive`
 	clonedContainer   = `source\.(template|url|storage|clone=null)|` + downloadKeys + `|unprivileged(=null)?|cloud_init\.(ssh_keys|password)|ostype=null|mounts\.\*\.quota`
@@ -190,6 +190,8 @@ func (c *keyCase) steer(t *testing.T, value string) {
 		c.met = func(_ *scene.Scene, g pvesim.GuestState) bool {
 			return slices.ContainsFunc(g.Volumes, func(v pvesim.Volume) bool { return strings.Contains(string(v.Data), "jq") })
 		}
+	case "cloud_init.user_data":
+		c.met = func(_ *scene.Scene, g pvesim.GuestState) bool { return strings.Contains(seedOf(g), value) }
 	case "cloud_init.drive":
 		c.set("cloud_init.user", `"ops"`)
 		c.met = func(_ *scene.Scene, g pvesim.GuestState) bool { return !c.exists() && !hasCloudInitDrive(g) }
@@ -400,7 +402,7 @@ func TestEveryKeyTakesEffectOrTheRowSaysSo(t *testing.T) {
 				}
 			}
 			s := fieldStory(t, scene.Options{Proxmox: spec, StandIn: true,
-				Config: mappedImage + "secrets: {ops: correct horse}\nskip: [templates]\nguards: {max_changed: 1000, max_created: 1000}"})
+				Config: mappedImage + allow("configure", "power", "create", "user-data") + "\nsecrets: {ops: correct horse}\nskip: [templates]\nguards: {max_changed: 1000, max_created: 1000}"})
 			s.AsRoot()
 			enterKeyCases(s, from, cases)
 			if s.Sync().Result() == model.ResultPartial {

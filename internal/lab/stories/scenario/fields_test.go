@@ -108,7 +108,7 @@ func nativeCases(kind model.Kind) map[string]fieldCase {
 		},
 		"ip6":     {edit: func(s *scene.Scene, vm string) { s.Assign(s.Interface(vm, "net0"), "2001:db8:9::9/64") }, check: has(ip, "ip6=2001:db8:9::9/64")},
 		"size":    {edit: disk(`{"size": 40960}`), check: has(boot, "size=40G")},
-		"storage": {edit: disk(`{"custom_fields": {"pvebox_storage": "shared"}}`), check: has(boot, "local-lvm:"), held: pick("qm disk move", "pct move-volume")},
+		"storage": {edit: disk(`{"custom_fields": {"pvebox_storage": "shared"}}`), check: has(boot, "local-lvm:"), held: `add "move-disk"`},
 	}
 }
 
