@@ -186,6 +186,8 @@ type FieldExplained struct {
 	Baseline string `json:"baseline"`
 	Owner    Owner  `json:"owner"`
 	Next     string `json:"next"`
+	// From is set where a custom field and the config context can both speak, and names the one that did.
+	From string `json:"from,omitempty"`
 }
 
 // Call describes one finished HTTP request, for metrics.

@@ -54,6 +54,8 @@ type State struct {
 	// Definition is the one that the guest was built from, and Seed its cloud-init ISO.
 	Definition *Definition `json:"definition,omitempty"`
 	Seed       *Seed       `json:"seed,omitempty"`
+	// Order is how the guest was ordered.
+	Order Order `json:"order,omitzero"`
 	// Undo lists options that a failed write may have left pending.
 	Undo []string `json:"undo,omitempty"`
 	// Redrive is true while the cloud-init drive may lack what pvebox has set.

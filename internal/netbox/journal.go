@@ -19,6 +19,7 @@ type Tone = gonetbox.JournalEntryKindValue
 // The tones.
 const (
 	ToneInfo    = gonetbox.JOURNALENTRYKINDVALUE_INFO
+	ToneSuccess = gonetbox.JOURNALENTRYKINDVALUE_SUCCESS
 	ToneWarning = gonetbox.JOURNALENTRYKINDVALUE_WARNING
 	ToneDanger  = gonetbox.JOURNALENTRYKINDVALUE_DANGER
 )

@@ -27,6 +27,11 @@ const (
 
 	FieldBuiltFrom = "pvebox_definition"
 
+	FieldTemplate  = "pvebox_template"
+	FieldNetwork   = "pvebox_network"
+	FieldLogin     = "pvebox_login"
+	FieldLoginKeys = "pvebox_login_keys"
+
 	FieldCIUser      = "pvebox_ciuser"
 	FieldSSHKeys     = "pvebox_sshkeys"
 	FieldIPConfig    = "pvebox_ipconfig0"
@@ -48,7 +53,15 @@ type OwnField struct {
 	Editable, Hidden bool
 	// Loose fields are filtered by any part of their text.
 	Loose bool
+	// Cloned fields are copied when a person clones the row.
+	Cloned bool
+	// Target is what an object field names, and TargetFilter narrows the rows that its form offers.
+	Target       *Model
+	TargetFilter TargetFilter
 }
+
+// TargetFilter has the values of each filter of a list.
+type TargetFilter map[string][]string
 
 // The types of pvebox's custom fields.
 const (
@@ -60,6 +73,7 @@ const (
 	DateTimeField = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_DATETIME
 	JSONField     = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_JSON
 	ChoiceField   = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_SELECT
+	ObjectField   = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTTYPE_OBJECT
 )
 
 // ObjectTypes names the models that the field is on.
@@ -106,6 +120,15 @@ func (f OwnField) create(place int) *Op {
 		// A value that is in a form at all is saved again through it, and so changed.
 		request.UiVisible = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIVISIBLE_HIDDEN.Ptr()
 		request.UiEditable = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIEDITABLE_HIDDEN.Ptr()
+	}
+	if f.Cloned {
+		request.IsCloneable = &f.Cloned
+	}
+	if f.Target != nil {
+		request.RelatedObjectType.Set(&f.Target.Type)
+	}
+	if f.TargetFilter != nil {
+		request.RelatedObjectFilter = f.TargetFilter
 	}
 	op := NewRow(StageSchema, CustomFields, f.Name)
 	op.Body = bodyOf(request)

@@ -15,6 +15,8 @@ type IPAMFacts struct {
 	Holding *Lookup[netip.Addr, []*netbox.Prefix]
 	// OnVLAN are prefixes, by the id of their VLAN.
 	OnVLAN *Lookup[int, []*netbox.Prefix]
+	// PrefixByID has at most one row for each id.
+	PrefixByID *Lookup[int, []*netbox.Prefix]
 	// Groups are VLAN groups, by id.
 	Groups *Lookup[int, *netbox.VLANGroup]
 	// Tenants are those of VRFs and sites.
@@ -31,17 +33,19 @@ type Member struct {
 func newIPAMFacts(s *set, c *netbox.Client) IPAMFacts {
 	r := reader{c}
 	return IPAMFacts{
-		Holding: optional(s, r.holding),
-		OnVLAN:  optional(s, byValue(c, netbox.Prefixes, url.Values{"omit": {"name"}}, "vlan_id", func(p *netbox.Prefix) int { return p.VLAN.ID })),
-		Groups:  optional(s, r.groups),
-		Tenants: optional(s, r.tenants),
-		Within:  add(s, r.within),
+		Holding:    optional(s, r.holding),
+		OnVLAN:     optional(s, byValue(c, netbox.Prefixes, url.Values{"omit": {"name"}}, "vlan_id", func(p *netbox.Prefix) int { return p.VLAN.ID })),
+		PrefixByID: optional(s, byValue(c, netbox.Prefixes, url.Values{"omit": {"name"}}, "id", func(p *netbox.Prefix) int { return p.ID })),
+		Groups:     optional(s, r.groups),
+		Tenants:    optional(s, r.tenants),
+		Within:     add(s, r.within),
 	}
 }
 
 func (f IPAMFacts) inherit(old IPAMFacts) {
 	f.Holding.inherit(old.Holding)
 	f.OnVLAN.inherit(old.OnVLAN)
+	f.PrefixByID.inherit(old.PrefixByID)
 	f.Groups.inherit(old.Groups)
 	f.Tenants.inherit(old.Tenants)
 	f.Within.inherit(old.Within)

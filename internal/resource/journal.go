@@ -105,16 +105,30 @@ func (o *Object) entry(state *model.State, matters []matter, tone netbox.Tone, h
 }
 
 // pushEntry puts a push on record before it is sent, so that a value it
-// overwrites is kept whatever happens next. A build has only its first entry.
+// overwrites is kept whatever happens next. Of a build, only the first request and the addresses are.
 func (o *Object) pushEntry(push *Push) *netbox.Op {
+	changes := slices.Concat(push.First, push.Later)
 	if o.Building && !slices.ContainsFunc(push.First, func(c model.Change) bool { return c.Action == model.ActionCreate }) {
-		return nil
+		changes = addressesIn(push.First)
 	}
 	tone := netbox.ToneInfo
 	if slices.ContainsFunc(o.Desired, func(w DesiredChange) bool { return w.Revert }) {
 		tone = netbox.ToneWarning
 	}
-	return o.entry(push.state, changeMatters(slices.Concat(push.First, push.Later)), tone, "pvebox is pushing to Proxmox:")
+	return o.entry(push.state, changeMatters(changes), tone, "pvebox is pushing to Proxmox:")
+}
+
+// addressesIn keeps of some changes only the static addresses that they set.
+func addressesIn(changes []model.Change) (kept []model.Change) {
+	for _, c := range changes {
+		c.Fields = slices.DeleteFunc(slices.Clone(c.Fields), func(f model.FieldChange) bool {
+			return !strings.HasSuffix(strings.TrimSuffix(f.Name, "6"), ".ip") || !strings.Contains(f.New, "/")
+		})
+		if len(c.Fields) > 0 {
+			kept = append(kept, c)
+		}
+	}
+	return kept
 }
 
 // holdEntry puts new holds on record. What was noted is forgotten once nothing is open.

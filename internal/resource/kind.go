@@ -19,6 +19,8 @@ type Kind struct {
 	// Privileges and CustomFields are what it needs of the two sides.
 	Privileges   []Privilege
 	CustomFields []netbox.OwnField
+	// Optional kinds are left out, like those with a table, where the token may not create their custom fields.
+	Optional bool
 	// These are the tables of a kind that lives on the row of what it belongs to. What a
 	// guest's can push is merged once the guest is built, and its requests follow the guest's own.
 	OfGuest   []Field[*Guest]
@@ -111,5 +113,5 @@ func IsOwnField(kinds []*Kind, name string) bool {
 
 // HasFieldsOf reports whether NetBox has a kind's custom fields, or is about to get them.
 func (p *Plan) HasFieldsOf(k *Kind) bool {
-	return !p.NoNewFields || !k.HasTable() || !slices.ContainsFunc(k.CustomFields, func(f netbox.OwnField) bool { return p.Catalog.Field(f.Name) == nil })
+	return !p.NoNewFields || !k.HasTable() && !k.Optional || !slices.ContainsFunc(k.CustomFields, func(f netbox.OwnField) bool { return p.Catalog.Field(f.Name) == nil })
 }

@@ -29,7 +29,11 @@ func Explanations(w io.Writer, list []*model.Explanation, opts Options) error {
 		table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "FIELD\tPROXMOX\tNETBOX\tBASELINE\tOWNER\tNEXT")
 		for _, f := range e.Fields {
-			cells := []string{f.Name, p.value(f.Proxmox, maxCell), p.value(f.NetBox, maxCell), p.value(f.Baseline, maxCell), string(f.Owner), f.Next}
+			owner := string(f.Owner)
+			if f.From != "" {
+				owner += " (" + f.From + ")"
+			}
+			cells := []string{f.Name, p.value(f.Proxmox, maxCell), p.value(f.NetBox, maxCell), p.value(f.Baseline, maxCell), owner, f.Next}
 			fmt.Fprintln(table, joinSafe(cells, "\t"))
 		}
 		if err := table.Flush(); err != nil {

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -123,35 +124,59 @@ func gatewayFits(gateway netip.Addr, was, now netip.Prefix) bool {
 	return now.Contains(gateway) || gateway.IsLinkLocalUnicast() || now.IsSingleIP() || !was.Contains(gateway) && was.Bits() == now.Bits()
 }
 
-// allocate takes an address from each prefix that the context names for the NIC,
-// unless it has one of that family. The next pass pushes it.
+// allocate takes an address from each prefix that the form or the context names for
+// the NIC, unless it has one of that family. The next pass pushes it.
 func (n *nic) allocate(port *ipam.Port) {
 	g := n.guest
-	done := map[bool]bool{}
-	for _, key := range []string{"prefix", "prefix6"} {
-		name := "networks." + n.slot + "." + key
-		network, err := netip.ParsePrefix(g.intent.Text(name))
-		if err != nil || isTemplate(g.pve) || g.edit.template || g.vm.Status == "decommissioning" || g.vm.Status == "planned" && !g.blueprint {
+	if isTemplate(g.pve) || g.edit.template || g.vm.Status == plan.Decommissioning || g.vm.Status == plan.Planned && !g.blueprint {
+		return
+	}
+	done := map[family]bool{}
+	for _, a := range n.askedNetworks() {
+		f, label := a.family(), labelOf(a.Setting)
+		static := !g.Building && slices.ContainsFunc(n.configured(), func(have netip.Prefix) bool { return a.prefix.Contains(have.Addr()) })
+		if n.assigned(f) != nil || static {
+			n.remarkOnNetwork(a)
 			continue
 		}
-		f := map[bool]family{false: ipv4, true: ipv6}[network.Addr().Is6()]
-		static := !g.Building && slices.ContainsFunc(n.configured(), func(have netip.Prefix) bool { return network.Contains(have.Addr()) })
-		if n.assigned(f) != nil || static || done[f.v6] || !g.Allows(name, model.PermitConfigure) {
+		if done[f] || !g.Allows(label, model.PermitConfigure) {
 			continue
 		}
-		done[f.v6] = true
-		change := model.FieldChange{Name: name, New: network.String()}
-		if !g.Building {
-			g.Risk(plan.Disturbs, "", model.Change{Target: model.Proxmox, Action: model.ActionUpdate, Fields: []model.FieldChange{change}})
-		}
-		if g.Guarded() {
-			g.HoldGuarded()
-		} else if err := ipam.Allocate(g.placed, traitsOf(g.pve), port, network); err != nil {
-			g.HoldFor(name, err)
-		} else if !g.blueprint {
-			g.awaits, g.Unsettled = "an address from "+network.String(), true
+		done[f] = true
+		if err := n.takeAddress(port, a); err != nil {
+			g.HoldFor(label, err)
 		}
 	}
+}
+
+func (n *nic) takeAddress(port *ipam.Port, a askedNetwork) error {
+	g := n.guest
+	row, err := n.rowOf(a)
+	switch {
+	case err != nil:
+		return err
+	case n.unplaced && !g.Status().Healthy():
+		return nil
+	case a.Field != "" && row.Status == "container":
+		return fmt.Errorf("%s is a container of other prefixes; choose one of those", row.Prefix)
+	}
+	if why := n.missesNetwork(a, row); why != "" {
+		return errors.New(why)
+	}
+	if !g.Building {
+		change := model.FieldChange{Name: a.Name, New: a.prefix.String()}
+		g.Risk(plan.Disturbs, "", model.Change{Target: model.Proxmox, Action: model.ActionUpdate, Fields: []model.FieldChange{change}})
+	}
+	if g.Guarded() {
+		g.HoldGuarded()
+		return nil
+	}
+	if err := ipam.Allocate(g.placed, port, row); err != nil || g.blueprint {
+		return err
+	}
+	g.awaits, g.Unsettled = "an address from "+a.prefix.String(), true
+	g.Row.Next.Order.Addressed = g.Row.Next.Order.Addressed || g.Building
+	return nil
 }
 
 // inside is what the guest itself says of one NIC.

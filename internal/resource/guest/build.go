@@ -147,6 +147,7 @@ func (g *builder) chooseSource() (source, error) {
 	var failure error
 	for _, kind := range kinds {
 		wanted, _ := intent.Parse(g.definition.context(), key, kind)
+		orderForm{g.guest}.over(&wanted, kind)
 		s, err := readSource(wanted)
 		if s.kind = kind; err == nil && s.way == byClone {
 			s.template, err = g.findOriginal(s.name, "source.clone")

@@ -79,7 +79,7 @@ func (g *definitionReader) chooseRecipe() (*recipe, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := readSource(g.ownIntent(model.KindQEMU)); !errors.Is(err, errNoSource) {
+	if _, err := readSource(g.ownIntent(model.KindQEMU)); !errors.Is(err, errNoSource) || (orderForm{g.guest}).template().ID != 0 {
 		return r, nil
 	}
 	if r.template = g.Plan.Settings.Images[r.Image]; r.template == "" {

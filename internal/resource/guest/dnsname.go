@@ -11,7 +11,8 @@ import (
 // dnsName is the guest's name with its search domain, or "" if that is no DNS name or is not known.
 func (g *guest) dnsName() string {
 	name, search := nameOf(g.pve), g.pve.Config["searchdomain"]
-	if search == "" && !strings.Contains(name, ".") && g.Plan.Settings.Networks.DNSNames && inheritsResolver(g.pve) {
+	asksNode := g.Plan.Settings.Networks.DNSNames || g.Row.Next.Order.Addressed
+	if search == "" && !strings.Contains(name, ".") && asksNode && inheritsResolver(g.pve) {
 		resolver, err := g.Plan.Live.DNS.Get(g.pve.Node)
 		if err != nil {
 			g.Plan.NotRead("the search domain of node "+g.pve.Node, err.Error())

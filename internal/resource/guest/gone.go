@@ -28,7 +28,7 @@ func (g *absence) planAlone() {
 		return
 	}
 	unborn := g.vmid == 0 || g.state.Build != nil && !g.state.Build.Proven
-	if unborn && !vm.Managed() && vm.Custom[netbox.FieldSync] == "" {
+	if unborn && !vm.Managed() && vm.Custom[netbox.FieldSync] == "" && !(orderForm{g.guest}).lacksOnlyTheTag() {
 		return // It is people's own.
 	}
 	g.Object = p.NewObject(g.key(), vm.Name)
@@ -63,6 +63,11 @@ func (g *absence) explainNoGuest() {
 	g.Examined = true
 	if g.Managed = g.vm.Managed(); g.Managed {
 		g.Hold(model.Blocked, "", "no guest in Proxmox is this row's; set the status to Staged to create one, or set "+netbox.FieldVMID+" to one that has no row")
+		g.Say(netbox.VMs, &g.vm.Row)
+		return
+	}
+	if (orderForm{g.guest}).lacksOnlyTheTag() {
+		g.Hold(model.Waiting, "", "to order this guest, add the tag "+model.TagManaged)
 		g.Say(netbox.VMs, &g.vm.Row)
 		return
 	}

@@ -217,6 +217,7 @@ func (g *guest) planPair() {
 	g.finish = func() {
 		g.retireParts()
 		g.countAdoption()
+		orderForm{g}.tellBuilt()
 		g.Finish()
 	}
 }
@@ -235,7 +236,7 @@ func (g *guest) prepare() bool {
 		s.Build = nil
 	}
 	if g.Building = s.Build != nil; g.Building {
-		s.Build.Proven = true
+		s.Build.Proven, s.Order.Untold = true, s.Build.Nonce
 	}
 	if s.Restart != nil || s.Task != nil || s.Unfinished != nil {
 		g.Seen = model.Baseline{}
@@ -260,7 +261,7 @@ func (g *guest) readIntent() bool {
 		g.HoldFor("", fmt.Errorf("in the config context, %w", problem))
 	}
 	g.Drift = g.intent.Drift
-	return len(problems) == 0
+	return orderForm{g}.read() && len(problems) == 0
 }
 
 // checkBirthmark reports whether a managed row's guest may have been replaced.
@@ -307,6 +308,7 @@ func (g *guest) merge() {
 	mergeNICs(g)
 	mergeDisks(g)
 	mergeOptions(g)
+	orderForm{g}.explain()
 	g.ofKinds = mergeKinds(g)
 	r.Next.Slots, g.Merged = nil, true
 }
@@ -355,7 +357,7 @@ func (g *guest) commitParts() {
 		return
 	}
 	holder := &ipam.Holder{Placed: g.placed, Traits: traitsOf(g.pve), Running: g.pve.Status == proxmox.Running, Ports: g.ports}
-	if holder.NamesBoth = g.Plan.Settings.Networks.DNSNames; holder.NamesBoth || g.Row.Next.Named {
+	if holder.NamesBoth = g.Plan.Settings.Networks.DNSNames; holder.NamesBoth || g.Row.Next.Named || g.Row.Next.Order.Addressed {
 		holder.DNSName = g.dnsName()
 	}
 	g.all.book.Add(holder)

@@ -36,9 +36,9 @@ func (g *guest) remarkIneffective() {
 	for _, setting := range g.intent.Settings {
 		o := option{setting, g}
 		if misfit := o.misfit(); misfit == "" {
-			add(o.Name, o.obstacle())
-		} else if own().Has(o.Name) {
-			add(o.Name, misfit)
+			add(labelOf(setting), o.obstacle())
+		} else if own().Has(o.Name) || o.Field != "" {
+			add(labelOf(setting), misfit)
 		}
 	}
 	if len(g.intent.Foreign) > 0 {

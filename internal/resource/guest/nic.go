@@ -32,6 +32,9 @@ type nic struct {
 	// reported are the addresses that the guest has on it, and chosen the VLANs that this pass gives it.
 	reported []netip.Prefix
 	chosen   []netbox.VLANLink
+	// onPrefix is the prefix that a new guest's NIC is for, and unplaced is true until Proxmox has it on that network.
+	onPrefix *netbox.Prefix
+	unplaced bool
 }
 
 var bridgeName = regexp.MustCompile(`^` + intent.BridgeName + `$`)
@@ -44,7 +47,7 @@ var nicFields = byKind(func(kind model.Kind) []resource.Field[*nic] {
 		&resource.FieldOf[*nic, string]{
 			Name: "bridge", Doc: "`bridge`, in `pvebox_bridge`", Owner: model.OwnedByProxmox, Class: rewired, Traits: unlisted,
 			Codec: resource.Text, Home: resource.CustomField[*nic, string](netbox.FieldBridge),
-			Proxmox: func(n *nic) (string, bool) { return model.Clean(n.props.Get("bridge")), true },
+			Proxmox: func(n *nic) (string, bool) { return model.Clean(n.props.Get("bridge")), !n.unplaced },
 			Push: func(n *nic, name string) error {
 				if !bridgeName.MatchString(name) {
 					return errors.New("enter the name of a bridge or vnet; to unplug the NIC, disable the interface")
@@ -138,6 +141,7 @@ func mergeNICs(g *guest) {
 			leftOverPort(rows, port, rows.parts[i].Key)
 		}
 	}
+	addOrderedNIC(g)
 }
 
 func (n *nic) merge(inside inside) {
@@ -155,6 +159,7 @@ func (n *nic) merge(inside inside) {
 		n.Next.OwnMAC = n.Next.OwnMAC && len(n.stored.MACs) == 1 // Somebody has chosen another.
 	}
 	n.reported = inside.addresses
+	n.plugIn()
 	resource.Merge(n.Row, n, nicFields[g.kind])
 	n.followMove()
 	port.Links = n.links()

@@ -31,7 +31,7 @@ const (
 // contents has the kind of storage content that each way's file is.
 var contents = map[string]string{byISO: "iso", byImage: "import", byTemplate: "vztmpl"}
 
-var errNoSource = errors.New("the config context names none; set source.clone, source.image, source.iso or, for a container, source.template")
+var errNoSource = errors.New("choose a Template, or in the config context set source.clone, source.image, source.iso or, for a container, source.template")
 
 // source is what a guest is built from.
 type source struct {

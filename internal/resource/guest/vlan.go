@@ -98,7 +98,7 @@ func (n *nic) proxmoxVLANs() (vlans, bool) {
 	}
 	// With SDN unread, a VLAN that NetBox shows may be the vnet's.
 	mayBeVNet := v.untagged == 0 && p.Proxmox.SDNUnread != "" && n.Next.Base["vlan"].Proxmox == "" && n.Next.Base["vlan"].NetBox != ""
-	return v.upTo(maxTrunk), !p.Settings.Skips("vlans") && !mayBeVNet
+	return v.upTo(maxTrunk), !p.Settings.Skips("vlans") && !mayBeVNet && !n.unplaced
 }
 
 func (n *nic) netboxVLANs() vlans {
@@ -166,6 +166,10 @@ func (n *nic) vlan(vid int) (*netbox.Ref, error) {
 		if link.VID == vid && !n.leavesBehind(link) {
 			return &netbox.Ref{ID: g.Plan.OriginalVLAN(link)}, nil
 		}
+	}
+	if n.onPrefix != nil && n.onPrefix.VLAN.VID == vid {
+		n.chosen = append(n.chosen, n.onPrefix.VLAN)
+		return &netbox.Ref{ID: g.Plan.OriginalVLAN(n.onPrefix.VLAN)}, nil
 	}
 	vlan, err := g.Plan.VLAN(vid, resource.VLANScope{Site: g.site, Placement: g.placed.Placement, Machine: g.machine, Networks: n.networks})
 	if err == nil {

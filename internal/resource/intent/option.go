@@ -117,6 +117,8 @@ type Setting struct {
 	Name, Slot string
 	// Value is in Proxmox's form. It is empty for null, which removes the option.
 	Value string
+	// Field is the custom field that the value is from, or "" for a context.
+	Field string
 }
 
 // Target is the Proxmox option that the setting is in.

@@ -1,7 +1,6 @@
 package intent
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"regexp"
@@ -42,12 +41,7 @@ func Parse(raw json.RawMessage, root string, kind model.Kind) (Guest, []Problem)
 		p.root += "." + string(kind)
 		p.section(own)
 	}
-	order := func(s Setting) int {
-		return slices.IndexFunc(Options, func(o Option) bool { return o.Path == s.Path && o.Kind == s.Kind })
-	}
-	p.guest.Settings = slices.SortedFunc(maps.Values(p.found), func(a, b Setting) int {
-		return cmp.Or(cmp.Compare(order(a), order(b)), cmp.Compare(a.Name, b.Name))
-	})
+	p.guest.Settings = slices.SortedFunc(maps.Values(p.found), inTableOrder)
 	return p.guest, capped(p.problems, root)
 }
 

@@ -133,7 +133,7 @@ var networks = inSlots(NICSlots, "net0", []Option{
 	{Path: "networks.*.type", Kind: container, Type: Text, Enum: []string{"veth"}, Default: "veth", Sample: `"veth"`, Doc: "Proxmox has no other type"},
 	{Path: "networks.*.firewall", Key: "*", Part: "firewall", Type: Bool, Default: "0", Class: live, Sample: `true`, Doc: "Proxmox's firewall"},
 	{Path: "networks.*.rate", Key: "*", Part: "rate", Type: Number, Max: 1 << 31, Class: live, Sample: `12.5`, Doc: "Limit, in megabytes a second"},
-	{Path: "networks.*.prefix", Type: Network, Sample: `"192.0.2.0/24"`, Doc: "Take the next free address of this prefix, unless the interface has one of its family"},
+	{Path: "networks.*.prefix", Type: Network, Sample: `"192.0.2.0/24"`, Doc: "Take the next free address of this prefix, unless the interface has one of its family. A new guest's NIC also gets its VLAN or vnet, unless the interface has an 802.1Q mode"},
 	{Path: "networks.*.prefix6", Type: Network, Sample: `"2001:db8::/64"`, Doc: "The same, for a second family"},
 	{Path: "networks.*.ip", Kind: vm, Key: "ipconfig*", Part: "ip", Type: Text, Enum: []string{"dhcp"}, Class: reboot, Unlisted: true, Sample: `"dhcp"`, Doc: "Unless the interface has an assigned address"},
 	{Path: "networks.*.ip6", Kind: vm, Key: "ipconfig*", Part: "ip6", Type: Text, Enum: []string{"dhcp", "auto"}, Class: reboot, Unlisted: true, Sample: `"auto"`, Doc: "The same for IPv6"},

@@ -36,12 +36,8 @@ func Gateway(row *netbox.Prefix) (netip.Addr, error) {
 
 // Allocate plans that a port gets the next free address of a prefix. NetBox picks
 // and assigns it in one request, so that no address is taken twice or lost.
-func Allocate(host resource.Placed, traits model.Traits, port *Port, network netip.Prefix) error {
-	o, p := host.Object, host.Object.Plan
-	prefix, err := source(o, traits, port, network)
-	if err != nil {
-		return err
-	}
+func Allocate(host resource.Placed, port *Port, prefix *netbox.Prefix) error {
+	o, p, network := host.Object, host.Object.Plan, prefix.Prefix
 	gateway, err := Gateway(prefix)
 	if err != nil {
 		return err
@@ -66,8 +62,8 @@ func Allocate(host resource.Placed, traits model.Traits, port *Port, network net
 	return nil
 }
 
-// source finds the row of the prefix that a context names.
-func source(o *resource.Object, traits model.Traits, port *Port, network netip.Prefix) (*netbox.Prefix, error) {
+// Source finds the row of the prefix that a context names.
+func Source(o *resource.Object, traits model.Traits, port choose.Port, network netip.Prefix) (*netbox.Prefix, error) {
 	facts := o.Plan.IPAM()
 	if vrf := facts.RuledVRF(traits, network.Addr()); vrf != nil {
 		if row := Network(o.Plan, network, vrf.ID); row != nil {
@@ -75,7 +71,7 @@ func source(o *resource.Object, traits model.Traits, port *Port, network netip.P
 		}
 		return nil, fmt.Errorf("NetBox has no prefix %s in %s; create it, or correct the context", network, resource.TableName(vrf))
 	}
-	rows := choose.Prefix(facts, o.Plan.Rows.Prefixes.Find(network.Masked()), network, port.Links)
+	rows := choose.Prefix(facts, o.Plan.Rows.Prefixes.Find(network.Masked()), network, port)
 	// The first release looked only in the global table. What it refused must not be pushed by an upgrade.
 	refused := fmt.Sprintf("NetBox has no prefix %s in the global table", network)
 	switch {

@@ -16,6 +16,7 @@ import (
 var All = []*resource.Kind{
 	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha,
 	&haState, &backups, &snapshots, &replication, &passthrough, &hardware, &storages, &platform,
+	&order,
 }
 
 // Permits lists every word of push.allow.
