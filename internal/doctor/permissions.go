@@ -40,6 +40,7 @@ var Permissions = []Permission{
 	{Models: on(netbox.CloudInits), Actions: "view add change", Why: "the plugin's cloud-init rows", Plugin: true},
 	{Models: on(netbox.ProxboxStates), Actions: "view", Why: "taking over the plugin's rows by their VMID", Plugin: true, Optional: true},
 	{Models: on(netbox.Ranges), Actions: "view", Why: "leaving out addresses in populated ranges without offering them first", Optional: true},
+	{Models: on(netbox.ChoiceSets), Actions: "change", Why: "colouring the states of an earlier release's fields, from NetBox 4.6", Optional: true},
 	{Models: on(netbox.Racks), Actions: "view", Why: "VLAN groups that are scoped to a rack group, from NetBox 4.6", Optional: true},
 	{Models: on(netbox.ContextProfiles), Actions: "view add change", Why: "the profile that checks intent as it is typed", Optional: true},
 	{Models: on(netbox.Clusters, netbox.MACs, netbox.VLANs, netbox.Prefixes), Actions: "delete", Why: "removing second rows after two pvebox processes overlapped", Optional: true},

@@ -36,7 +36,7 @@ func (p *pass) installSchemas(ctx context.Context) error {
 	} {
 		op, err := plan()
 		if err == nil && op != nil {
-			err = p.installSchema(ctx, op)
+			err = p.installSchema(ctx, "the schema that intent is checked against", op)
 		}
 		if netbox.IsDenied(err) {
 			p.log.Info("NetBox will not check intent as it is typed", "reason", err)
@@ -44,14 +44,35 @@ func (p *pass) installSchemas(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := p.updateLayout(ctx); err != nil {
+		return err
+	}
 	if !p.DryRun {
 		e.schemasSeen.Store(true)
 	}
 	return nil
 }
 
-func (p *pass) installSchema(ctx context.Context, op *netbox.Op) error {
-	ops := []*netbox.Op{op}
+// updateLayout gives the custom fields of an earlier release today's look, as far as the token may.
+func (p *pass) updateLayout(ctx context.Context) error {
+	for _, plan := range []func() ([]*netbox.Op, error){
+		func() ([]*netbox.Op, error) { return schemasync.PlanLayout(p.estate.Catalog), nil },
+		func() ([]*netbox.Op, error) { return schemasync.PlanColours(ctx, p.site.netbox, p.estate.Catalog) },
+	} {
+		ops, err := plan()
+		if err == nil && ops != nil {
+			err = p.installSchema(ctx, "how NetBox shows it", ops...)
+		}
+		if netbox.IsDenied(err) {
+			p.log.Info("pvebox's custom fields keep their old look", "reason", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) installSchema(ctx context.Context, note string, ops ...*netbox.Op) error {
 	if err := p.site.netbox.Preflight(ctx, ops); err != nil {
 		return err
 	}
@@ -60,13 +81,15 @@ func (p *pass) installSchema(ctx context.Context, op *netbox.Op) error {
 			return err
 		}
 	}
-	if op.Result == netbox.Refused {
-		p.log.Warn("NetBox refused a schema", "model", op.Model.Type, "reason", op.Reason)
-	} else if p.DryRun || op.Result == netbox.Done {
-		p.report.Changes = append(p.report.Changes, model.Change{
-			Object: model.Object{Key: resource.SharedKey, Name: "NetBox"}, Target: model.NetBox,
-			Action: model.Action(op.Verb), Part: op.Model.Name + " " + op.Row.Name, Note: "the schema that intent is checked against",
-		})
+	for _, op := range ops {
+		if op.Result == netbox.Refused {
+			p.log.Warn("NetBox refused a schema", "model", op.Model.Type, "reason", op.Reason)
+		} else if p.DryRun || op.Result == netbox.Done {
+			p.report.Changes = append(p.report.Changes, model.Change{
+				Object: model.Object{Key: resource.SharedKey, Name: "NetBox"}, Target: model.NetBox,
+				Action: model.Action(op.Verb), Part: op.Model.Name + " " + op.Row.Name, Note: note,
+			})
+		}
 	}
 	return nil
 }

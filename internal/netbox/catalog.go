@@ -60,6 +60,7 @@ type Catalog struct {
 // FieldDefinition is a custom field.
 type FieldDefinition struct {
 	Ref
+	FieldLayout
 	Type        Choice          `json:"type"`
 	ObjectTypes []string        `json:"object_types"`
 	Required    bool            `json:"required"`

@@ -49,8 +49,11 @@ type OwnField struct {
 	On                       []*Model
 	Group                    string
 	Choices                  []string
-	// Editable fields are for people to fill. Hidden ones are in no page or form.
+	Colours                  Colours
+	// Editable fields are for people to fill, and no others are in a form. Hidden ones are on no page either.
 	Editable, Hidden bool
+	// OffPage is Hidden for a field that an earlier release showed.
+	OffPage bool
 	// Loose fields are filtered by any part of their text.
 	Loose bool
 	// Cloned fields are copied when a person clones the row.
@@ -111,15 +114,14 @@ func (f OwnField) create(place int) *Op {
 	if !f.Editable {
 		// Nobody searches for these, and each indexed value slows every write.
 		request.SearchWeight = new(int32(0))
-		request.UiEditable = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIEDITABLE_NO.Ptr()
+		// A value that is in a form at all, even disabled, is saved again through it, and so changed.
+		request.UiEditable, request.Comments = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIEDITABLE_HIDDEN.Ptr(), new(layoutNote)
 	}
 	if f.Loose {
 		request.FilterLogic = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTFILTERLOGIC_LOOSE.Ptr()
 	}
-	if f.Hidden {
-		// A value that is in a form at all is saved again through it, and so changed.
+	if f.Hidden || f.OffPage {
 		request.UiVisible = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIVISIBLE_HIDDEN.Ptr()
-		request.UiEditable = gonetbox.PATCHEDWRITABLECUSTOMFIELDREQUESTUIEDITABLE_HIDDEN.Ptr()
 	}
 	if f.Cloned {
 		request.IsCloneable = &f.Cloned

@@ -68,7 +68,7 @@ func (p *Plan) planSchema() {
 		if op.Verb == netbox.Create && field.Choices != nil {
 			set := p.find(observe.Listing{Model: netbox.ChoiceSets}, field.Name)
 			if set == nil {
-				set = p.offer(field.ChoiceSet())
+				set = p.offer(field.Colour(field.ChoiceSet(), p.Catalog.Version))
 			}
 			op.Body.Set("choice_set", netbox.To(set))
 		}

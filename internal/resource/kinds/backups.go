@@ -25,11 +25,16 @@ const listingBackups = "the day of the last backup, and the states ok and overdu
 
 var ownsStorage = resource.Privilege{Names: "Datastore.Allocate", Path: "/storage"}
 
+var backupColours = netbox.Colours{
+	string(model.BackupNone): "gray", string(model.BackupScheduled): "blue", string(model.BackupOK): "green",
+	string(model.BackupOverdue): "orange", string(model.BackupFailed): "red",
+}
+
 var backups = resource.Kind{
 	Name: "backups", Doc: "Which jobs back a guest up, and how that went", Facts: model.FactBackups,
 	CustomFields: []netbox.OwnField{
 		{Name: fieldBackup, Label: "Backup", Description: "None: no job covers it. Scheduled: one does, but no backup is due yet or pvebox may not list them",
-			Type: netbox.ChoiceField, On: onVMs, Group: factsGroup, Choices: names(model.BackupStates)},
+			Type: netbox.ChoiceField, On: onVMs, Group: factsGroup, Choices: names(model.BackupStates), Colours: backupColours},
 		{Name: fieldLastBackup, Label: "Last backup", Description: "The day of the newest backup, in UTC", Type: netbox.DateField, On: onVMs, Group: factsGroup},
 		{Name: fieldBackupJobs, Label: "Backup jobs", Description: "The jobs that cover it, and the disks that they leave out", Type: netbox.TextField, On: onVMs, Group: factsGroup, Loose: true},
 	},

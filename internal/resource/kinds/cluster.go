@@ -10,10 +10,16 @@ import (
 
 var onObjects = on(netbox.VMs, netbox.Devices, netbox.Clusters)
 
+var syncColours = netbox.Colours{
+	string(model.Mirrored): "gray", string(model.Synced): "green", string(model.PendingReboot): "cyan", string(model.Waiting): "blue",
+	string(model.Drifted): "yellow", string(model.Blocked): "orange", string(model.Conflict): "purple", string(model.Failed): "red",
+}
+
 var cluster = resource.Kind{
 	Name: "cluster", Doc: "The cluster and its nodes, and how each object stands",
 	CustomFields: []netbox.OwnField{
-		{Name: netbox.FieldSync, Label: "Sync", Description: "How this row stands with Proxmox", Type: netbox.ChoiceField, On: onObjects, Group: proxmoxGroup, Choices: names(model.Statuses)},
+		{Name: netbox.FieldSync, Label: "Sync", Description: "How this row stands with Proxmox", Type: netbox.ChoiceField, On: onObjects, Group: proxmoxGroup, Choices: names(model.Statuses),
+			Colours: syncColours},
 		{Name: netbox.FieldMessage, Label: "Sync message", Description: "Why, and what to do", Type: netbox.TextField, On: onObjects, Group: proxmoxGroup},
 		{Name: netbox.FieldResources, Label: "Resources", Description: "Pools, storage, users, tokens and grants to push", Type: netbox.JSONField,
 			On: on(netbox.Clusters), Group: proxmoxGroup, Editable: true},

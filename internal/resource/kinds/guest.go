@@ -77,10 +77,11 @@ var cloudInit = resource.Kind{
 	Name: "cloud-init", Doc: "A VM's user, keys and first address", Permits: words(model.PermitUserData), Skips: []string{"cloud_init"},
 	Privileges: []resource.Privilege{{Words: words(model.PermitUserData), Names: "Datastore.AllocateTemplate", Path: "/storage"}},
 	CustomFields: []netbox.OwnField{
-		{Name: netbox.FieldCIUser, Label: "User", Type: netbox.TextField, On: onVMs, Group: cloudInitGroup},
-		{Name: netbox.FieldSSHKeys, Label: "SSH keys", Type: netbox.LongTextField, On: onVMs, Group: cloudInitGroup},
+		{Name: netbox.FieldCIUser, Label: "User", Description: "As Proxmox has it. To set it, fill in Login", Type: netbox.TextField, On: onVMs, Group: cloudInitGroup},
+		{Name: netbox.FieldSSHKeys, Label: "SSH keys", Description: "As Proxmox has them. To set them, fill in Login keys", Type: netbox.LongTextField, On: onVMs, Group: cloudInitGroup},
 		{Name: netbox.FieldIPConfig, Label: "IP config (net0)", Type: netbox.TextField, On: onVMs, Group: cloudInitGroup},
-		{Name: netbox.FieldKeysCut, Label: "SSH keys truncated", Description: "Proxmox has more keys than are shown", Type: netbox.BooleanField, On: onVMs, Group: cloudInitGroup},
+		// NetBox would show its usual value, false, as a red cross. The row's message tells of a true one.
+		{Name: netbox.FieldKeysCut, Label: "SSH keys truncated", Description: "Proxmox has more keys than are shown", Type: netbox.BooleanField, On: onVMs, Group: cloudInitGroup, OffPage: true},
 		{Name: netbox.FieldCloudInitAt, Label: "Last synced", Type: netbox.DateTimeField, On: onVMs, Group: cloudInitGroup},
 	},
 }

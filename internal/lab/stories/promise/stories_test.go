@@ -169,7 +169,8 @@ func create(name, context string, spec func() pvesim.Spec, before func(*scene.Sc
 var clone = create("create by clone", `{"source": {"clone": "debian-12"}, "cloud_init": {"user": "ops"}, "networks": {"net0": {"prefix": "192.0.2.0/24"}}}`,
 	func() pvesim.Spec { return oneNode(template()) },
 	func(s *scene.Scene) {
-		s.NetBox.Post(scene.Prefixes, `{"prefix": "192.0.2.0/24", "custom_fields": {"pvebox_gateway": "192.0.2.1"}}`)
+		s.NetBox.Post(scene.Prefixes, `{"prefix": "192.0.2.0/24", "vlan": %s, "custom_fields": {"pvebox_gateway": "192.0.2.1"}}`,
+			s.NetBox.Post(scene.VLANs, `{"vid": 30, "name": "web"}`))
 	})
 
 var fromImage = create("create from an image",
