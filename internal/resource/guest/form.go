@@ -72,7 +72,7 @@ func (g orderForm) read() bool {
 	if chosen := g.template(); g.pve != nil && chosen.ID != 0 && chosen.ID != g.Row.Next.Order.Template {
 		g.Remark(labelTemplate, "no effect, as the guest exists already; order a new one, or empty the field")
 	}
-	if g.kind == model.KindLXC && g.login() != "" && g.login() != "root" {
+	if g.pve != nil && g.kind == model.KindLXC && g.login() != "" && g.login() != "root" {
 		g.Remark(labelLogin, "no effect, as a container's login is root; empty the field")
 	}
 	return faults == nil
