@@ -6,7 +6,7 @@ import (
 )
 
 // TellSuccess writes a journal entry before the object's row, unless one with the id is there. The text is Markdown.
-func (o *Object) TellSuccess(text, id string) {
+func TellSuccess(o *Object, text, id string) {
 	row := o.Row.Op
 	entry := netbox.NewEntry(row.Model, o.Row.Ref(), netbox.ToneSuccess, text, id)
 	if entry.Stage >= row.Stage {

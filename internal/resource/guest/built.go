@@ -11,6 +11,7 @@ import (
 	"pvebox/internal/model"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
+	"pvebox/internal/resource"
 )
 
 // tellBuilt writes the journal entry of a build that has ended well. That it is due is
@@ -36,7 +37,7 @@ func (g orderForm) tellBuilt() {
 	} else if !isTemplate(g.pve) {
 		text += "\n\nIt has no address yet. One that the guest reports will show as this row's primary IP."
 	}
-	g.TellSuccess(text, model.Hash("built", nonce))
+	resource.TellSuccess(g.Object, text, model.Hash("built", nonce))
 }
 
 // addresses has those that each NIC is given, or else the first that it reports.
