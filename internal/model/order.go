@@ -6,7 +6,7 @@ type Order struct {
 	Template int `json:"template,omitempty"`
 	// Network is true if the form named one.
 	Network bool `json:"network,omitempty"`
-	// Addressed is true if the build took an address, which then has the guest's DNS name.
+	// Addressed is true if the build named a prefix. The primary address then has the guest's DNS name.
 	Addressed bool `json:"addressed,omitempty"`
 	// Untold is the nonce of a build whose end is not in the journal yet.
 	Untold string `json:"untold,omitempty"`

@@ -133,6 +133,7 @@ func (n *nic) allocate(port *ipam.Port) {
 	}
 	done := map[family]bool{}
 	for _, a := range n.askedNetworks() {
+		g.Row.Next.Order.Addressed = g.Row.Next.Order.Addressed || g.Building
 		f, label := a.family(), labelOf(a.Setting)
 		static := !g.Building && slices.ContainsFunc(n.configured(), func(have netip.Prefix) bool { return a.prefix.Contains(have.Addr()) })
 		if n.assigned(f) != nil || static {
@@ -175,7 +176,6 @@ func (n *nic) takeAddress(port *ipam.Port, a askedNetwork) error {
 		return err
 	}
 	g.awaits, g.Unsettled = "an address from "+a.prefix.String(), true
-	g.Row.Next.Order.Addressed = g.Row.Next.Order.Addressed || g.Building
 	return nil
 }
 
