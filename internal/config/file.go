@@ -122,6 +122,7 @@ type guardsFile struct {
 	MaxCreated        *int     `json:"max_created,omitempty" jsonschema:"Guests that one pass may create. Default: 20."`
 	MaxDestroyed      *int     `json:"max_destroyed,omitempty" jsonschema:"Guests that one pass may destroy. Default: 3."`
 	MaxAdoptionEdits  *int     `json:"max_adoption_edits,omitempty" jsonschema:"Adopted rows whose name, status or primary IP one pass may change. Default: 10."`
+	AcceptInNetBox    *bool    `json:"accept_in_netbox,omitempty" jsonschema:"Let whoever may edit the cluster in NetBox accept a held plan there. Default: false."`
 }
 
 type cloudInitFile struct {

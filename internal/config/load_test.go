@@ -116,7 +116,7 @@ func eastSettings() model.Settings {
 				From: 22 * time.Hour, To: 270 * time.Minute, Zone: time.UTC,
 			},
 		},
-		Guards:     model.Guards{MaxChanged: 5, MaxChangedPercent: 50, MaxCreated: 6, MaxDestroyed: 1, MaxAdoptionEdits: 7},
+		Guards:     model.Guards{MaxChanged: 5, MaxChangedPercent: 50, MaxCreated: 6, MaxDestroyed: 1, MaxAdoptionEdits: 7, AcceptInNetBox: true},
 		PruneAfter: 720 * time.Hour, ContextKey: "pve", TouchCloudInit: true,
 		Secrets: model.Secrets{"ops": model.NewSecret("MARKER-ops")}, SecretsDir: "/var/lib/pvebox",
 		Images: model.Images{"debian-12": "9000"}, ISOStorage: "local",

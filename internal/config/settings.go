@@ -90,6 +90,7 @@ func (f *guardsFile) over(g model.Guards) model.Guards {
 	set(&g.MaxCreated, f.MaxCreated)
 	set(&g.MaxDestroyed, f.MaxDestroyed)
 	set(&g.MaxAdoptionEdits, f.MaxAdoptionEdits)
+	set(&g.AcceptInNetBox, f.AcceptInNetBox)
 	return g
 }
 

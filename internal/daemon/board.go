@@ -89,9 +89,24 @@ func (b *board) ask(req engine.Request) {
 	b.status.Queued = true
 	b.pending.Woken = b.pending.Woken || req.Woken
 	b.pending.Accept = slices.Compact(append(b.pending.Accept, req.Accept...))
+	b.dropAccepted(req.Accept)
 	select {
 	case b.asked <- struct{}{}:
 	default:
+	}
+}
+
+// accepted is for a plan that a running pass has been given in NetBox.
+func (b *board) accepted(hash string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dropAccepted([]string{hash})
+}
+
+// dropAccepted stops asking for a consent that has been given. The caller has the lock.
+func (b *board) dropAccepted(hashes []string) {
+	if s := &b.status; s.Guard != nil && slices.Contains(hashes, s.Guard.Hash) {
+		s.Guard, s.Holds = nil, slices.DeleteFunc(slices.Clone(s.Holds), func(h model.Hold) bool { return h.Field == model.HeldPlan })
 	}
 }
 
@@ -161,6 +176,7 @@ func (b *board) record(r *model.Report) {
 		s.Objects = append([]model.Count{}, r.Objects...)
 		s.Holds = append([]model.Hold{}, r.Holds...)
 		s.Unread = append([]model.Unread{}, r.Unread...)
+		b.dropAccepted(b.pending.Accept)
 	}
 }
 

@@ -131,7 +131,7 @@ func (d *daemon) wait(ctx context.Context, served <-chan error) error {
 // start replaces the workers. A pass under the old config is stopped, as the
 // new one may allow less, and its successor waits for it.
 func (d *daemon) start(cfg *config.Config) {
-	options := engine.Options{Resident: true, Progress: d.progress, Observe: d.call}
+	options := engine.Options{Resident: true, Progress: d.progress, Accepted: d.accepted, Observe: d.call}
 	old, next := d.current.Load(), &generation{config: cfg, engine: d.NewEngine(cfg, options)}
 	next.workers = lo.Map(cfg.Clusters, func(c config.Cluster, _ int) *worker { return d.newWorker(c, next, old.worker(c.Label)) })
 	removed := lo.Filter(old.workers, func(w *worker, _ int) bool { return next.worker(w.Label) == nil })
@@ -182,6 +182,13 @@ func (d *daemon) progress(cluster, step string, done, total int) {
 	d.watchdog.noteProgress(cluster)
 	if w := d.current.Load().worker(cluster); w != nil {
 		w.board.progress(step, done, total)
+	}
+}
+
+func (d *daemon) accepted(cluster, hash string) {
+	if w := d.current.Load().worker(cluster); w != nil {
+		w.log.Info("held plan accepted in NetBox", "hash", hash)
+		w.board.accepted(hash)
 	}
 }
 

@@ -107,6 +107,30 @@ func TestSyncPlanAndAccept(t *testing.T) {
 	})
 }
 
+func TestThePageDropsAnAcceptedPlanAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, configOf("@daily", "east"), func(_ context.Context, p pass, _ int) *model.Report {
+			time.Sleep(time.Minute)
+			if len(p.Accept) > 0 {
+				return &model.Report{}
+			}
+			return &model.Report{Guard: &model.GuardHold{Hash: "abc"}}
+		})
+		time.Sleep(90 * time.Second)
+		r.expect(http.StatusOK, `name="accept"`, "GET /", "")
+		// A pass that began before the consent still reports the hold.
+		r.expect(http.StatusAccepted, "east", "POST /api/v1/sync", "")
+		time.Sleep(time.Second)
+		r.expect(http.StatusSeeOther, "", "POST /sync", "accept=abc", form)
+		for range 3 {
+			if strings.Contains(r.send("GET /", "").Body.String(), `name="accept"`) {
+				t.Error("the page still asks for consent")
+			}
+			time.Sleep(70 * time.Second)
+		}
+	})
+}
+
 func TestPageKeepsTextAsTextAndOutlivesAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const markup = `"><img src=x>`

@@ -33,6 +33,8 @@ type Options struct {
 	// Observe hears of every request, and Progress of every step. Both are called concurrently.
 	Observe  func(cluster string, c model.Call)
 	Progress func(cluster, step string, done, total int)
+	// Accepted hears of a held plan that was accepted in NetBox, before it is carried out.
+	Accepted func(cluster, hash string)
 	// Resident is true in the daemon, where one pass may build on what the last one read.
 	Resident bool
 	// Patience is how long a pass waits for a task before it leaves it to the next.
@@ -113,6 +115,8 @@ type site struct {
 	memory *memory
 	// accepted has the held changes that a person has let through, until they are made.
 	accepted map[model.Key]acceptance
+	// spent has the versions of the cluster's row from which a hash was taken. Only a restore brings one back.
+	spent []string
 }
 
 // New returns an engine. It sends nothing yet.

@@ -127,6 +127,11 @@ func (g *guard) accept(latest *resource.Plan, selected func(*resource.Object) bo
 	return slices.DeleteFunc(held, func(c plan.RiskyChange) bool { return g.accepted[c.Subject] })
 }
 
+// reopen has the next review decide anew on what is held, with one more hash accepted.
+func (g *guard) reopen(hash string) {
+	g.hashes, g.held, g.reasons = append(slices.Clip(g.hashes), hash), nil, nil
+}
+
 // report tells of all that the pass holds.
 func (g *guard) report() *model.GuardHold {
 	changes := lo.Map(g.held, func(c plan.RiskyChange, _ int) model.Change { return c.Change })

@@ -36,6 +36,8 @@ type pass struct {
 	// rulesRead is true once NetBox's event rules have been found harmless.
 	rulesRead bool
 	unread    []model.Unread
+	// consentWaits is true if the cluster's row has a hash that the pass could not take.
+	consentWaits bool
 }
 
 func newPass(e *Engine, s *site, req Request) *pass {
@@ -67,6 +69,9 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if err := p.replan(ctx); err != nil {
+		return err
+	}
+	if err := p.takeConsent(ctx); err != nil {
 		return err
 	}
 	p.checkOnly()
@@ -151,6 +156,7 @@ func (p *pass) applyGuards() (again bool) {
 	}
 	if len(held) > 0 {
 		p.report.Guard = p.guard.report()
+		p.orders.Hold = p.report.Guard
 	}
 	p.orders.Held = p.guard.stillHeld(p.plan, p.selected)
 	return len(held) > 0 || !maps.EqualFunc(p.orders.Held, p.plan.HeldChanges(), slices.Equal)

@@ -62,7 +62,7 @@ func (p *pass) dropPlan() {
 	}
 	defer func() { p.plan = nil }()
 	r := p.report
-	r.Holds, r.Objects, r.Unsettled, r.Resolved = []model.Hold{}, []model.Count{}, false, false
+	r.Holds, r.Objects, r.Unsettled, r.Resolved = []model.Hold{}, []model.Count{}, p.consentWaits, false
 	counts := map[model.Count]int{}
 	for _, o := range p.plan.Objects {
 		if !o.Ignored {

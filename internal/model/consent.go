@@ -71,6 +71,18 @@ type GuardMemory struct {
 	Held HeldChanges `json:"held,omitempty"`
 	// Destroyed has the latest destroys. Older ones go when the next is added.
 	Destroyed DestroyTimes `json:"destroyed,omitempty"`
+	Told      ToldHold     `json:"told,omitzero"`
+}
+
+// HeldPlan is the field of the hold by which a cluster tells of what its guards hold.
+const HeldPlan = "held plan"
+
+// ToldHold is the held plan that a cluster's row has told of. It is no consent.
+type ToldHold struct {
+	Hash string `json:"hash,omitempty"`
+	Why  string `json:"why,omitempty"`
+	// Refused says why the last hash that was entered accepted nothing.
+	Refused string `json:"refused,omitempty"`
 }
 
 // HeldChanges maps an object to the names of its changes that wait for a person.
@@ -81,9 +93,11 @@ type HeldChanges map[Key][]string
 type DestroyTimes map[Key]time.Time
 
 // IsZero reports whether there is nothing to store.
-func (m GuardMemory) IsZero() bool { return len(m.Held) == 0 && len(m.Destroyed) == 0 }
+func (m GuardMemory) IsZero() bool {
+	return len(m.Held) == 0 && len(m.Destroyed) == 0 && m.Told == ToldHold{}
+}
 
 // Equal reports whether two memories would be stored alike.
 func (m GuardMemory) Equal(other GuardMemory) bool {
-	return maps.EqualFunc(m.Held, other.Held, slices.Equal) && maps.EqualFunc(m.Destroyed, other.Destroyed, time.Time.Equal)
+	return m.Told == other.Told && maps.EqualFunc(m.Held, other.Held, slices.Equal) && maps.EqualFunc(m.Destroyed, other.Destroyed, time.Time.Equal)
 }

@@ -286,4 +286,6 @@ type Guards struct {
 	MaxCreated, MaxDestroyed      int
 	// MaxAdoptionEdits counts adopted rows whose name, status or primary IP would change.
 	MaxAdoptionEdits int
+	// AcceptInNetBox lets whoever may edit the cluster's row accept a held plan.
+	AcceptInNetBox bool
 }

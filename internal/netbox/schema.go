@@ -24,6 +24,7 @@ const (
 	FieldStorage   = "pvebox_storage"
 	FieldGateway   = "pvebox_gateway"
 	FieldResources = "pvebox_resources"
+	FieldAccept    = "pvebox_accept"
 
 	FieldBuiltFrom = "pvebox_definition"
 

@@ -61,7 +61,7 @@ func fenceFor(text, fence string) string {
 func holdMatters(holds []model.Hold) []matter {
 	var matters []matter
 	for _, h := range holds {
-		if h.Status.Healthy() || h.Status == model.Waiting || h.Status == model.PendingReboot {
+		if h.Status.Healthy() || h.Status == model.Waiting || h.Status == model.PendingReboot || h.Field == model.HeldPlan {
 			continue
 		}
 		line := strings.TrimSpace(string(h.Status)+" "+code(h.Field)) + ": " + code(h.Reason)

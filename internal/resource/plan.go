@@ -38,6 +38,8 @@ type PlanOptions struct {
 	Guarded map[model.Key]bool
 	// Held is what the guards leave on record, or nil until they have looked.
 	Held model.HeldChanges
+	// Hold is what the guards hold in this pass, or nil.
+	Hold *model.GuardHold
 	// NoStops is true in a pass that takes Proxmox's side: it stops, restarts and removes nothing there.
 	NoStops bool
 	// Refused has NetBox's reason for each write that it refused, by fingerprint.

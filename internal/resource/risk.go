@@ -30,17 +30,14 @@ func (o *Object) Subject() model.Key {
 
 // Assessed reports whether a risky change that the plan lacks is surely not asked for.
 func (o *Object) Assessed() bool {
-	inTheWay := func(h model.Hold) bool { return h.Status == model.Waiting || h.Status == model.Failed }
+	inTheWay := func(h model.Hold) bool {
+		return h.Status == model.Waiting && !pointsToCluster(h) || h.Status == model.Failed
+	}
 	return o.Examined || o.Merged && !o.Partial && !o.Forbidden && !slices.ContainsFunc(o.Holds, inTheWay)
 }
 
 // Guarded reports whether a guard holds the object's risky changes.
 func (o *Object) Guarded() bool { return o.Plan.Guarded[o.Key] }
-
-// HoldGuarded tells the row that a guard holds it.
-func (o *Object) HoldGuarded() {
-	o.Hold(model.Blocked, "", "held by a guard; run pvebox plan to see all that is held, and how to accept it")
-}
 
 // Risk records a change that the guards must count. The parts of a guest count as one.
 func (o *Object) Risk(risk plan.Risk, part string, change model.Change) {

@@ -32,7 +32,7 @@ push:
   on_drift: adopt
   destroy_after: 2d
   reboot_window: Sat,Sun 22:00-04:30 UTC
-guards: {max_changed: 5, max_changed_percent: 50, max_created: 6, max_destroyed: 1, max_adoption_edits: 7}
+guards: {max_changed: 5, max_changed_percent: 50, max_created: 6, max_destroyed: 1, max_adoption_edits: 7, accept_in_netbox: true}
 prune_after: 30d
 context_key: pve
 cloud_init: {touch: true}

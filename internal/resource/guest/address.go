@@ -168,7 +168,7 @@ func (n *nic) takeAddress(port *ipam.Port, a askedNetwork) error {
 		change := model.FieldChange{Name: a.Name, New: a.prefix.String()}
 		g.Risk(plan.Disturbs, "", model.Change{Target: model.Proxmox, Action: model.ActionUpdate, Fields: []model.FieldChange{change}})
 	}
-	if g.Guarded() {
+	if g.Guarded() && !g.blueprint {
 		g.HoldGuarded()
 		return nil
 	}

@@ -252,7 +252,7 @@ func (g *retirer) destroySteps() []step {
 	s.Risk, s.Change.Note = plan.Destroys, "with its disks"+jobs
 	if why := g.whyUnproven(); why != "" {
 		if s.Risk |= plan.Unproven; g.Guarded() {
-			g.Hold(model.Blocked, "destroy", why+", so a person must accept the destroy")
+			g.HoldGuarded(why)
 		}
 	}
 	s.Write = g.pve.Ref().Destroy()

@@ -17,6 +17,7 @@ var All = []*resource.Kind{
 	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha,
 	&haState, &backups, &snapshots, &replication, &passthrough, &hardware, &storages, &platform,
 	&order,
+	&heldPlan,
 }
 
 // Permits lists every word of push.allow.
