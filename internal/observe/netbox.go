@@ -11,6 +11,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 )
 
@@ -35,6 +36,8 @@ type NetBoxFacts struct {
 	ProxboxVMIDs *Lookup[int, int]
 	// MovedGuests are rows in other configured clusters whose guest has left them, by birthmark.
 	MovedGuests *Lookup[string, *netbox.VM]
+	// DeletedVMs are the managed rows that people have lately deleted, by their guest.
+	DeletedVMs *Lookup[model.Key, []netbox.DeletedVM]
 	IPAMFacts
 
 	set set
@@ -80,6 +83,7 @@ func NewNetBoxFacts(c *netbox.Client, movedGuests func(context.Context, []string
 	f.Attachments = bulk(&f.set, reader{c}.attachments)
 	f.ProxboxVMIDs = bulk(&f.set, reader{c}.proxboxVMIDs)
 	f.MovedGuests = bulk(&f.set, movedGuests)
+	f.DeletedVMs = bulk(&f.set, reader{c}.deletedVMs)
 	f.IPAMFacts = newIPAMFacts(&f.set, c)
 	return f
 }

@@ -77,10 +77,10 @@ func holdMatters(holds []model.Hold) []matter {
 
 // code quotes a text so that Markdown shows it as it is.
 func code(text string) string {
-	if text == "" {
+	// An empty pair of backticks would open a span, and turn the next one inside out.
+	if text = strings.ReplaceAll(model.Clean(text), "\n", " ⏎ "); text == "" {
 		return ""
 	}
-	text = strings.ReplaceAll(model.Clean(text), "\n", " ⏎ ")
 	fence := fenceFor(text, "`")
 	if len(fence) > 1 {
 		text = " " + text + " "

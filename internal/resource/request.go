@@ -47,7 +47,7 @@ func (o *Object) Allows(field string, word model.Permit) bool {
 		return true
 	}
 	o.Forbidden = true
-	o.Hold(model.Blocked, field, fmt.Sprintf("not allowed; add %q to push.allow in pvebox's config", word))
+	o.Hold(model.Blocked, field, fmt.Sprintf("not allowed; take the edit back, or ask pvebox's administrator to add %q to push.allow", word))
 	return false
 }
 

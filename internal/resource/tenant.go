@@ -2,6 +2,7 @@ package resource
 
 import (
 	"fmt"
+	"slices"
 
 	"pvebox/internal/choose"
 	"pvebox/internal/model"
@@ -33,9 +34,23 @@ func (p Placed) HoldMissingTenant() {
 	}
 }
 
+// KeepTenant gives a new row the tenant of the row that it replaces. That is people's, unless a rule gives the same.
+func (p Placed) KeepTenant(tenant netbox.Link) {
+	ruled := p.ruledTenant()
+	if IDOf(ruled) == tenant.ID {
+		return
+	}
+	p.Host.Tenant = tenant
+	p.Set("tenant", netbox.To(&netbox.Ref{ID: tenant.ID, Name: tenant.Name}))
+	p.Fields = slices.DeleteFunc(p.Fields, func(f model.FieldChange) bool { return f.Name == "tenant" })
+	if p.Changed("tenant", "", tenant.Name); ruled != nil {
+		p.SetBase("tenant", model.Agreed(ruled.Name, tenant.Name))
+	}
+}
+
 // Tenant is the host's once its row is written.
 func (p Placed) Tenant() netbox.Link {
-	if _, written := p.Op.Body.Attrs["tenant"]; written {
+	if _, written := p.Op.Body.Attrs["tenant"]; written && (!p.IsNew() || p.Host.Tenant.ID == 0) {
 		tenant := p.ruledTenant()
 		return netbox.Link{ID: IDOf(tenant), Name: NameOf(tenant)}
 	}

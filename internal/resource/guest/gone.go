@@ -62,7 +62,11 @@ func (g *absence) dropCopiedState() {
 func (g *absence) explainNoGuest() {
 	g.Examined = true
 	if g.Managed = g.vm.Managed(); g.Managed {
-		g.Hold(model.Blocked, "", "no guest in Proxmox is this row's; set the status to Staged to create one, or set "+netbox.FieldVMID+" to one that has no row")
+		if g.vm.Status == plan.Decommissioning {
+			g.Remark("", "no guest in Proxmox is this row's, so there is nothing to retire; the row can be deleted")
+		} else {
+			g.Hold(model.Blocked, "", "no guest in Proxmox is this row's; set the status to Staged to create one")
+		}
 		g.Say(netbox.VMs, &g.vm.Row)
 		return
 	}
@@ -131,7 +135,9 @@ func (g *absence) planGone() {
 	case len(s.Failures) > 0:
 		g.Hold(model.Failed, "destroy", s.Failures[taskDestroy].Reason+". The guest is gone; look for volumes that it left, and then run: pvebox resolve "+string(g.Key)+" --use proxmox")
 	case s.Destroyed:
-		g.Remark("", "destroyed by pvebox")
+		g.Remark("", "destroyed by pvebox; this row is only a record now, and can be deleted")
+	case g.Managed && g.vm.Status == plan.Decommissioning:
+		g.Remark("", "the guest is gone from Proxmox; this row is only a record now, and can be deleted")
 	case g.Managed && g.vm.Status == plan.Staged:
 		g.Wait("the guest is gone from Proxmox; the next pass builds it anew")
 	case g.Managed && g.vm.Status != plan.Decommissioning && g.vm.Status != plan.Planned:

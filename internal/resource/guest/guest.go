@@ -211,6 +211,7 @@ func (g *guest) planPair() {
 		g.requests.addRequests(reborn)
 	} else {
 		g.retirement.retireUnmerged()
+		g.retirement.tellUnmanaged()
 	}
 	g.commitParts()
 	g.Unsettled = g.Unsettled || g.emigrant && g.vm.Managed()
@@ -299,6 +300,7 @@ func (g *guest) merge() {
 
 	resource.Merge(r, g, fields[g.kind])
 	resource.Merge(r, g.placed, resource.PlacementFields)
+	takeOverDeleted(g)
 	g.placed.HoldMissingTenant()
 	g.mergeSite()
 	mergeTags(g)

@@ -76,6 +76,9 @@ func (g *retirer) retire() (mark, destroy []step) {
 		g.edit.power = proxmox.Shutdown
 		g.Desire(resource.DesiredChange{FieldChange: model.FieldChange{Name: "status", Old: g.power().Text, New: plan.Decommissioning, Class: model.InPlace}})
 	}
+	if !g.isTaggedForDestroy() {
+		g.tellKept(stopped)
+	}
 	if !g.isTaggedForDestroy() || !g.Allows("destroy", model.PermitDestroy) {
 		s.EndWait()
 		return nil, nil
@@ -85,11 +88,11 @@ func (g *retirer) retire() (mark, destroy []step) {
 	case !ok:
 	case g.edit.config.Bool("protection"):
 		g.Forbidden = true
-		g.Hold(model.Blocked, "destroy", "Proxmox's protection flag is on; turn it off")
+		g.Hold(model.Blocked, "destroy", "Proxmox's protection flag is on, so the guest is kept; ask an operator to turn it off, or "+toKeepIt)
 	case g.Plan.Now.Before(end) && (mark != nil || !stopped):
-		g.Hold(model.Waiting, "destroy", "the wait begins once the guest is stopped and marked in Proxmox")
+		g.tellWaitToCome()
 	case g.Plan.Now.Before(end):
-		g.Hold(model.Waiting, "destroy", "the guest is destroyed after "+end.Format(time.RFC3339)+"; remove the tag "+model.TagDestroy+" to keep it")
+		g.tellWait(end)
 	case mark != nil || !stopped || g.isUntouched():
 		destroy = g.destroySteps()
 	}

@@ -269,7 +269,7 @@ func TestADestroyWithoutTheRightToMarkWaitsForAPerson(t *testing.T) {
 	time.Sleep(time.Second)
 	held := s.Sync().Guard
 	expectPushes(s)
-	s.VM("web").Expect("pvebox_sync", "blocked", "pvebox_message", "~VM.Config.Options")
+	s.VM("web").Expect("pvebox_sync", "waiting", "pvebox_message", "~VM.Config.Options")
 	s.SyncWith(engine.Request{Accept: []string{held.Hash}})
 	expectGuests(s, map[int]string{101: "gone"})
 }

@@ -87,7 +87,7 @@ func TestAMassChangeWaitsForAPerson(t *testing.T) {
 	s.NetBox.Post("extras/config-contexts", `{"name": "all", "data": {"proxmox": {"protection": true}}}`)
 	held := s.Sync().Guard
 	expectPushes(s)
-	s.VM("g0").Expect("pvebox_sync", "blocked")
+	s.VM("g0").Expect("pvebox_sync", "waiting")
 
 	s.Must(s.PVE.Set(124, options{"memory": "512"}))
 	expect(s, "the hash after other churn", s.SyncWith(engine.Request{Accept: []string{"0123456789ab"}, Only: []model.Key{"qemu/101", "qemu/124"}}).Guard.Hash, held.Hash)

@@ -68,7 +68,7 @@ func TestAnUpgradeOpensEveryRowAndDestroysNothingOnAnOldMark(t *testing.T) {
 	s.Configure(destroyNow)
 	s.Sync()
 	expectPushes(s)
-	s.VM("waits").Expect("pvebox_sync", "blocked", "pvebox_message", "~an earlier release")
+	s.VM("waits").Expect("pvebox_sync", "waiting", "pvebox_message", "~an earlier release")
 
 	// Either a new mark or an acceptance is a person's word of today.
 	s.NetBox.Tag(s.VM("waits"), "-"+model.TagDestroy)
