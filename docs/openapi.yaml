@@ -122,6 +122,9 @@ paths:
       requestBody:
         content: {application/json: {schema: {type: object}}}
       responses:
+        "200":
+          description: 'The answer to the body `{"pvebox": "ping"}`, which doctor sends. It wakes no pass.'
+          content: {application/json: {schema: {type: object, properties: {last_webhook: {type: string, format: date-time}}}}}
         "202": {description: Accepted.}
         default:
           description: A wrong signature (403), no secret set (404), a body over 4 MiB (413) or too many requests (429).

@@ -126,6 +126,7 @@ Exit codes: 0 done, holds included; 1 something failed; 2 wrong usage or config.
 	flags.StringVar(&a.logFormat, "log-format", os.Getenv("PVEBOX_LOG_FORMAT"), "text or json; default: text on a terminal")
 
 	root.AddCommand(
+		setupCommand(a),
 		syncCommand(a),
 		planCommand(a),
 		explainCommand(a),

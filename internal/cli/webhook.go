@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -14,6 +15,15 @@ import (
 )
 
 var daemonName = regexp.MustCompile(`^[\w.-]{0,63}$`)
+
+var errNoWebhookSecret = usagef("PVEBOX_WEBHOOK_SECRET is not set; give it and the daemon one long random text, as from: openssl rand -hex 32")
+
+func checkDaemonName(name string) error {
+	if !daemonName.MatchString(name) {
+		return usagef("--name may hold up to 63 letters, digits, dots, - and _")
+	}
+	return nil
+}
 
 func webhookCommand(a *app) *cobra.Command {
 	var address, name string
@@ -42,18 +52,15 @@ daemon's own config. Where several daemons share a NetBox, give each a --name.`,
 
 func (a *app) installWebhook(ctx context.Context, address, name string) error {
 	target, err := webhookURL(address)
-	if err != nil {
+	if err = cmp.Or(err, checkDaemonName(name)); err != nil {
 		return err
-	}
-	if !daemonName.MatchString(name) {
-		return usagef("--name may hold up to 63 letters, digits, dots, - and _")
 	}
 	cfg, err := a.loadNetBox()
 	if err != nil {
 		return err
 	}
 	if !cfg.Daemon.WebhookSecret.IsSet() {
-		return usagef("PVEBOX_WEBHOOK_SECRET is not set; give it and the daemon one long random text, as from: openssl rand -hex 32")
+		return errNoWebhookSecret
 	}
 	lines, err := netbox.New(cfg.NetBox).InstallWebhook(ctx, netbox.Hook{Daemon: name, URL: target, Secret: cfg.Daemon.WebhookSecret})
 	for _, line := range lines {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"pvebox/internal/metrics"
+	"pvebox/internal/netbox"
 )
 
 const (
@@ -39,6 +40,8 @@ type inbox struct {
 	mu sync.Mutex
 	// ids has the NetBox requests behind the events. "" stands for any unknown one.
 	ids map[string]bool
+	// last is when the latest one came.
+	last time.Time
 }
 
 func newInbox() *inbox {
@@ -54,11 +57,17 @@ func (in *inbox) add(id string) {
 	if len(in.ids) >= maxBurstIDs || len(id) > 64 {
 		id = ""
 	}
-	in.ids[id] = true
+	in.ids[id], in.last = true, time.Now()
 	select {
 	case in.arrived <- struct{}{}:
 	default:
 	}
+}
+
+func (in *inbox) lastArrival() time.Time {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.last
 }
 
 func (in *inbox) take() map[string]bool {
@@ -136,6 +145,10 @@ func (d *daemon) serveWebhook(w http.ResponseWriter, r *http.Request) {
 	if !signed(body, r.Header.Get("X-Hook-Signature"), secret.Reveal()) {
 		refuse(metrics.WebhookBadSignature, http.StatusForbidden,
 			`the signature is missing or wrong; "pvebox webhook install" gives NetBox the daemon's secret`)
+		return
+	}
+	if string(body) == netbox.Ping {
+		reply(w, http.StatusOK, netbox.Pong{LastWebhook: d.webhooks.lastArrival()})
 		return
 	}
 	// A signed body of another shape, as from a custom template, still wakes a pass.

@@ -90,6 +90,9 @@ func permissionTable(optional bool) string {
 		if p.Plugin {
 			p.Why = "with netbox-proxbox: " + p.Why
 		}
+		if p.ByHand {
+			p.Why += "; `setup` does not grant this"
+		}
 		if p.Optional == optional {
 			text += fmt.Sprintf("| %s | %s | %s |\n", strings.ReplaceAll(p.Actions, " ", ", "), types(p.Models), p.Why)
 		}
@@ -104,7 +107,7 @@ func TestThePermissionsPageIsCurrent(t *testing.T) {
 	for name, text := range map[string]string{
 		"pveum": setupBlocks(), "privileges": privilegeTable(false), "extras": privilegeTable(true),
 		"permissions": permissionTable(false), "optional": permissionTable(true),
-		"uninstall": "`pvebox uninstall` needs view and delete on " + types(uninstall.Models) + ".\n",
+		"uninstall": "`pvebox uninstall` needs view and delete on " + types(uninstall.Models) + ".\nTo undo a setup, it needs them on " + types(uninstall.SetupModels) + " too.\n",
 	} {
 		start := "<!-- generated: " + name + " -->\n"
 		before, rest, found := strings.Cut(want, start)

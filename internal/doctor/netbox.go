@@ -46,6 +46,7 @@ func (e *netBoxExam) run(ctx context.Context) {
 			e.tell(Failed, "other tools", err.Error())
 		}
 	}
+	e.checkWebhook(ctx)
 	e.say(Note, "units", "sizes are MiB, and by default NetBox divides by 1000, so it shows a 32 GiB disk as 32.77 GB",
 		"set RAM_BASE_UNIT and DISK_BASE_UNIT to 1024 in its configuration.py, unless that is done: its API does not tell")
 }
@@ -55,7 +56,7 @@ func (e *netBoxExam) checkPermissions(ctx context.Context, status netbox.Status)
 	var group errgroup.Group
 	group.SetLimit(4)
 	for i, p := range Permissions {
-		if status.Proxbox || !p.Plugin {
+		if !p.ByHand && (status.Proxbox || !p.Plugin) {
 			group.Go(func() (err error) {
 				lacking[i], err = e.lacks(ctx, p)
 				return err
@@ -76,11 +77,11 @@ func (e *netBoxExam) checkPermissions(ctx context.Context, status netbox.Status)
 		e.say(OK, "permissions", "all that a mirror and a push need", "")
 	} else {
 		e.add(Check{Name: "permissions", Level: Failed, Detail: "the token lacks permissions", Missing: missing,
-			Fix: "grant them to the token's user under Admin > Permissions, and let the token write"})
+			Fix: "run pvebox setup, or grant them to the token's user under Admin > Permissions, and let the token write"})
 	}
 	for i, p := range Permissions {
 		if p.Optional && lacking[i] != nil {
-			e.add(Check{Name: "extra permissions", Level: Note, Detail: "not allowed: " + p.Why, Missing: lacking[i], Fix: "grant them if you use that"})
+			e.add(Check{Name: "extra permissions", Level: Note, Detail: "not allowed: " + p.Why, Missing: lacking[i], Fix: "if you use that, run pvebox setup, or grant them"})
 		}
 	}
 }

@@ -16,6 +16,8 @@ type Permission struct {
 	Optional bool
 	// Plugin ones apply only where netbox-proxbox is installed.
 	Plugin bool
+	// ByHand ones are never granted by setup.
+	ByHand bool
 }
 
 func on(models ...*netbox.Model) []*netbox.Model { return models }
@@ -45,7 +47,8 @@ var Permissions = []Permission{
 	{Models: on(netbox.ContextProfiles), Actions: "view add change", Why: "the profile that checks intent as it is typed", Optional: true},
 	{Models: on(netbox.Clusters, netbox.MACs, netbox.VLANs, netbox.Prefixes), Actions: "delete", Why: "removing second rows after two pvebox processes overlapped", Optional: true},
 	{Models: on(netbox.ConfigContexts), Actions: "view add", Why: "definitions, and commands that read config contexts", Optional: true},
-	{Models: on(netbox.Webhooks, netbox.EventRules), Actions: "view add change", Why: "pvebox webhook install", Optional: true},
+	{Models: on(netbox.Webhooks), Actions: "view", Why: "doctor's check of the webhook", Optional: true},
+	{Models: on(netbox.Webhooks, netbox.EventRules), Actions: "add change", Why: "pvebox webhook install", Optional: true, ByHand: true},
 }
 
 // Names lists the permission as NetBox names its parts: "dcim.add_site".

@@ -85,7 +85,7 @@ func findOwnValues(ctx context.Context, c *Client, m *Model, ids []string, found
 func findEntries(ctx context.Context, c *Client, m *Model, ids []string, found map[int]string) error {
 	entries, err := ListBy[entry](ctx, c, Journal, url.Values{"assigned_object_type": {m.Type}}, "assigned_object_id", ids)
 	for _, e := range entries {
-		if e.Type == m.Type && !strings.Contains(e.Comments, markerPrefix) {
+		if e.Type == m.Type && !strings.Contains(e.Comments, MarkerPrefix) {
 			found[e.Object] = "a journal entry"
 		}
 	}

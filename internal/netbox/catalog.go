@@ -118,7 +118,7 @@ func (c *Client) TokenExpiry(ctx context.Context) time.Time {
 			query.Set("key", key)
 		}
 	}
-	p, err := readPage[struct{ Expires time.Time }](ctx, c, tokens, query)
+	p, err := readPage[struct{ Expires time.Time }](ctx, c, Tokens, query)
 	if err != nil || len(p.Results) != 1 || p.Results[0] == nil {
 		return time.Time{}
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/samber/lo"
 )
 
-// markerPrefix starts the last line of each of pvebox's journal entries.
-const markerPrefix = "pvebox entry "
+// MarkerPrefix starts the last line of each of pvebox's journal entries.
+const MarkerPrefix = "pvebox entry "
 
 // Tone is the kind of a journal entry.
 type Tone = gonetbox.JournalEntryKindValue
@@ -28,7 +28,7 @@ const (
 // the same id is there. The text is Markdown.
 func NewEntry(m *Model, row *Ref, tone Tone, text, id string) *Op {
 	op := NewRow(StageJournal, Journal, id)
-	op.Marker, op.Parent = markerPrefix+id, row
+	op.Marker, op.Parent = MarkerPrefix+id, row
 	op.Body = bodyOf(gonetbox.WritableJournalEntryRequest{
 		AssignedObjectType: m.Type, Kind: &tone, Comments: text + "\n\n*" + op.Marker + "*",
 	})

@@ -47,7 +47,6 @@ var (
 
 	// ProxboxStates is where netbox-proxbox keeps the VMIDs of its rows.
 	ProxboxStates = &Model{"Proxbox state", "netbox_proxbox.proxboxvirtualmachinesyncstate", "plugins/proxbox/sync-state/virtual-machines/"}
-	tokens        = &Model{"token", "users.token", "users/tokens/"}
 )
 
 // Permission is NetBox's name for an action on the model: "dcim.add_site".

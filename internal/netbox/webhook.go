@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"time"
 
 	gonetbox "github.com/netbox-community/go-netbox/v4"
 
@@ -20,8 +21,8 @@ type Hook struct {
 	Secret model.Secret
 }
 
-// name is that of both the webhook and its event rule.
-func (h Hook) name() string {
+// Name is that of both the webhook and its event rule.
+func (h Hook) Name() string {
 	if h.Daemon == "" {
 		return "pvebox"
 	}
@@ -36,6 +37,41 @@ func IsOwnHook(name string) bool { return hookName.MatchString(name) }
 // watched are the models that can hold intent. An edit to a part is no event on its holder.
 var watched = []*Model{VMs, VMPorts, Disks, MACs, Addresses, Devices, DevicePorts, Clusters, ConfigContexts}
 
+// Webhook is the webhook's row.
+func (h Hook) Webhook() Body {
+	return bodyOf(gonetbox.WebhookRequest{Name: h.Name(), PayloadUrl: h.URL, Secret: new(h.Secret.Reveal()), Description: new("Wakes pvebox after an edit")})
+}
+
+// Rule is the row of the event rule that calls the webhook.
+func (h Hook) Rule(webhook *Ref) Body {
+	body := RuleCalling(webhook, watched, "object_created", "object_updated", "object_deleted")
+	body.Set("name", Text(h.Name()))
+	body.Set("enabled", Literal("true"))
+	return body
+}
+
+// RuleCalling is an event rule that calls a webhook. It still needs a name.
+func RuleCalling(webhook *Ref, on []*Model, events ...string) (body Body) {
+	body.Set("object_types", Texts(OwnField{On: on}.ObjectTypes()))
+	body.Set("event_types", Texts(events))
+	body.Set("action_type", Text("webhook"))
+	body.Set("action_object_type", Text(Webhooks.Type))
+	body.Set("action_object_id", To(webhook))
+	return body
+}
+
+// Ping is the body of a signed call that asks a daemon for a [Pong], and wakes no pass.
+const Ping = `{"pvebox": "ping"}`
+
+// Pong is a daemon's answer to a [Ping].
+type Pong struct {
+	// LastWebhook is zero if NetBox has not called since the daemon started.
+	LastWebhook time.Time `json:"last_webhook,omitzero"`
+}
+
+// NoWorker is a warning for whoever has just made a webhook.
+const NoWorker = "NetBox has no worker running, and sends no webhook without one: start netbox-rq"
+
 // InstallWebhook makes NetBox call a daemon after each edit that may be intent.
 // It can be repeated, and says what it did.
 func (c *Client) InstallWebhook(ctx context.Context, h Hook) ([]string, error) {
@@ -43,22 +79,14 @@ func (c *Client) InstallWebhook(ctx context.Context, h Hook) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	hook, err := c.upsert(ctx, Webhooks, h.name(), bodyOf(gonetbox.WebhookRequest{
-		Name: h.name(), PayloadUrl: h.URL, Secret: new(h.Secret.Reveal()), Description: new("Wakes pvebox after an edit"),
-	}))
+	hook, err := c.upsert(ctx, Webhooks, h.Name(), h.Webhook())
 	if err != nil {
 		return nil, err
 	}
-	rule, err := c.upsert(ctx, EventRules, h.name(), bodyOf(gonetbox.WritableEventRuleRequest{
-		Name: h.name(), Enabled: new(true), ObjectTypes: OwnField{On: watched}.ObjectTypes(),
-		EventTypes:       []gonetbox.EventRuleEventTypesInner{"object_created", "object_updated", "object_deleted"},
-		ActionType:       gonetbox.EventRuleActionTypeValue("webhook").Ptr(),
-		ActionObjectType: Webhooks.Type,
-	}))
+	rule, err := c.upsert(ctx, EventRules, h.Name(), h.Rule(hook.Row))
 	if err != nil {
 		return nil, err
 	}
-	rule.Body.Set("action_object_id", To(hook.Row))
 
 	ops := []*Op{hook, rule}
 	if err := c.Preflight(ctx, ops); err != nil {
@@ -72,10 +100,10 @@ func (c *Client) InstallWebhook(ctx context.Context, h Hook) ([]string, error) {
 		if op.Result != Done {
 			return done, fmt.Errorf("NetBox did not save the %s: %s", op.Model.Name, op.Reason)
 		}
-		done = append(done, fmt.Sprintf("%sd the %s %q", op.Verb, op.Model.Name, h.name()))
+		done = append(done, fmt.Sprintf("%sd the %s %q", op.Verb, op.Model.Name, h.Name()))
 	}
 	if status.Workers == 0 {
-		done = append(done, "NetBox has no worker running, and sends no webhook without one: start netbox-rq")
+		done = append(done, NoWorker)
 	}
 	return done, nil
 }

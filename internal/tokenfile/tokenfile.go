@@ -1,5 +1,5 @@
-// Package tokenfile saves the secret of a new Proxmox API token, which Proxmox
-// shows only once. The file holds "user@realm!name=secret", as token_file takes it.
+// Package tokenfile saves the secret of a new API token, which is shown only once.
+// The file is as token_file takes it: for Proxmox, "user@realm!name=secret".
 package tokenfile
 
 import (
@@ -29,14 +29,23 @@ func Stamp(path string) (string, error) {
 // owner can read. It first proves that it can write there, so that no token is
 // made whose secret has nowhere to go.
 func Save(path, token string, create func() (model.Secret, error)) error {
+	return save(path, token+"=", "let pvebox write to secrets_dir", create)
+}
+
+// SaveAlone is [Save] for a NetBox token, whose file holds nothing but the secret.
+func SaveAlone(path string, create func() (model.Secret, error)) error {
+	return save(path, "", "name a file in a folder that you may write to", create)
+}
+
+func save(path, prefix, fix string, create func() (model.Secret, error)) error {
 	draft, err := reserve(filepath.Dir(path))
 	if err != nil {
-		return fmt.Errorf("the token was not made, since its secret could not be saved: %w; let pvebox write to secrets_dir", err)
+		return fmt.Errorf("the token was not made, since its secret could not be saved: %w; %s", err, fix)
 	}
 	defer draft.Close()
 	secret, err := create()
 	if err == nil {
-		if err = fill(draft, token+"="+secret.Reveal()+"\n"); err != nil {
+		if err = fill(draft, prefix+secret.Reveal()+"\n"); err != nil {
 			err = fmt.Errorf("%w: %w", model.ErrUnsaved, err)
 		}
 	}

@@ -8,7 +8,6 @@ package uninstall
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,9 +33,13 @@ type Item struct {
 // Models lists all that an uninstall must be allowed to view and delete.
 var Models = []*netbox.Model{netbox.EventRules, netbox.Webhooks, netbox.ConfigContexts, netbox.ContextProfiles, netbox.Tags, netbox.CustomFields, netbox.ChoiceSets}
 
+// SetupModels lists what it must also be allowed to view and delete, to undo a setup.
+var SetupModels = []*netbox.Model{netbox.CustomLinks, netbox.SavedFilters, netbox.Permissions, netbox.Groups, netbox.Tokens, netbox.Users}
+
 type survey struct {
 	client *netbox.Client
 	items  []Item
+	unseen []string
 	// users names people's rows that depend on a row, by its model and its id or slug.
 	users map[use][]string
 }
@@ -47,23 +50,24 @@ type use struct {
 }
 
 // Survey lists pvebox's rows, each before those that it depends on. The tags go
-// before the state, so that no row is ever managed without its baseline.
-func Survey(ctx context.Context, c *netbox.Client) ([]Item, error) {
+// before the state, so that no row is ever managed without its baseline. It also
+// names those of [SetupModels] that the token may not view.
+func Survey(ctx context.Context, c *netbox.Client) (items []Item, unseen []string, err error) {
 	status, err := c.Status(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	s := &survey{client: c, items: []Item{}, users: map[use][]string{}}
 	steps := []func(context.Context) error{s.eventRules, s.webhooks, s.contexts}
 	if status.Version.AtLeast(4, 0) {
 		steps = append(steps, s.profiles)
 	}
-	for _, step := range append(steps, s.tags, s.fields, s.choiceSets) {
+	for _, step := range append(steps, s.tags, s.fields, s.choiceSets, s.madeBySetup) {
 		if err := step(ctx); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return s.items, nil
+	return s.items, s.unseen, nil
 }
 
 func (s *survey) add(m *netbox.Model, row netbox.Ref, kept string) {
@@ -84,12 +88,12 @@ func (s *survey) usedBy(m *netbox.Model, key, format string) string {
 
 func (s *survey) eventRules(ctx context.Context) error {
 	rules, err := netbox.List[struct {
-		netbox.Ref
+		described
 		Type   string `json:"action_object_type"`
 		Action int    `json:"action_object_id"`
 	}](ctx, s.client, netbox.EventRules, nil)
 	for _, rule := range rules {
-		if netbox.IsOwnHook(rule.Name) {
+		if rule.isOwnHook() {
 			s.add(netbox.EventRules, rule.Ref, "")
 		} else if rule.Type == netbox.Webhooks.Type {
 			s.uses(rule.Ref, netbox.Webhooks, strconv.Itoa(rule.Action))
@@ -98,29 +102,39 @@ func (s *survey) eventRules(ctx context.Context) error {
 	return err
 }
 
-// named adds the rows of a model that have one of pvebox's names.
-func (s *survey) named(ctx context.Context, m *netbox.Model, own func(string) bool, whyKept string) error {
-	rows, err := netbox.List[netbox.Ref](ctx, s.client, m, nil)
+// named adds the rows of a model that are pvebox's.
+func (s *survey) named(ctx context.Context, m *netbox.Model, own func(described) bool, whyKept string) error {
+	rows, err := netbox.List[described](ctx, s.client, m, nil)
 	for _, row := range rows {
-		if own(row.Name) {
-			s.add(m, *row, s.usedBy(m, strconv.Itoa(row.ID), whyKept))
+		if own(*row) {
+			s.add(m, row.Ref, s.usedBy(m, strconv.Itoa(row.ID), whyKept))
 		}
 	}
 	return err
 }
 
-func isProduct(name string) bool { return name == "pvebox" }
+type described struct {
+	netbox.Ref
+	Description string `json:"description"`
+}
+
+func (d described) isProduct() bool  { return d.Name == "pvebox" }
+func (d described) isOwnField() bool { return kinds.IsOwnField(d.Name) }
+
+func (d described) isOwnHook() bool {
+	return netbox.IsOwnHook(d.Name) || strings.Contains(d.Description, netbox.SetupMark)
+}
 
 func (s *survey) webhooks(ctx context.Context) error {
-	return s.named(ctx, netbox.Webhooks, netbox.IsOwnHook, "the event rule %s calls it, and would be deleted with it")
+	return s.named(ctx, netbox.Webhooks, described.isOwnHook, "the event rule %s calls it, and would be deleted with it")
 }
 
 func (s *survey) profiles(ctx context.Context) error {
-	return s.named(ctx, netbox.ContextProfiles, isProduct, "the config context %s is checked by it")
+	return s.named(ctx, netbox.ContextProfiles, described.isProduct, "the config context %s is checked by it")
 }
 
 func (s *survey) choiceSets(ctx context.Context) error {
-	return s.named(ctx, netbox.ChoiceSets, kinds.IsOwnField, "the custom field %s has its choices")
+	return s.named(ctx, netbox.ChoiceSets, described.isOwnField, "the custom field %s has its choices")
 }
 
 func (s *survey) contexts(ctx context.Context) error {
@@ -175,7 +189,7 @@ func (s *survey) fields(ctx context.Context) error {
 // Remove deletes the items that are not kept, and marks them. It starts only if
 // the token may delete them all, and stops at the first failure: the order matters.
 func Remove(ctx context.Context, c *netbox.Client, items []Item) error {
-	for _, m := range Models {
+	for _, m := range slices.Concat(Models, SetupModels) {
 		if !slices.ContainsFunc(items, func(item Item) bool { return item.model == m && item.Kept == "" }) {
 			continue
 		}
@@ -189,8 +203,7 @@ func Remove(ctx context.Context, c *netbox.Client, items []Item) error {
 		if item.Kept != "" {
 			continue
 		}
-		_, err := c.Do(ctx, netbox.Request{Method: http.MethodDelete, Model: item.model, Path: fmt.Sprintf("%s%d/", item.model.Path, item.ID)})
-		if err != nil && netbox.StatusOf(err) != http.StatusNotFound {
+		if err := netbox.Remove(ctx, c, item.model, item.ID); err != nil {
 			return fmt.Errorf("delete the %s %s: %w; running this again goes on from there", item.Kind, item.Name, err)
 		}
 		items[i].Removed = true

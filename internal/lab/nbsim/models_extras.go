@@ -11,7 +11,7 @@ import (
 func extrasModels() []*model {
 	return []*model{
 		tagModel(), customFieldModel(), choiceSetModel(), contextModel(), profileModel(), journalModel(),
-		webhookModel(), eventRuleModel(), changeModel(), jobModel(),
+		webhookModel(), eventRuleModel(), changeModel(), jobModel(), customLinkModel(), savedFilterModel(),
 	}
 }
 

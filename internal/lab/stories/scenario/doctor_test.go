@@ -267,7 +267,7 @@ func TestDoctorWarnsOfWhatWouldSpoilATakeover(t *testing.T) {
 	c.device("pve1", "fra1", `, "cluster": %s`, c.cluster)
 	expectText(s, "the plan", fmt.Sprint(s.Plan().Changes), `the cluster "Old name" has a device of this name`)
 	eventRule(s, "tell the CMDB", s.NetBox.Post("extras/webhooks", `{"name": "cmdb", "payload_url": %q}`, s.NetBox.URL))
-	expectText(s, "the report", command(s, "doctor").Stdout, `rows named like its guests are in "Old name"`, "warning  worker", "RAM_BASE_UNIT", "tell the CMDB", "Ready, with 3 warnings.")
+	expectText(s, "the report", command(s, "doctor").Stdout, `rows named like its guests are in "Old name"`, "warning  worker", "RAM_BASE_UNIT", "tell the CMDB", "NetBox has none for pvebox", "Ready, with 4 warnings.")
 
 	s.Configure("", "name: Old name")
 	s.Sync()
