@@ -247,6 +247,7 @@ components:
         unread: {type: array, items: {$ref: "#/components/schemas/Unread"}}
         guard: {$ref: "#/components/schemas/GuardHold"}
         facts: {$ref: "#/components/schemas/Facts"}
+        tenants: {type: array, items: {$ref: "#/components/schemas/TenantUse"}}
         recent_changes: {type: array, maxItems: 100, description: Newest first., items: {$ref: "#/components/schemas/RecentChange"}}
     PassStatus:
       type: object
@@ -286,6 +287,7 @@ components:
         unsettled: {type: boolean, description: Something is under way that a later pass will carry on.}
         token_expiry: {type: array, items: {$ref: "#/components/schemas/Expiry"}}
         facts: {$ref: "#/components/schemas/Facts"}
+        tenants: {type: array, items: {$ref: "#/components/schemas/TenantUse"}}
     Facts:
       description: What a guest's row shows counts even if the pass could not read it again.
       type: object
@@ -295,6 +297,22 @@ components:
         replication: {type: array, items: {$ref: "#/components/schemas/GuestReplication"}}
         storages: {type: array, items: {$ref: "#/components/schemas/StorageUse"}}
         unread: {type: array, items: {$ref: "#/components/schemas/UnreadFacts"}}
+    TenantUse:
+      type: object
+      required: [name, here, total]
+      properties:
+        name: {type: string, description: The tenant's slug.}
+        here: {$ref: "#/components/schemas/Use"}
+        total: {$ref: "#/components/schemas/Use"}
+        quota: {$ref: "#/components/schemas/Use"}
+    Use:
+      description: Memory and disk are in MiB. What is left out is 0, and in a quota has no limit.
+      type: object
+      properties:
+        guests: {type: integer}
+        vcpus: {type: integer}
+        memory: {type: integer}
+        disk: {type: integer}
     GuestBackup:
       allOf: [{$ref: "#/components/schemas/Object"}]
       required: [state]

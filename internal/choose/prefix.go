@@ -103,8 +103,8 @@ func (c prefixChoice) tenant(row *netbox.Prefix) int {
 	if row.Tenant.ID != 0 {
 		return row.Tenant.ID
 	}
-	if vlan := RowOf(c.ipam, row.VLAN); vlan != nil && tenantOf(c.ipam, vlan) != 0 {
-		return tenantOf(c.ipam, vlan)
+	if vlan := RowOf(c.ipam, row.VLAN); vlan != nil && TenantOf(c.ipam, vlan) != 0 {
+		return TenantOf(c.ipam, vlan)
 	}
 	for _, parent := range c.parents(row) {
 		if parent.Tenant.ID != 0 {

@@ -73,8 +73,8 @@ func Reaches(ipam IPAM, v *netbox.VLAN, m Machine) (bool, error) {
 	return reaches(ipam, scope, m)
 }
 
-// tenantOf is a VLAN's own, or else its group's.
-func tenantOf(ipam IPAM, v *netbox.VLAN) int {
+// TenantOf is a VLAN's own, or else its group's.
+func TenantOf(ipam IPAM, v *netbox.VLAN) int {
 	if v.Tenant.ID == 0 && v.Group.ID != 0 {
 		if group, err := ipam.Group(v.Group.ID); err == nil {
 			return group.Tenant.ID

@@ -65,7 +65,7 @@ func (c vlanChoice) nearness(v *netbox.VLAN) int {
 
 // tenant is a VLAN's or its group's, or else the one that its prefixes share.
 func (c vlanChoice) tenant(v *netbox.VLAN) int {
-	if id := tenantOf(c.ipam, v); id != 0 {
+	if id := TenantOf(c.ipam, v); id != 0 {
 		return id
 	}
 	return Prefixes(c.ipam.PrefixesOn(v.ID)).Tenant().ID

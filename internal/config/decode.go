@@ -261,6 +261,7 @@ var plainKey = regexp.MustCompile(`^[\pL\pN_.-]*`)
 
 func join(key, name string) string {
 	switch shown := plainKey.FindString(name); {
+	case name == model.OtherTenants:
 	case credential.MatchString(shown):
 		name = "..."
 	case shown != name:

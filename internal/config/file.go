@@ -18,6 +18,8 @@ type file struct {
 	WebhookSecretFile string     `json:"webhook_secret_file,omitempty" jsonschema:"A file that holds webhook_secret."`
 	WebhookSecretEnv  string     `json:"webhook_secret_env,omitempty" jsonschema:"A variable that holds webhook_secret."`
 
+	Tenants tenantsFile `json:"tenants,omitempty" jsonschema:"What the rows of each tenant may ask for, by its name or slug; * stands for the others."`
+
 	settingsFile
 }
 

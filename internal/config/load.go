@@ -160,6 +160,7 @@ func (l *loader) build(f *file) *Config {
 		WebhookSecret: l.secret("webhook_secret", f.WebhookSecret, f.WebhookSecretFile, f.WebhookSecretEnv, cleanPassword),
 	}}
 	shared := l.settings(model.DefaultSettings(), &f.settingsFile, "")
+	shared.Tenants = l.tenants(f.Tenants)
 	for i := range f.Clusters {
 		c, key := &f.Clusters[i], fmt.Sprintf("clusters[%d]", i)
 		settings := l.settings(shared, &c.settingsFile, key)

@@ -30,6 +30,7 @@ func JSONSchema() (*jsonschema.Schema, error) {
 		reflect.TypeFor[network]():         text,
 		reflect.TypeFor[fingerprint]():     text,
 		reflect.TypeFor[vmidRange]():       textOrNumber,
+		reflect.TypeFor[size]():            textOrNumber,
 		reflect.TypeFor[percent]():         textOrNumber,
 		reflect.TypeFor[address]():         textOrNumber,
 		reflect.TypeFor[permit]():          enum(kinds.Permits()),
@@ -59,6 +60,9 @@ func matchDecoder(s *jsonschema.Schema) {
 	}
 	for _, property := range s.Properties {
 		matchDecoder(property)
+	}
+	if s.AdditionalProperties != nil {
+		matchDecoder(s.AdditionalProperties)
 	}
 	if s.Type != "array" {
 		return

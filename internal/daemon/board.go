@@ -40,11 +40,12 @@ type ClusterStatus struct {
 	NextPass    time.Time   `json:"next_pass,omitzero"`
 
 	// These come from the latest pass that ran to its end.
-	Objects []model.Count    `json:"objects"`
-	Holds   []model.Hold     `json:"holds"`
-	Unread  []model.Unread   `json:"unread"`
-	Guard   *model.GuardHold `json:"guard,omitempty"`
-	Facts   *model.Facts     `json:"facts,omitempty"`
+	Objects []model.Count     `json:"objects"`
+	Holds   []model.Hold      `json:"holds"`
+	Unread  []model.Unread    `json:"unread"`
+	Guard   *model.GuardHold  `json:"guard,omitempty"`
+	Facts   *model.Facts      `json:"facts,omitempty"`
+	Tenants []model.TenantUse `json:"tenants,omitempty"`
 
 	// Recent has the changes made since the start, newest first.
 	Recent []RecentChange `json:"recent_changes"`
@@ -173,6 +174,7 @@ func (b *board) record(r *model.Report) {
 	s.LastPass = &PassStatus{Started: r.Started, Seconds: r.Seconds, Result: r.Result(), Changes: len(r.Changes), Error: r.Error}
 	if r.Result() != model.ResultFailed {
 		s.LastSuccess, s.Guard, s.Facts = ended(r), r.Guard, cmp.Or(r.Facts, s.Facts)
+		s.Tenants = r.Tenants
 		s.Objects = append([]model.Count{}, r.Objects...)
 		s.Holds = append([]model.Hold{}, r.Holds...)
 		s.Unread = append([]model.Unread{}, r.Unread...)

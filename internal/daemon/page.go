@@ -40,6 +40,7 @@ type clusterView struct {
 	Counts       []statusCount
 	Holds        shortList[model.Hold]
 	Concerns     []concern
+	Quotas       []quotaView
 	Guarded      shortList[model.Change]
 	Recent       shortList[RecentChange]
 }
@@ -65,7 +66,7 @@ func viewOf(c ClusterStatus) clusterView {
 		return cmp.Or(rank(b)-rank(a), a.Key.Compare(b.Key))
 	})
 	v := clusterView{ClusterStatus: c, Holds: shorten(holds, pageHolds), Recent: shorten(c.Recent, pageRecent)}
-	v.Concerns = concernsOf(c.Facts, time.Now())
+	v.Concerns, v.Quotas = concernsOf(c.Facts, time.Now()), quotasOf(c.Tenants)
 	if c.Guard != nil {
 		v.Guarded = shorten(c.Guard.Changes, pageGuarded)
 	}

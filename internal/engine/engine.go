@@ -96,6 +96,8 @@ type Engine struct {
 	clusters []*site
 
 	shared sharedRows
+	// ledgerTurn admits one pass at a time to the tenants' quotas.
+	ledgerTurn chan struct{}
 	// names maps a cluster's name in NetBox to the label that uses it.
 	names sync.Map
 	// schemasSeen is true once a pass has brought NetBox's copies of the schemas up to date.
@@ -126,7 +128,7 @@ func New(cfg *config.Config, o Options) *Engine {
 		o.Now = time.Now
 	}
 
-	e := &Engine{options: o, netbox: netbox.New(cfg.NetBox), shared: sharedRows{turn: make(chan struct{}, 1)}}
+	e := &Engine{options: o, netbox: netbox.New(cfg.NetBox), shared: sharedRows{turn: make(chan struct{}, 1)}, ledgerTurn: make(chan struct{}, 1)}
 	for _, c := range cfg.Clusters {
 		s := &site{Cluster: c, busy: make(chan struct{}, 1), accepted: map[model.Key]acceptance{}}
 		observe := func(call model.Call) {

@@ -26,8 +26,11 @@ func (p *pass) mirror(ctx context.Context) error {
 			err = p.apply(ctx, ops)
 		}
 		p.record(ops)
-		if err != nil || !p.noteRefusals(ops) {
+		if err != nil {
 			return err
+		}
+		if !p.noteRefusals(ops) {
+			return ledgerWriter{p}.recordNewRows(ctx)
 		}
 		if err := p.reader.catchUp(ctx, ops); err != nil {
 			return err

@@ -52,6 +52,9 @@ func recordsOf(objects []*resource.Object) []*netbox.Op {
 
 func (p *pass) round(ctx context.Context, objects []*resource.Object) error {
 	p.progress("pushing", 0, len(objects))
+	if recorded, err := (ledgerWriter{p}).recordLedger(ctx); !recorded {
+		return err
+	}
 	records := recordsOf(objects)
 	if err := p.site.netbox.Apply(ctx, netbox.Run{Version: p.estate.Catalog.Version, Stop: p.Stop}, records); err != nil {
 		return err

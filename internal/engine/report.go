@@ -86,6 +86,6 @@ func (p *pass) dropPlan() {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Status, b.Status))
 	})
 	slices.SortStableFunc(r.Holds, func(a, b model.Hold) int { return a.Key.Compare(b.Key) })
-	r.Facts = p.plan.Report()
+	r.Facts, r.Tenants = p.plan.Report(), p.plan.Tenancy.Report()
 	r.Unread = append(append([]model.Unread{}, p.plan.Unread...), p.unread...)
 }

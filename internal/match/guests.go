@@ -32,6 +32,8 @@ type Row struct {
 	Serial        string
 	// Closed rows are never adopted: they wait for a guest of their own, or are another cluster's.
 	Closed bool
+	// MayHave, if set, says by VMID which guests may adopt the row.
+	MayHave func(vmid int) bool
 	// Own is what the row's state says, or nil.
 	Own *Own
 }
@@ -194,7 +196,7 @@ func (m *Guests) adopt(t tier, guests []Guest, rows []Row) ([]Guest, []Row) {
 	for _, guest := range guests {
 		for _, key := range t.guest(guest) {
 			for _, row := range index[key] {
-				if t.test(guest, row) && !slices.Contains(candidates[guest.VMID], row.ID) {
+				if t.test(guest, row) && (row.MayHave == nil || row.MayHave(guest.VMID)) && !slices.Contains(candidates[guest.VMID], row.ID) {
 					candidates[guest.VMID] = append(candidates[guest.VMID], row.ID)
 					suitors[row.ID]++
 				}

@@ -2,7 +2,7 @@
 //
 // Every name starts with pvebox_. Labels come from small fixed sets, except on
 // pvebox_object_problem, which names a capped number of unhealthy objects, and on
-// the series of storages, which name each.
+// the series of storages and tenants, which name each.
 package metrics
 
 import (
@@ -31,6 +31,7 @@ type Metrics struct {
 	objects, problems, planned             *prometheus.GaugeVec
 	guardHeld, unread, tokenExpiry, dryRun *prometheus.GaugeVec
 	facts                                  factSeries
+	tenants                                tenantSeries
 	// perCluster has every vector with a cluster label.
 	perCluster []*prometheus.MetricVec
 
@@ -73,7 +74,7 @@ func New(version string) *Metrics {
 	m.latency = m.histogram("pvebox_api_request_duration_seconds", "How long requests to each side take.",
 		[]float64{.005, .025, .1, .25, .5, 1, 2.5, 5, 15, 60}, "side")
 	m.tokenExpiry = m.gauge("pvebox_token_expiry_timestamp_seconds", "When a side's token expires, if it is known to.", "side")
-	m.facts = m.newFactSeries()
+	m.facts, m.tenants = m.newFactSeries(), m.newTenantSeries()
 	return m
 }
 

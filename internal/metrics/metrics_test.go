@@ -56,6 +56,7 @@ func busyReport() *model.Report {
 		Guard:       &model.GuardHold{Hash: "abc", Changes: []model.Change{change}},
 		Objects:     []model.Count{{Kind: model.KindQEMU, Status: model.Conflict, Count: 1}},
 		TokenExpiry: []model.Expiry{{Side: model.NetBox, At: time.Unix(5000, 0)}},
+		Tenants:     []model.TenantUse{{Name: "team-a", Here: model.Use{Guests: 2, Memory: 1}, Total: model.Use{Guests: 3}, Quota: model.Quota{model.Guests: 0, model.Disk: 2}}},
 		Facts: &model.Facts{
 			Backups:     []model.GuestBackup{{Object: web, State: model.BackupFailed}, {State: model.BackupOK}, {State: model.BackupOK}, {State: "forged"}},
 			Snapshots:   []model.GuestSnapshots{{Object: web, Oldest: time.Unix(100, 0)}, {Oldest: time.Unix(200, 0)}},

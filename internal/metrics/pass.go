@@ -117,6 +117,7 @@ func (m *Metrics) Pass(cluster string, r *model.Report) {
 	m.unread.WithLabelValues(cluster).Set(float64(len(r.Unread)))
 	m.setObjects(cluster, r)
 	m.facts.set(cluster, r.Facts)
+	m.tenants.set(cluster, r.Tenants)
 
 	guard := cmp.Or(r.Guard, &model.GuardHold{})
 	m.guardHeld.WithLabelValues(cluster).Set(float64(len(guard.Changes)))

@@ -32,6 +32,8 @@ type Report struct {
 	TokenExpiry []Expiry `json:"token_expiry,omitempty"`
 	// Facts is nil if the pass stopped before it had a plan.
 	Facts *Facts `json:"facts,omitempty"`
+	// Tenants is empty unless the config has some.
+	Tenants []TenantUse `json:"tenants,omitempty"`
 }
 
 // Result sums up a pass.

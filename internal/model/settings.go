@@ -31,6 +31,8 @@ type Settings struct {
 	DryRun bool
 	Push   Push
 	Guards Guards
+	// Tenants are the same for every cluster.
+	Tenants Tenants
 	// PruneAfter is how long an orphan is kept. Zero means for ever.
 	PruneAfter time.Duration
 	// ContextKey is the key of the config context that holds intent.

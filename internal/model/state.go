@@ -90,6 +90,8 @@ type State struct {
 	NodeAddress netip.Addr `json:"node_address,omitzero"`
 	// Guards is what a cluster's guards remember.
 	Guards GuardMemory `json:"guards,omitzero"`
+	// Ledger is a cluster's, while the config has tenants.
+	Ledger *Ledger `json:"ledger,omitempty"`
 	// Subnets are the SDN subnets that a cluster had in the last pass.
 	Subnets []string `json:"subnets,omitempty"`
 	// VNetVLANs are the ids of VLANs in groups that were found to serve a cluster's vnets.

@@ -32,6 +32,9 @@ type Object struct {
 	Forbidden bool
 	// Building is true until pvebox has finished creating the object.
 	Building bool
+	// Tenant is nil for an object that has no limits. Vet, if set, is asked as each wish is added.
+	Tenant *Tenant
+	Vet    func() error
 	// Drift has the object's own on_drift values, by field, with "default" for the rest.
 	Drift Policies
 	// Ignored objects are left out of the totals.

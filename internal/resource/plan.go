@@ -46,6 +46,8 @@ type PlanOptions struct {
 	Refused map[string]string
 	// Outcomes are those of the steps sent in this pass, by the id of the object's row.
 	Outcomes map[observe.RowID][]Outcome
+	// LedgerRefused is NetBox's reason, if it has refused the cluster's ledger in this pass.
+	LedgerRefused string
 	// Key makes hashes that NetBox's readers cannot test.
 	Key model.Secret
 }
@@ -69,6 +71,7 @@ type Plan struct {
 	Scope plan.Scope
 	// GuardRecord is the cluster, if its row has news of the guards. No pass leaves that out.
 	GuardRecord *Object
+	Tenancy     *Tenancy
 	// Err is a reason to write nothing at all.
 	Err error
 
@@ -86,6 +89,7 @@ type Plan struct {
 func NewPlan(estate *observe.Estate, options PlanOptions, kinds []*Kind) *Plan {
 	p := &Plan{Estate: estate, PlanOptions: options, Kinds: kinds, changes: map[*netbox.Op]model.Change{}, folded: map[observe.RowID]bool{}, destroyed: model.DestroyTimes{}}
 	p.planSchema()
+	p.Tenancy = newTenancy(p)
 	return p
 }
 

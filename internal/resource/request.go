@@ -26,6 +26,12 @@ type DesiredChange struct {
 
 // Desire adds a change that is to be made in Proxmox.
 func (o *Object) Desire(w DesiredChange) {
+	if o.Vet != nil {
+		if err := o.Vet(); err != nil {
+			o.HoldFor(w.Name, err)
+			return
+		}
+	}
 	if w.Value == (model.Pair{}) {
 		w.Value = model.Agreed(w.Old, w.New)
 	}
@@ -37,16 +43,19 @@ func (o *Object) Desire(w DesiredChange) {
 	o.Desired = append(o.Desired, w)
 }
 
-// Allows reports whether push.allow has a word, and blocks the field if not.
+// Allows reports whether the object has a word, and blocks the field if not.
 // All that building a guest takes falls under "create", but for what has a word of its own.
 func (o *Object) Allows(field string, word model.Permit) bool {
 	if word = cmp.Or(word, model.PermitConfigure); o.Building && word.IsPartOfBuild() {
 		word = model.PermitCreate
 	}
-	if o.Plan.Settings.Push.Allows(word) {
+	if o.Plan.Settings.Push.Allows(word) && o.Tenant.Has(word) {
 		return true
 	}
-	o.Forbidden = true
+	if o.Forbidden = true; o.Plan.Settings.Push.Allows(word) {
+		o.HoldFor(field, o.Tenant.Refuse(fmt.Sprintf("do this, which takes the word %q", word), "undo the edit, or ask an operator to allow it"))
+		return false
+	}
 	o.Hold(model.Blocked, field, fmt.Sprintf("not allowed; take the edit back, or ask pvebox's administrator to add %q to push.allow", word))
 	return false
 }
@@ -84,8 +93,8 @@ type Request struct {
 	Makes, Removes Thing
 	// Follows is true if it needs all of its object's earlier requests, and Leads if all later ones need it.
 	Follows, Leads bool
-	// Obstacle, if set, is why it cannot be sent yet.
-	Obstacle error
+	// Obstacle, if set, is why it cannot be sent yet, and Barred why it is never sent.
+	Obstacle, Barred error
 	// Unguarded requests leave things safer than they are, so no guard holds them. One
 	// that Repairs takes back the work of its failed goal, so does not back off with it.
 	Unguarded, Repairs bool
@@ -119,6 +128,9 @@ type Push struct {
 
 	state *model.State
 }
+
+// State is the row's once the push is on record.
+func (p Push) State() *model.State { return p.state }
 
 // Spent returns the push without what would keep its whole plan, or a secret, in memory.
 func (p Push) Spent() *Push {

@@ -44,6 +44,18 @@ definitions:
   storage: local
 full_pass_interval: 1h
 agent_interval: 5m
+tenants:
+  team-a:
+    quota: {guests: 20, vcpus: 64, memory: 128GiB, disk: 1.5 TB}
+    allow: [configure, power]
+    pools: team-a
+    storages: []
+    bridges: ["vmbr[01]"]
+    templates: ["debian-*"]
+    secrets: [ops]
+    urls: ["https://cloud.debian.org/images/*"]
+    mappings: [gpu]
+  "*": {quota: {guests: 0}}
 clusters:
   - name: east
     urls: ["https://pve1.example.net:8006", "https://pve2.example.net:8006"]

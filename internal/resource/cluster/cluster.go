@@ -153,6 +153,7 @@ func (c *Cluster) Finish() {
 	if c.left {
 		return
 	}
+	c.keepLedger()
 	if c.list != nil {
 		c.list.Close()
 	}

@@ -125,6 +125,7 @@ func (g *builder) design() *design {
 			g.Hold(hold.Status, hold.Field, hold.Reason)
 		}
 	}
+	g.limits.vetBuild(d)
 	g.Unsettled, g.Fields = g.Unsettled || d.Unsettled, d.Fields
 	return d
 }

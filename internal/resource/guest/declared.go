@@ -38,6 +38,9 @@ func (g *requester) configDriveSteps() []step {
 	for i := range list.Requests {
 		r := &list.Requests[i]
 		r.Target, r.Label, r.Risk, r.Leads, r.Needs, r.Removes = r.Hash, "", plan.Disturbs, true, nil, resource.Thing{}
+		if g.Tenant != nil {
+			r.Barred = g.Tenant.Refuse("write files on a node", "take "+intent.GuestConfigDrive.Key+" out of the config context")
+		}
 	}
 	return list.Requests
 }

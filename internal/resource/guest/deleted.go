@@ -38,7 +38,8 @@ func takeOverDeleted(g *guest) {
 	if old == nil {
 		return
 	}
-	if old.Tenant.ID != 0 {
+	// Where there is a ledger, that says whose guest it is: the deleted row's state may be forged.
+	if t := g.Plan.Tenancy; old.Tenant.ID != 0 && (t == nil || t.Stored == nil) {
 		g.placed.KeepTenant(old.Tenant)
 	}
 	text := "This guest's row was deleted, and pvebox has made it anew, as the guest is still in Proxmox. Deleting a row never destroys its guest.\n\n" +

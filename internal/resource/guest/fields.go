@@ -233,12 +233,12 @@ var decimal = resource.Codec[float64]{Literal: true, Format: func(n float64) str
 }}
 
 func readVCPUs(g *guest) (float64, bool) {
-	config := g.pve.Config
-	count := config.Int("cores")
-	if g.kind == model.KindQEMU {
-		count = numberOr(config, "vcpus", numberOr(config, "sockets", 1)*numberOr(config, "cores", 1))
-	}
+	count := countVCPUs(g.kind, g.pve.Config)
 	return float64(count), count >= 0 && count <= maxVCPUs
+}
+
+func countVCPUs(kind model.Kind, config proxmox.Config) int64 {
+	return either(kind, numberOr(config, "vcpus", numberOr(config, "sockets", 1)*numberOr(config, "cores", 1)), config.Int("cores"))
 }
 
 func pushVCPUs(g *guest, vcpus float64) error {

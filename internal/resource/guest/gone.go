@@ -34,6 +34,8 @@ func (g *absence) planAlone() {
 	g.Object = p.NewObject(g.key(), vm.Name)
 	switch wanted := vm.Managed() && (vm.Status == plan.Staged || vm.Status == plan.Planned && unborn); {
 	case g.TooNew(netbox.VMs, &vm.Row):
+	case ledger{g.all}.claimsAnothers(g.guest):
+		g.refuseClaim()
 	case g.duplicate:
 		g.start()
 		g.fold()

@@ -86,11 +86,12 @@ type guest struct {
 	restart    restarter
 	tasks      taskFollower
 	requests   requester
+	limits     limiter
 }
 
 // assemble gives a guest the parts that it always has.
 func assemble(g *guest) *guest {
-	g.slots = model.Slots{}
+	g.slots, g.limits.guest = model.Slots{}, g
 	g.builder.guest, g.seeds.guest, g.definition.guest, g.absence.guest = g, g, g, g
 	g.retirement.guest, g.restart.guest, g.tasks.guest, g.requests.guest = g, g, g, g
 	return g
@@ -130,6 +131,7 @@ func (g *guest) start() {
 	g.placed = resource.Placed{Row: r, Host: &g.vm.Host}
 	g.queue = push.NewQueue(g.Object, g.tasks.watch)
 	g.queue.VMID = g.vmid
+	g.limits.begin()
 	if g.retirement.forgetWithdrawn(); g.Managed {
 		return
 	}
@@ -297,6 +299,7 @@ func (g *guest) merge() {
 		g.park()
 	}
 	g.placed.Placement = placementOf(g.Plan, g.pve)
+	ledger{g.all}.returnToTenant(g)
 
 	resource.Merge(r, g, fields[g.kind])
 	resource.Merge(r, g.placed, resource.PlacementFields)

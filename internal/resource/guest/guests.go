@@ -47,6 +47,8 @@ type Guests struct {
 	macs map[int]bool
 	// fetching are the files that some build is downloading.
 	fetching map[string]bool
+	// holdings is the ledger before anything is planned, or nil if the config has no tenants.
+	holdings *model.Ledger
 	// unread counts the guests that could not be read, by node and reason.
 	unread map[[2]string][]int
 }
@@ -77,6 +79,7 @@ func Plan(p *resource.Plan, c *cluster.Cluster, nodes *node.Nodes, book *ipam.Bo
 	all.checkIdentity(paired, single)
 	all.chooseNames(paired)
 	all.all = slices.Concat(paired, single)
+	ledger{all}.open()
 	for _, g := range paired {
 		g.plan()
 	}
@@ -88,6 +91,7 @@ func Plan(p *resource.Plan, c *cluster.Cluster, nodes *node.Nodes, book *ipam.Bo
 			g.retirement.noteDestroy()
 		}
 	}
+	ledger{all}.close()
 	all.reportUnread()
 	return all
 }
@@ -121,6 +125,7 @@ func (all *Guests) pair() (paired, single []*guest) {
 	byID := make(map[int]*netbox.VM, len(rows))
 	for i, vm := range p.Inventory.VMs {
 		rows[i], byID[vm.ID] = all.identifyRow(vm), vm
+		ledger{all}.confine(&rows[i], vm)
 		all.vmids[rows[i].VMID], all.vmids[vmidIn(vm.State)] = true, true
 	}
 	found := match.Pair(guests, rows)
@@ -256,7 +261,7 @@ func (all *Guests) welcomeEmigrants(paired []*guest) {
 			continue
 		}
 		for _, mark := range birthmark(g.kind, g.pve.Config) {
-			if vm := all.pass.Rows.MovedGuests.Find(mark); vm != nil && !taken[vm.ID] && !g.stored && !vm.Tags.Has(model.TagIgnore) {
+			if vm := all.pass.Rows.MovedGuests.Find(mark); vm != nil && !taken[vm.ID] && !g.stored && !vm.Tags.Has(model.TagIgnore) && (ledger{all}).mayBring(vm, g.pve) {
 				taken[vm.ID] = true
 				g.vm, g.stored, g.state, g.emigrant = vm, true, vm.State, true
 			}

@@ -108,6 +108,8 @@ func (g *restarter) whyNoRestart() string {
 	switch {
 	case !push.Allows(model.PermitReboot):
 		return `restart it from Proxmox, or add "reboot" to push.allow`
+	case !g.Tenant.Has(model.PermitReboot):
+		return "pvebox does not restart this tenant's guests unasked, so restart it yourself"
 	case g.pve.Status != proxmox.Running || g.vm.Status != plan.Active:
 		return "pvebox restarts only an active guest"
 	case !push.RebootWindow.Open(g.Plan.Now):

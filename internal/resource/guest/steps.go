@@ -270,6 +270,7 @@ func (g *requester) propose() {
 	if len(q.Requests) > 0 {
 		g.wantFresh()
 		g.holdLocked()
+		g.limits.vetRequests()
 		q.Propose()
 	}
 }

@@ -38,6 +38,9 @@ func Gateway(row *netbox.Prefix) (netip.Addr, error) {
 // and assigns it in one request, so that no address is taken twice or lost.
 func Allocate(host resource.Placed, port *Port, prefix *netbox.Prefix) error {
 	o, p, network := host.Object, host.Object.Plan, prefix.Prefix
+	if err := o.Tenant.MayUse("the prefix "+network.String(), prefix.Tenant.ID); err != nil {
+		return err
+	}
 	gateway, err := Gateway(prefix)
 	if err != nil {
 		return err

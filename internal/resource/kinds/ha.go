@@ -29,7 +29,7 @@ var ha = resource.Kind{
 		Proxmox: resource.Always(readHA), Push: pushHA,
 		Alike: func(_ *resource.Guest, have, want *bool) bool { return have == nil && want != nil && !*want },
 		// Those who have not handed HA to pvebox go on managing it in Proxmox.
-		Adopts: func(g *resource.Guest) bool { return !g.Plan.Settings.Push.Allows(permitHA) },
+		Adopts: func(g *resource.Guest) bool { return !g.Plan.Settings.Push.Allows(permitHA) || !g.Object.Tenant.Has(permitHA) },
 	}},
 }
 

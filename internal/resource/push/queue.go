@@ -132,6 +132,9 @@ func (q *Queue) Declare(r resource.Request) bool {
 
 // obstacle says why a request cannot follow those that are ready, and whether only an edit ends that.
 func (q *Queue) obstacle(r resource.Request, ready []resource.Request) (lasting bool, _ error) {
+	if r.Barred != nil {
+		return true, r.Barred
+	}
 	for _, need := range r.Needs {
 		if slices.Contains(q.Plan.Missing, need) && !slices.ContainsFunc(ready, func(other resource.Request) bool { return other.Makes == need }) {
 			return false, resource.Holdf(model.Waiting, "for %s", need.String())
