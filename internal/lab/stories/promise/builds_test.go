@@ -20,7 +20,7 @@ func disksOf(s *scene.Scene, vmid int) string {
 
 // cloneAcross copies a running VM onto another node's own storage, and gives it user data.
 var cloneAcross = story{
-	name: "copy onto another node's storage",
+	name: "copy onto another node's storage", usualReads: true,
 	options: with(func() pvesim.Spec {
 		own := pvesim.Storage{ID: "disks-b", Type: "zfspool", Options: options{"pool": "b", "content": "images", "nodes": "pve2"}}
 		return pvesim.Spec{Storages: append(pvesim.DefaultStorages(), own), Guests: []pvesim.Guest{vm(101, "web")}}
@@ -39,7 +39,7 @@ var cloneAcross = story{
 }
 
 var moveAndPause = story{
-	name: "disk move and pause", options: with(func() pvesim.Spec { return oneNode(vm(101, "web")) }),
+	name: "disk move and pause", usualReads: true, options: with(func() pvesim.Spec { return oneNode(vm(101, "web")) }),
 	before: func(s *scene.Scene) {
 		s.Manage("web")
 		s.NetBox.Patch(s.Disk("web", "scsi0"), `{"custom_fields": {"pvebox_storage": "shared"}}`)

@@ -270,7 +270,7 @@ func TestAFaultAtEveryRequest(t *testing.T) {
 					trials = append(trials, trial{p, faults})
 				case p.write:
 					trials = append(trials, trial{p, []fault{stopAfter, others[i%len(others)]}})
-				default:
+				case !st.usualReads:
 					trials = append(trials, trial{p, []fault{others[i%len(others)]}})
 				}
 			}

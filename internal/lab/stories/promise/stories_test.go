@@ -26,6 +26,8 @@ type story struct {
 	excused func(*scene.Scene) bool
 	// afterRefusal is part of a line that the journal rightly gains if a request is refused.
 	afterRefusal string
+	// usualReads is true if other stories make the same reads, so only a long run disturbs them here.
+	usualReads bool
 }
 
 func (st story) start(t *testing.T) *scene.Scene {
