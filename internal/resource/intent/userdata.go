@@ -29,7 +29,7 @@ func userData(raw json.RawMessage) (string, error) {
 		return "", fmt.Errorf("it may have at most %d KiB", maxUserData>>10)
 	case strings.HasPrefix(first, "#!"):
 	case strings.TrimSpace(first) != "#cloud-config":
-		return "", errors.New("its first line must be #cloud-config, or a script's #!")
+		return "", errors.New("its first line must be #cloud-config, or start with #! for a script")
 	case yaml.Unmarshal([]byte(text), &keys) != nil:
 		return "", errors.New("it is not valid YAML of keys and values; check it with: cloud-init schema --config-file FILE")
 	}
