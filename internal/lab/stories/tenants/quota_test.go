@@ -108,3 +108,16 @@ func TestWhatRunsIsNeverStoppedOrShrunkForAQuota(t *testing.T) {
 	s.Sync()
 	s.cluster.Again().Expect("pvebox_state.ledger", "")
 }
+
+func TestNothingIsBuiltThatTheLedgerCannotTake(t *testing.T) {
+	s := start(t, hosting("tenants: {team-a: {quota: {guests: 1}}}", template(900, "debian")))
+	s.order("new", cloneDebian)
+	field := s.NetBox.Post("extras/custom-fields", `{"name": "owner_team", "type": "text", "object_types": ["virtualization.cluster"], "required": true}`)
+	s.Sync()
+	s.ExpectNoWrites(model.Proxmox)
+	s.VM("new").Expect("pvebox_sync", "failed", "pvebox_message", "~refuses pvebox's record on the cluster's row")
+
+	s.NetBox.Delete(field)
+	s.Sync()
+	s.expectBuilt(1)
+}
