@@ -115,6 +115,7 @@ type pushFile struct {
 	Allow        []permit  `json:"allow,omitempty" jsonschema:"The kinds of change that may be pushed. Default: configure, power, create. An empty list makes a pure mirror."`
 	OnDrift      policy    `json:"on_drift,omitempty" jsonschema:"What follows a change made in Proxmox to a managed object. Default: revert."`
 	DestroyAfter *duration `json:"destroy_after,omitempty" jsonschema:"How long a guest must be stopped and marked before it is destroyed. Default: 24h."`
+	FinalBackup  string    `json:"final_backup,omitempty" jsonschema:"A storage. A guest is destroyed only once a backup to it has succeeded. It needs the word backup. Default: none."`
 	RebootWindow *window   `json:"reboot_window,omitempty" jsonschema:"When guests may be restarted, such as: Sat,Sun 02:00-04:00 Europe/Berlin. Default: always."`
 }
 

@@ -78,6 +78,7 @@ func (f *pushFile) over(p model.Push) model.Push {
 	}
 	p.OnDrift = cmp.Or(model.Policy(f.OnDrift), p.OnDrift)
 	setDuration(&p.DestroyAfter, f.DestroyAfter)
+	p.FinalBackup = cmp.Or(f.FinalBackup, p.FinalBackup)
 	if f.RebootWindow != nil {
 		p.RebootWindow = f.RebootWindow.window
 	}

@@ -38,7 +38,7 @@ var Permissions = []Permission{
 	{Models: on(netbox.VRFs, netbox.VLANGroups, netbox.Tenants), Actions: "view", Why: "rows that the config names, and placing addresses and VLANs"},
 	{Models: on(netbox.Services, netbox.Contacts), Actions: "view", Why: "finding what people have attached to a row before it is deleted"},
 	{Models: on(netbox.EventRules), Actions: "view", Why: "finding rules that would make another tool act on a write"},
-	{Models: on(netbox.Changes), Actions: "view", Why: "the daemon's check for edits since its last pass, and the tenant of a deleted row"},
+	{Models: on(netbox.Changes), Actions: "view", Why: "the daemon's check for edits since its last pass, when an action was set, and the tenant of a deleted row"},
 	{Models: on(netbox.CloudInits), Actions: "view add change", Why: "the plugin's cloud-init rows", Plugin: true},
 	{Models: on(netbox.ProxboxStates), Actions: "view", Why: "taking over the plugin's rows by their VMID", Plugin: true, Optional: true},
 	{Models: on(netbox.Ranges), Actions: "view", Why: "leaving out addresses in populated ranges without offering them first", Optional: true},

@@ -248,6 +248,8 @@ type Push struct {
 	Allow        []Permit
 	OnDrift      Policy
 	DestroyAfter time.Duration
+	// FinalBackup, if set, is the storage that must have a backup of a guest before it is destroyed.
+	FinalBackup string
 	// RebootWindow limits when pvebox restarts a guest. Nil means any time.
 	RebootWindow *Window
 }

@@ -72,6 +72,13 @@ type State struct {
 	Noted []string `json:"noted,omitempty"`
 	Notes int      `json:"notes,omitempty"`
 
+	// Action is the last that was taken off the row.
+	Action *TakenAction `json:"action,omitempty"`
+	// KnownTasks are the guest's newest tasks that the row knows of. A later one of pvebox's shows that the row was restored.
+	KnownTasks []string `json:"known_tasks,omitempty"`
+	// Disputed is a hash of the guest's config while the row tells of a conflict or drift.
+	Disputed string `json:"disputed,omitempty"`
+
 	// System is what the guest's agent last said that it runs.
 	System System `json:"system,omitzero"`
 	// Backups says which backups and runs are not this guest's.

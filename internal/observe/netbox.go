@@ -38,6 +38,8 @@ type NetBoxFacts struct {
 	MovedGuests *Lookup[string, *netbox.VM]
 	// DeletedVMs are the managed rows that people have lately deleted, by their guest.
 	DeletedVMs *Lookup[model.Key, []netbox.DeletedVM]
+	// Askings are the edits that set the actions on rows.
+	Askings *Lookup[netbox.AskedAction, netbox.Asking]
 	IPAMFacts
 
 	set set
@@ -84,6 +86,7 @@ func NewNetBoxFacts(c *netbox.Client, movedGuests func(context.Context, []string
 	f.ProxboxVMIDs = bulk(&f.set, reader{c}.proxboxVMIDs)
 	f.MovedGuests = bulk(&f.set, movedGuests)
 	f.DeletedVMs = bulk(&f.set, reader{c}.deletedVMs)
+	f.Askings = each(&f.set, c.FindAsking)
 	f.IPAMFacts = newIPAMFacts(&f.set, c)
 	return f
 }

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"context"
+	"time"
 
 	"pvebox/internal/proxmox"
 	"pvebox/internal/tokenfile"
@@ -32,6 +33,7 @@ type ProxmoxFacts struct {
 	StorageConfigs, Pools, Accounts, Grants *Lookup[None, proxmox.Index]
 	PoolMembers                             *Lookup[string, []string]
 	BackupJobs                              *Lookup[None, []proxmox.BackupJob]
+	NewestBackup                            *Lookup[proxmox.BackupPlace, time.Time]
 	// Saved is when the file at a path last got a token's secret, or "".
 	Saved *Lookup[string, string]
 
@@ -76,6 +78,7 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.StorageConfigs, f.Pools = single(&f.set, c.StorageConfigs), single(&f.set, c.Pools)
 	f.Accounts, f.Grants = single(&f.set, c.Accounts), single(&f.set, c.Grants)
 	f.BackupJobs = single(&f.set, c.BackupJobs)
+	f.NewestBackup = each(&f.set, c.NewestBackup)
 	f.Saved = each(&f.set, func(_ context.Context, path string) (string, error) { return tokenfile.Stamp(path) })
 	return f
 }

@@ -36,7 +36,8 @@ type Object struct {
 	Tenant *Tenant
 	Vet    func() error
 	// Drift has the object's own on_drift values, by field, with "default" for the rest.
-	Drift Policies
+	Drift  Policies
+	Acting Acting
 	// Ignored objects are left out of the totals.
 	Ignored bool
 
@@ -202,14 +203,13 @@ func (o *Object) Outcomes() []Outcome {
 
 // Resolution is the side that a person has chosen for a field, or "".
 func (o *Object) Resolution(field string) model.Side {
-	r := o.Plan.Resolve
-	if r == nil || model.Key(r.Name) != o.Key || r.Field != "" && r.Field != field && !strings.HasPrefix(field, r.Field+".") {
-		return ""
+	if r := o.Plan.Resolve; r != nil && model.Key(r.Name) == o.Key && r.covers(field) {
+		return r.Use
 	}
-	return r.Use
+	return o.Acting.resolution(field)
 }
 
 // ResolveHint tells how to end a conflict.
 func (o *Object) ResolveHint() string {
-	return "Run: pvebox resolve " + string(o.Key) + " --use netbox|proxmox"
+	return "To settle it, " + o.Acting.Step("use-netbox or use-proxmox") + ": pvebox resolve " + string(o.Key) + " --use netbox|proxmox"
 }

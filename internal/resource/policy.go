@@ -10,6 +10,8 @@ import (
 // policy says what follows drift in a field, and whether that is for this pass only.
 func (o *Object) policy(name, alias string, adoptsByDefault bool) (policy model.Policy, temporary bool) {
 	switch {
+	case o.Acting.Restored:
+		return model.Adopt, true
 	case o.Plan.OnDrift != "":
 		return o.Plan.OnDrift, true
 	case o.Row.Old == nil || !o.Row.Old.Managed:
@@ -39,7 +41,7 @@ func (o *Object) policy(name, alias string, adoptsByDefault bool) (policy model.
 func (o *Object) resolve(name string, outcome plan.Outcome) plan.Outcome {
 	held := outcome == plan.Conflict || outcome == plan.Drifted
 	switch use := o.Resolution(name); {
-	case use == model.Proxmox && (held || outcome.Pushes()):
+	case use == model.Proxmox && (held || outcome.Pushes()), o.Acting.Restored && outcome == plan.Drifted:
 		return plan.Mirror
 	case use == model.NetBox && held:
 		return plan.Revert

@@ -170,7 +170,7 @@ func (o *Object) Record(push *Push) {
 			changes[i].Object, changes[i].Target = o.Object, model.Proxmox
 		}
 	}
-	push.state = r.Next.Clone()
+	push.state, push.Custom = r.Next.Clone(), lo.Assign(push.Custom, o.Acting.Clears)
 	for key, old := range r.unsafe {
 		if delete(push.state.Base, key); old != nil {
 			push.state.Base[key] = *old

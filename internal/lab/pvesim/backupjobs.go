@@ -61,6 +61,7 @@ func (s *Sim) backupRoutes() []route {
 		on("POST /cluster/backup", s.needs("/", "Sys.Modify"), s.createBackupJob),
 		on("GET /cluster/backup/{id}", audit, s.withBackupJob(func(_ *call, job Options) reply { return backupJobRow(job) })),
 		on("GET /cluster/backup/{id}/included_volumes", audit, s.withBackupJob(s.includedVolumes)),
+		on("POST /nodes/{node}/vzdump", nil, s.backUpNow),
 		on("GET /cluster/backup-info/not-backed-up", audit, s.notBackedUp),
 		on("GET /cluster/jobs/schedule-analyze", nil, s.analyzeSchedule),
 	}

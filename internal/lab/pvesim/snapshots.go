@@ -143,6 +143,9 @@ func (g *guest) dropSnapshot(name string) {
 
 // rollBack keeps the description, and as unused the disks that the snapshot lacks.
 func (s *Sim) rollBack(c *call, g *guest) (reply, error) {
+	if err := s.require(c, "/vms/"+g.id(), "VM.PowerMgmt"); err != nil && c.params.on("start") {
+		return nil, err
+	}
 	return s.withSnapshot(c, g, "rollback", "rollback", func(name string, snapshot Options) {
 		s.powerOff(g)
 		before := g.current

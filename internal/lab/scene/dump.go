@@ -67,6 +67,9 @@ func lasting(row Row) string {
 	}
 	gone := !state.Gone.IsZero()
 	state.Row, state.Parent, state.Notes = 0, 0, 0
+	if state.KnownTasks = nil; state.Action != nil {
+		state.Action.ID, state.Action.At = "", model.State{}.Gone
+	}
 	state.Backups = model.BackupBounds{}
 	delete(state.Base, "snapshots")
 	destroys := len(state.Guards.Destroyed)

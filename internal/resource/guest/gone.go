@@ -41,11 +41,13 @@ func (g *absence) planAlone() {
 		g.fold()
 	case wanted && (unborn || !g.state.Gone.IsZero()):
 		g.start()
+		g.actions.begin()
 		g.builder.planBuild()
 	case unborn:
 		g.explainNoGuest()
 	default:
 		g.start()
+		g.actions.begin()
 		g.planGone()
 	}
 }
@@ -135,7 +137,7 @@ func (g *absence) planGone() {
 	}
 	switch {
 	case len(s.Failures) > 0:
-		g.Hold(model.Failed, "destroy", s.Failures[taskDestroy].Reason+". The guest is gone; look for volumes that it left, and then run: pvebox resolve "+string(g.Key)+" --use proxmox")
+		g.Hold(model.Failed, "destroy", s.Failures[taskDestroy].Reason+". The guest is gone; look for volumes that it left, and then "+g.Acting.Step("use-proxmox")+": pvebox resolve "+string(g.Key)+" --use proxmox")
 	case s.Destroyed:
 		g.Remark("", "destroyed by pvebox; this row is only a record now, and can be deleted")
 	case g.Managed && g.vm.Status == plan.Decommissioning:

@@ -87,6 +87,7 @@ type guest struct {
 	tasks      taskFollower
 	requests   requester
 	limits     limiter
+	actions    actor
 }
 
 // assemble gives a guest the parts that it always has.
@@ -94,6 +95,7 @@ func assemble(g *guest) *guest {
 	g.slots, g.limits.guest = model.Slots{}, g
 	g.builder.guest, g.seeds.guest, g.definition.guest, g.absence.guest = g, g, g, g
 	g.retirement.guest, g.restart.guest, g.tasks.guest, g.requests.guest = g, g, g, g
+	g.actions.guest = g
 	return g
 }
 
@@ -172,6 +174,7 @@ func (g *guest) plan() {
 		g.Ignored = true
 	default:
 		g.start()
+		g.actions.begin()
 		g.planPair()
 	}
 }
@@ -274,9 +277,9 @@ func (g *guest) checkBirthmark() bool {
 	if g.state != nil {
 		own.Kind = model.Key(g.state.Key).Kind()
 	}
-	if g.replaced = own.Reborn(id); g.Managed && !g.Building && g.replaced && g.Resolution("") == "" {
+	if g.replaced = own.Reborn(id); g.Managed && !g.Building && g.replaced && !g.actions.vouchesForGuest() {
 		s.Key = g.state.Key
-		g.Hold(model.Conflict, "", "this may be another guest: its SMBIOS UUID or MACs are new, so nothing is pushed. "+g.ResolveHint())
+		g.Hold(model.Conflict, "", "this may be another guest: its SMBIOS UUID or MACs are new, so nothing is pushed. "+g.actions.claimHint())
 		return true
 	}
 	s.Birthmark = id.Birthmark

@@ -328,6 +328,7 @@ func (all *Guests) Finish() {
 	for _, g := range all.all {
 		if g.finish != nil {
 			g.retirement.closeLapse()
+			g.actions.conclude()
 			g.finish()
 		}
 	}

@@ -144,7 +144,7 @@ func (rows *partRows) isWish(row *netbox.Row) bool {
 		return false
 	default:
 		g.Hold(model.Conflict, row.Name, "Proxmox has no such "+rows.model.Name+", and the row is older than the tag; delete it, or "+
-			strings.Replace(g.ResolveHint(), "Run", "run", 1))
+			strings.TrimPrefix(g.ResolveHint(), "To settle it, "))
 	}
 	g.Row.Next.Strays = append(g.Row.Next.Strays, id)
 	return false

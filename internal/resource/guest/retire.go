@@ -94,7 +94,7 @@ func (g *retirer) retire() (mark, destroy []step) {
 	case g.Plan.Now.Before(end):
 		g.tellWait(end)
 	case mark != nil || !stopped || g.isUntouched():
-		destroy = g.destroySteps()
+		destroy = g.afterFinalBackup(g.destroySteps(), mark == nil && stopped)
 	}
 	return mark, destroy
 }

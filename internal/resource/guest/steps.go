@@ -61,6 +61,7 @@ func (g *requester) addRequests(reborn bool) {
 	}
 	steps = slices.Concat(steps, g.restart.restartStep(steps), g.ofKinds)
 	steps = append(steps, g.builder.snapshotStep(steps)...)
+	steps = g.actions.withAction(steps, reborn)
 	if steps = withRetirement(steps, mark, destroy, g.pve.Config.Bool("protection")); len(steps) == 0 && g.awaits != "" {
 		g.Hold(model.Waiting, "", "for "+g.awaits)
 	}

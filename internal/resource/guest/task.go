@@ -38,9 +38,9 @@ const (
 var taskTypes = map[string][]string{
 	taskConfigure: {"config"}, taskResize: {"resize"}, taskMigrate: {"migrate", "qmigrate"}, taskTemplate: {"template"},
 	taskStart: {"start", "resume"}, taskStop: {"shutdown", "stop"}, taskRestart: {"reboot"}, taskDestroy: {"destroy"},
-	taskCreate: {"create"}, taskDownload: {"download"}, taskSnapshot: {"qmsnapshot"},
 	taskMoveDisk: {"qmmove", "move_volume"}, taskPause: {"qmpause"},
-	taskMark: {"config"}, taskUnmark: {"config"},
+	taskCreate: {"create"}, taskDownload: {"download"}, taskSnapshot: {"qmsnapshot", "vzsnapshot"},
+	taskMark: {"config"}, taskUnmark: {"config"}, taskRollback: {"rollback"}, taskDeleteSnapshot: {"delsnapshot"}, taskBackup: {"vzdump"},
 }
 
 // effectWait is how long a request that has ended may take to show: the HA
@@ -65,7 +65,12 @@ func (g *taskFollower) watch(t *model.Task) push.Watch {
 // followTask finds out what became of the request that the row has on record,
 // and reports whether it is still under way.
 func (g *taskFollower) followTask() (busy bool) {
-	switch t, err := g.queue.Follow(); {
+	if g.actions.isUnderWay() {
+		g.actions.follow()
+		return g.queue.Busy
+	}
+	t, err := g.queue.Follow()
+	switch g.actions.noteTask(t); {
 	case t == nil:
 	case err != nil:
 		g.failed(t, err)
@@ -97,6 +102,8 @@ func advice(t *model.Task, err error) string {
 	switch kind := proxmox.RefusalOf(err); {
 	case t.Kind == taskMoveDisk && strings.Contains(err.Error(), "with snapshots"):
 		return "; delete the guest's snapshots, or set the disk's storage back"
+	case t.Kind == taskBackup && t.UPID != "":
+		return "; the task's log in Proxmox has the cause, such as a storage that is full or keeps no more backups"
 	case t.Kind != taskStop:
 	case kind == proxmox.ShutdownIgnored:
 		return "; shut it down from inside, or set force_stop in the config context"

@@ -42,7 +42,7 @@ func (g *taskFollower) holdUnfinished() {
 		}
 		if kept = append(kept, u); u.Confirmed {
 			g.Hold(model.Failed, strings.Join(slices.Sorted(maps.Keys(u.Fields)), ", "), model.Line(u.Reason, 420)+
-				"; it had changed the guest by then. Mend that in Proxmox, then edit this field again or run: pvebox resolve "+string(g.Key)+" --use proxmox")
+				"; it had changed the guest by then. Mend that in Proxmox, then edit this field again, or "+g.Acting.Step("use-proxmox")+": pvebox resolve "+string(g.Key)+" --use proxmox")
 		}
 	}
 	s.Unfinished = kept

@@ -83,7 +83,7 @@ func Source(o *resource.Object, traits model.Traits, port choose.Port, network n
 	case rows.Ambiguous():
 		return nil, fmt.Errorf("the prefix could be %s; set the interface's VRF, or vrf in pvebox's config", resource.Alternatives(rows))
 	case rows[0].VRF.ID != 0 && strings.Contains(o.Row.Custom(netbox.FieldMessage), refused) && o.Resolution("") != model.NetBox:
-		return nil, fmt.Errorf("%s, where an earlier release looked. To use the one in %s, run: pvebox resolve %s --use netbox",
+		return nil, fmt.Errorf("%s, where an earlier release looked. To use the one in %s, "+o.Acting.Step("use-netbox")+": pvebox resolve %s --use netbox",
 			refused, resource.TableName(resource.VRFOf(rows)), o.Key)
 	}
 	return rows[0], nil

@@ -14,7 +14,7 @@ import (
 
 // All lists the kinds. NetBox shows their custom fields in this order.
 var All = []*resource.Kind{
-	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha,
+	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha, &actions,
 	&haState, &backups, &snapshots, &replication, &passthrough, &hardware, &storages, &platform,
 	&order,
 	&heldPlan,

@@ -94,7 +94,7 @@ func (q *Queue) judge(r resource.Request, ready []resource.Request, behind verdi
 	backsOff := !r.Repairs && q.BacksOff(r.Hash)
 	lasting, obstacle := q.obstacle(r, ready)
 	if backsOff || failed && obstacle != nil {
-		q.Hold(model.Failed, r.Label, failure.Reason)
+		q.Hold(model.Failed, r.Label, failure.Reason+q.Acting.RetryHint())
 	}
 	if obstacle != nil {
 		q.HoldFor(r.Label, obstacle)
@@ -102,7 +102,7 @@ func (q *Queue) judge(r resource.Request, ready []resource.Request, behind verdi
 	if backsOff || lasting {
 		return stays
 	}
-	deferred := r.Stops && q.Plan.NoStops
+	deferred := r.Stops && (q.Plan.NoStops || q.Acting.TakesProxmoxsSide())
 	if deferred && behind == goes {
 		q.Hold(model.Waiting, r.Label, "the "+string(r.Change.Action)+" is left to an ordinary pass, as one that takes Proxmox's side "+
 			"stops and removes nothing; if it is not wanted, change the row now")
