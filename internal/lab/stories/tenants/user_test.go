@@ -114,7 +114,7 @@ func attribute(tag, name string) string {
 // submit loads a page, fills in some of its form's fields, and posts it as a browser does.
 func (u *user) submit(path string, typed url.Values) {
 	u.s.T.Helper()
-	page, status := u.read(u.session.Get(u.api.URL + path))
+	page, status := u.send(http.MethodGet, path, nil)
 	form := url.Values{}
 	for _, m := range control.FindAllStringSubmatch(page, -1) {
 		tag := m[1] + m[2] + m[4]
@@ -136,15 +136,19 @@ func (u *user) submit(path string, typed url.Values) {
 		form[name] = values
 	}
 	if status == http.StatusOK {
-		page, status = u.read(u.session.PostForm(u.api.URL+path, form))
+		page, status = u.send(http.MethodPost, path, form)
 	}
 	if status != http.StatusFound {
 		u.s.T.Errorf("NetBox did not take the form %s %v: %d %q", path, typed, status, complaint.FindAllString(page, 4))
 	}
 }
 
-func (u *user) read(resp *http.Response, err error) (string, int) {
+func (u *user) send(method, path string, form url.Values) (string, int) {
 	u.s.T.Helper()
+	req, err := http.NewRequest(method, u.api.URL+path, strings.NewReader(form.Encode()))
+	u.s.Must(err)
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	resp, err := u.session.Do(req)
 	u.s.Must(err)
 	defer func() { _ = resp.Body.Close() }()
 	page, err := io.ReadAll(resp.Body)
