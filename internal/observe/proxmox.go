@@ -25,7 +25,9 @@ type ProxmoxFacts struct {
 	Volumes    *Lookup[StorageContent, []proxmox.Volume]
 	// Snapshots are a guest's names for them.
 	Snapshots *Lookup[proxmox.Ref, []string]
-	CloudInit *Lookup[proxmox.Ref, proxmox.CloudInitState]
+	// SnapshotConfigs are what a rollback would restore.
+	SnapshotConfigs *Lookup[proxmox.SnapshotOf, proxmox.Config]
+	CloudInit       *Lookup[proxmox.Ref, proxmox.CloudInitState]
 	// Network and DNS are by node. Network is for one that this pass has written.
 	Network *Lookup[string, NodeNetwork]
 	DNS     *Lookup[string, proxmox.Config]
@@ -65,6 +67,7 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 		return c.Tasks(ctx, ref.Node, ref.VMID)
 	})
 	f.Snapshots, f.CloudInit = each(&f.set, c.Snapshots), each(&f.set, c.CloudInit)
+	f.SnapshotConfigs = each(&f.set, c.SnapshotConfig)
 	f.Storages = each(&f.set, c.Storages)
 	f.Appliances = each(&f.set, c.Appliances)
 	f.Volumes = each(&f.set, func(ctx context.Context, s StorageContent) ([]proxmox.Volume, error) {

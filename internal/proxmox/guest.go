@@ -127,3 +127,14 @@ func (c *Client) Snapshots(ctx context.Context, ref Ref) ([]string, error) {
 	// "current" stands for the guest itself.
 	return slices.DeleteFunc(column(entries, "name"), func(name string) bool { return name == "current" }), err
 }
+
+// SnapshotOf names one snapshot of a guest.
+type SnapshotOf struct {
+	Guest Ref
+	Name  string
+}
+
+// SnapshotConfig reads the config that a snapshot has kept.
+func (c *Client) SnapshotConfig(ctx context.Context, s SnapshotOf) (Config, error) {
+	return c.Get(ctx, s.Guest.path("config"), Params{"snapshot": s.Name})
+}

@@ -142,10 +142,24 @@ func (g *limiter) vetRequest(r step, config proxmox.Config) (string, error) {
 		return "source", g.Tenant.Refuse("delete a file that was not made for this guest", "tell an operator")
 	case r.Kind == taskUpload:
 		return "cloud_init", g.vetSecrets()
-	case r.Kind == taskPool && params["delete"] != "", r.Kind == taskDownload:
-		return "", nil // Anybody may leave a pool, and a download is judged as the source.
+	case r.Kind == taskRollback:
+		return actionPart, g.vetRollback(path.Base(path.Dir(r.Write.Path)))
+	case r.Kind == taskPool && params["delete"] != "", r.Kind == taskDownload, r.Kind == taskBackup:
+		return "", nil // Anybody may leave a pool, a download is judged as the source, and the row has no say in a backup's storage.
 	}
 	return g.vetOptions(config, params)
+}
+
+// vetRollback judges the sizes and networks that a snapshot would bring back.
+func (g *limiter) vetRollback(snapshot string) error {
+	config, err := g.Plan.Live.SnapshotConfigs.Get(proxmox.SnapshotOf{Guest: g.pve.Ref(), Name: snapshot})
+	if err != nil {
+		return resource.Unreadable(err)
+	}
+	if _, err = g.vetOptions(g.pve.Config, networkOf(config)); err == nil {
+		_, err = g.take(useOf(g.kind, config, nil))
+	}
+	return err
 }
 
 // isOwnFile reports whether a volume is a seed or an image that pvebox made for this row.
@@ -159,7 +173,7 @@ func (g *limiter) vetOptions(config, changed proxmox.Config) (string, error) {
 	for _, key := range slices.Sorted(maps.Keys(changed)) {
 		if value := changed[key]; value != "" && (value != config[key] || key == "cipassword") {
 			if err := g.vetOption(key, config[key], value); err != nil {
-				return cmp.Or(slotIn(key), strings.TrimSuffix(key, "id")), err
+				return cmp.Or(slotIn(key), key), err
 			}
 		}
 	}

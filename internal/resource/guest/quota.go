@@ -44,7 +44,7 @@ func (g *limiter) held() model.Use {
 
 // fitQuota says why the guest cannot take so much, and in which field.
 func (g *limiter) fitQuota(want model.Use) (string, error) {
-	measure, err := g.Plan.Tenancy.Room(g.Tenant, want.Over(g.held()))
+	measure, err := g.Plan.Tenancy.Room(g.Tenant, want.Over(g.held().AtLeast(g.granted)))
 	if measure == model.Guests {
 		measure = ""
 	}
@@ -55,8 +55,8 @@ func (g *limiter) fitQuota(want model.Use) (string, error) {
 func (g *limiter) take(want model.Use) (string, error) {
 	field, err := g.fitQuota(want)
 	if err == nil && g.vm.Status != plan.Planned {
-		g.Plan.Tenancy.Grant(g.Tenant, want.Over(g.held()))
-		g.granted = want
+		g.Plan.Tenancy.Grant(g.Tenant, want.Over(g.held().AtLeast(g.granted)))
+		g.granted = g.granted.AtLeast(want)
 	}
 	return field, err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const limits = `
-push: {allow: [configure, power, create, migrate, node, move-disk, clone-guest, pause, user-data]}
+push: {allow: [configure, power, create, migrate, node, move-disk, clone-guest, pause, user-data, snapshot]}
 guards: {max_changed: 100, max_created: 100}
 secrets: {a-login: one-secret, b-login: another-secret}
 tenants:
@@ -70,6 +70,7 @@ var crossings = []crossing{
 		s.edit(s.VM(name), `{"device": %s}`, s.NetBox.One(scene.Devices, "name=pve2"))
 	}},
 	{"a-pause", `takes the word "pause"`, editing(`{"status": "paused"}`)},
+	{"a-action", `takes the word "snapshot"`, editing(`{"custom_fields": {"pvebox_action": "snapshot"}}`)},
 	{"a-pool", `may not use the pool "team-b"; it may use team-a`, editing(`{"custom_fields": {"pvebox_pool": "team-b"}}`)},
 	{"a-storage", `the storage "shared"`, func(s *networked, name string) {
 		s.add(scene.Disks, `{"virtual_machine": %s, "name": "scsi1", "size": 1024, "custom_fields": {"pvebox_storage": "shared"}}`, s.VM(name))

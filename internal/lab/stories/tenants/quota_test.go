@@ -121,3 +121,30 @@ func TestNothingIsBuiltThatTheLedgerCannotTake(t *testing.T) {
 	s.Sync()
 	s.expectBuilt(1)
 }
+
+func TestARollbackBringsBackNoMoreThanTheQuota(t *testing.T) {
+	const config = "push: {allow: [configure, power, create, snapshot, rollback, backup], final_backup: local}\n" +
+		"tenants: {team-a: {quota: {memory: %s}, storages: [local-lvm]}}"
+	web := vm(100, "a-web")
+	web.Running = false
+	s := start(t, hosting(fmt.Sprintf(config, "3GiB"), web, template(900, "debian")))
+	act := func(action string) {
+		s.edit(s.VM("a-web"), `{"custom_fields": {"pvebox_action": %q, "pvebox_action_name": "large"}}`, action)
+		s.Sync()
+	}
+	act("snapshot")
+	s.edit(s.VM("a-web"), `{"memory": 1024}`)
+	s.order("new", cloneDebian)
+	s.Sync()
+	s.expectBuilt(1)
+	// A backup goes where the operator sends it, whatever the tenant's list has.
+	if act("backup"); len(s.Wire.Writes(model.Proxmox)) != 1 {
+		t.Errorf("the backup took %v", s.Wire.Writes(model.Proxmox))
+	}
+
+	act("rollback")
+	s.ExpectNoWrites(model.Proxmox)
+	s.expectBlocked("a-web", "action: the tenant Team A has a quota of 3 GiB of memory and uses 3 GiB, and this needs 1 GiB more")
+	s.Configure(fmt.Sprintf(config, "4GiB"))
+	s.expectUse(model.Use{Guests: 2, VCPUs: 4, Memory: 4096, Disk: 36 << 10})
+}
