@@ -19,7 +19,7 @@ func (g *retirer) tellKept(stopped bool) {
 		now = "the guest is being shut down, and is then kept with its disks"
 	}
 	next := "pvebox may not destroy guests here, so ask an operator to remove it"
-	if push.Allows(model.PermitDestroy) {
+	if push.Allows(model.PermitDestroy) && g.Tenant.Has(model.PermitDestroy) {
 		next = "Add the tag " + model.TagDestroy + " to have it destroyed " + afterWait(push.DestroyAfter)
 	}
 	g.Remark("", now+". "+next+"; or set the status to Active to use it again")
