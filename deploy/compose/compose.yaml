@@ -1,8 +1,8 @@
 # Runs pvebox beside netbox-docker, on that project's network.
 #
 #   cp pvebox.env.example pvebox.env    # and fill it in
-#   docker compose up -d --build
-#   docker compose exec pvebox pvebox webhook install --url http://pvebox:9841
+#   docker compose run --rm --build pvebox setup --url http://pvebox:9841    # shows the NetBox token
+#   docker compose up -d
 name: pvebox
 
 services:

@@ -3,6 +3,7 @@ package scenario
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -186,5 +187,28 @@ func TestSetupAndUninstallLeaveWhatPeopleMade(t *testing.T) {
 	filter.Again().Expect("slug", "t")
 	s.NetBox.ExpectCount("users/permissions", "", 1)
 	s.NetBox.ExpectCount("users/tokens", "user_id="+user.String(), 1)
+	s.Sync()
+}
+
+func TestDoctorFollowsTheWebhookToTheDaemon(t *testing.T) {
+	t.Parallel()
+	o := hosting(vm(101, "web"))
+	o.StandIn, o.Config = true, "webhook_secret: long-and-random-enough"
+	s := scene.Start(t, o)
+	var status atomic.Int64
+	daemon := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(int(status.Load()))
+		fmt.Fprint(w, "{}")
+	}))
+	defer daemon.Close()
+	mustAsAdmin(s, "setup", "--yes", "--url", daemon.URL)
+	for code, want := range map[int64]string{200: "reports none from NetBox yet", 403: "refuses the signature", 404: "answers 404"} {
+		status.Store(code)
+		expectText(s, "the report", examine(s).text(), want)
+	}
+	s.NetBox.Patch(s.NetBox.One("extras/event-rules", ""), `{"enabled": false}`)
+	expectText(s, "the report", examine(s).text(), "no enabled event rule")
+	s.Configure("webhook_secret: another-that-is-long")
+	expectText(s, "the report", examine(s).text(), "none of NetBox's has this daemon's secret")
 	s.Sync()
 }
