@@ -36,9 +36,17 @@ func (p *Plan) planLinks() {
 		p.note("the links to Proxmox are left out, as the config has no cluster")
 		return
 	}
+	// A cluster's state has its name, and its label only if the daemon has several.
 	urls := map[string]string{}
 	for _, c := range p.options.Clusters {
 		urls[c.Label] = c.Proxmox.URLs[0]
+	}
+	if only := p.options.Clusters[0]; len(urls) == 1 && only.Settings.Name == "" {
+		if p.options.Hook.Daemon != "" {
+			p.note("the links to Proxmox are left out, as they could not tell this daemon's cluster from the others'; give it its name in the config")
+			return
+		}
+		urls = map[string]string{"*": only.Proxmox.URLs[0]}
 	}
 	// Each daemon has links of its own, which show only on the rows of its clusters.
 	owner, prelude := p.options.Hook.Name(), "{%- set urls = "+string(jsonOf(urls))+" -%}\n"+findInProxmox

@@ -120,7 +120,6 @@ func TestSetupGivesAWebhookAChatAndATeamsPages(t *testing.T) {
 		pve.FailNextTask("qmshutdown", "no \"way\" \\ ``` @channel <!here> [see](https://evil.example) www.evil.example {{ 7*7 }}")
 		pve.edit(t, 101, `{"status": "offline"}`)
 		text := next()
-		t.Log(text)
 		expectParts(t, "the message", text, true, fmt.Sprintf("%s/virtualization/virtual-machines/%d/", netboxURL, ours), "ours", "failed", `no "way" \`, "{{ 7*7 }}")
 		expectParts(t, "the message", text, false, "@", "<", "](", "https://", "evil.example")
 		if strings.Count(text, "```") != 2 {
@@ -147,12 +146,14 @@ func TestSetupGivesAWebhookAChatAndATeamsPages(t *testing.T) {
 			FindAllStringSubmatch(page(fmt.Sprintf("/virtualization/virtual-machines/%d/", ours)), -1) {
 			links[found[2]] = html.UnescapeString(found[1])
 		}
-		t.Log(links)
 		expectParts(t, "the link to Proxmox", links["Open in Proxmox"], true, pve.URLs()[0]+"/#v1:0:=qemu%2F101")
 		expectParts(t, "the console's link", links["Console"], true, "/?console=kvm&novnc=1&vmid=101&node=prepared-pve1")
 		order, err := (&url.URL{}).Parse(links["Order a VM like this"])
 		must(t, err)
-		expectParts(t, "the order form", page(order.String()), true, `value="a&amp;b=&quot;&lt;c&gt;"`, `value="staged" selected`, `value="2048"`, "selected>pvebox-managed")
+		form := page(order.String())
+		expectParts(t, "the order form", form, true, `value="a&amp;b=&quot;&lt;c&gt;"`, `value="2048"`)
+		chosen := regexp.MustCompile(`<option[^>]*\sselected[^>]*>[^<]*`).FindAllString(form, -1)
+		expectParts(t, "the form's choices", strings.Join(chosen, "\n"), true, `"staged"`, "pvebox-managed", "Prepared")
 
 		const vms = "/api/virtualization/virtual-machines/?brief=1&cluster=prepared"
 		expectParts(t, "the team's guests", page(vms), true, `"count":1,`, `"ours"`)
