@@ -219,7 +219,7 @@ func (g *actor) vouchesForGuest() bool {
 	return g.Acting.Restored || g.Resolution("") != "" && (g.Acting.Choice == nil || g.mayClaimGuest())
 }
 
-func (g *actor) mayClaimGuest() bool { return g.vm.Tenant.ID == 0 }
+func (g *actor) mayClaimGuest() bool { return g.Tenant == nil }
 
 // claimHint tells how to accept a guest with a new birthmark.
 func (g *actor) claimHint() string {
