@@ -316,3 +316,30 @@ func TestADestroyWaitsForItsFinalBackup(t *testing.T) {
 	expectPushes(s, "vzdump", "101")
 	expectGuests(s, map[int]string{101: "gone"})
 }
+
+func TestATenantsActionsNeedItsOwnWords(t *testing.T) {
+	s := story(t, allowActions+"\ntenants: {team-a: {allow: [snapshot, backup]}}", vm(101, "web"))
+	s.Sync()
+	s.NetBox.Patch(s.VM("web"), `{"tenant": %s}`, s.NetBox.Named("tenancy/tenants", "team-a"))
+	s.Manage("web")
+	for action, push := range map[string]string{"snapshot": "snapshot", "backup": "vzdump"} {
+		ask(s, "web", action, "mine")
+		s.Sync()
+		expectPushes(s, push)
+	}
+	for _, action := range []string{"rollback", "restart"} {
+		ask(s, "web", action, "mine")
+		s.Sync()
+		expectPushes(s)
+		s.VM("web").Expect("pvebox_sync", "blocked", "pvebox_message", "~the tenant team-a may not")
+	}
+
+	// The next guest on its VMID is not the tenant's for the asking.
+	s.Must(s.PVE.Set(101, options{"smbios1": "uuid=00000000-0000-4000-8000-000000000999"}))
+	ask(s, "web", "use-proxmox", "")
+	s.Sync()
+	ask(s, "web", "snapshot", "theirs")
+	s.Sync()
+	expectPushes(s)
+	expectOutcome(s, "web", "was not run")
+}
