@@ -127,6 +127,15 @@ func staging(context string) func(*managed) {
 	}
 }
 
+// asking sets an action on the row of a guest that has the snapshot "old".
+func asking(word, name string) func(*managed) {
+	return func(m *managed) {
+		m.vm.Custom[netbox.FieldAction], m.vm.Custom[netbox.FieldActionName] = word, name
+		m.Rows.Askings.Set(netbox.AskedAction{VM: m.vm.ID, Word: word, Name: name}, netbox.Asking{Record: 1, At: m.Now})
+		m.Live.Snapshots.Set(m.guest.Ref(), []string{"old"})
+	}
+}
+
 const vmPath = "/nodes/pve1/qemu/100"
 
 var wishes = []struct {
@@ -166,6 +175,11 @@ var wishes = []struct {
 	{"a condemned guest", "destroy", func(m *managed) {
 		m.vm.Status, m.vm.Tags, m.guest.Status = "decommissioning", append(m.vm.Tags, tag(model.TagDestroy)), proxmox.Stopped
 	}, "POST " + vmPath + "/config tags=pvebox-destroy-20010909-014640"},
+	{"a restart", "power", asking("restart", ""), "POST " + vmPath + "/status/reboot"},
+	{"a snapshot", "snapshot", asking("snapshot", "new"), "POST " + vmPath + "/snapshot description="},
+	{"a snapshot less", "snapshot", asking("delete-snapshot", "old"), "DELETE " + vmPath + "/snapshot/old"},
+	{"a rollback", "rollback", asking("rollback", "old"), "POST " + vmPath + "/snapshot/old/rollback start=1"},
+	{"a backup", "backup", asking("backup", ""), "POST /nodes/pve1/vzdump compress=zstd mode=snapshot remove=0 vmid=100"},
 	{"HA", "ha", func(m *managed) { m.vm.Custom["pvebox_ha"] = "true" }, "POST /cluster/ha/resources sid=vm:100 state=started"},
 	{"a bridge's MTU", "node-network", func(m *managed) { m.device.Ports[1].MTU = 1400 },
 		"PUT /nodes/pve1/network/vmbr0 cidr=10.0.0.1/24 mtu=1400 type=bridge"},

@@ -140,6 +140,8 @@ func (g *limiter) vetRequest(r step, config proxmox.Config) (string, error) {
 		return r.Label, r.Barred
 	case r.Kind == taskDiscard && !g.isOwnFile(r.Write.Path):
 		return "source", g.Tenant.Refuse("delete a file that was not made for this guest", "tell an operator")
+	case r.Kind == taskBackup:
+		return "", nil // Its storage is the operators' choice.
 	case r.Kind == taskUpload:
 		return "cloud_init", g.vetSecrets()
 	case r.Kind == taskRollback:

@@ -318,7 +318,8 @@ func TestADestroyWaitsForItsFinalBackup(t *testing.T) {
 }
 
 func TestATenantsActionsNeedItsOwnWords(t *testing.T) {
-	s := story(t, allowActions+"\ntenants: {team-a: {allow: [snapshot, backup]}}", vm(101, "web"))
+	s := story(t, allowActions+"\ntenants: {team-a: {allow: [snapshot, backup], storages: [local-lvm]}}", vm(101, "web"), vm(102, "other"))
+	s.Must(s.PVE.SetBackupJob(options{"vmid": "101", "storage": "local", "schedule": "02:00"}))
 	s.Sync()
 	s.NetBox.Patch(s.VM("web"), `{"tenant": %s}`, s.NetBox.Named("tenancy/tenants", "team-a"))
 	s.Manage("web")
