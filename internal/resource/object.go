@@ -98,9 +98,9 @@ func (o *Object) Wait(reason string) {
 }
 
 // Remark tells of something that needs no hold.
-func (o *Object) Remark(field, text string) { o.Hold(o.healthy(), field, text) }
+func (o *Object) Remark(field, text string) { o.Hold(healthyStatus(o), field, text) }
 
-func (o *Object) healthy() model.Status {
+func healthyStatus(o *Object) model.Status {
 	if o.Managed {
 		return model.Synced
 	}
@@ -136,7 +136,7 @@ func (o *Object) HoldFor(field string, err error) {
 		status = hold.Status
 	}
 	if status.Healthy() {
-		status = o.healthy()
+		status = healthyStatus(o)
 	}
 	if o.Causes == nil {
 		o.Causes = map[model.Hold]error{}
@@ -146,7 +146,7 @@ func (o *Object) HoldFor(field string, err error) {
 
 // Status is the worst of the holds.
 func (o *Object) Status() model.Status {
-	worst := o.healthy()
+	worst := healthyStatus(o)
 	for _, hold := range o.Holds {
 		if slices.Index(model.Statuses, hold.Status) > slices.Index(model.Statuses, worst) {
 			worst = hold.Status
