@@ -111,7 +111,7 @@ func (o *Object) TooNew(m *netbox.Model, stored *netbox.Row) bool {
 	if !IsTooNew(stored) {
 		return false
 	}
-	o.Hold(model.Blocked, "", "a newer pvebox wrote this row's state, so it is left alone; upgrade pvebox")
+	o.Hold(model.Blocked, "", "a newer pvebox wrote this row's state, so it is left alone; ask its administrator to upgrade pvebox")
 	o.Say(m, stored)
 	return true
 }

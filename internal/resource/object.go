@@ -188,7 +188,7 @@ func refusal(op *netbox.Op) error {
 	what := strings.TrimSpace(op.Model.Name + " " + op.Row.Name)
 	hint := ""
 	if netbox.RefusalOf(op.Reason) == netbox.MissingCustomField {
-		hint = " Give it a value under custom_fields in pvebox's config."
+		hint = " Fill in that field, or ask pvebox's administrator to give it a value under custom_fields in pvebox's config."
 	}
 	return &HoldError{Status: model.Failed, Reason: fmt.Sprintf("NetBox refused to %s the %s: %s%s", op.Verb, what, op.Reason, hint)}
 }

@@ -14,7 +14,7 @@ import (
 func (p *Plan) Secret(name string) (model.Secret, error) {
 	secret := p.Settings.Secrets[name]
 	if name != "" && secret.Reveal() == "" {
-		return secret, fmt.Errorf("pvebox's config has no secret %q; add it under secrets", model.Line(name, 64))
+		return secret, fmt.Errorf("pvebox's config has no secret %q; correct the name, or ask its administrator to add it under secrets", model.Line(name, 64))
 	}
 	return secret, nil
 }

@@ -42,7 +42,7 @@ func (c *Cluster) token(e intent.Entry) declared.Item {
 // Whatever stops pvebox then, a later pass sees from the file whether it is lost.
 func (c *Cluster) createToken(user, name string, params proxmox.Params) (resource.Request, error) {
 	if c.Plan.Settings.SecretsDir == "" {
-		return resource.Request{}, errors.New("a token's secret is shown only once, and it has nowhere to go; set secrets_dir in pvebox's config")
+		return resource.Request{}, errors.New("a token's secret is shown only once, and it has nowhere to go; ask pvebox's administrator to set secrets_dir")
 	}
 	id := user + "!" + name
 	file := c.secretFile(id)

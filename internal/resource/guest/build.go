@@ -157,7 +157,7 @@ func (g *builder) chooseSource() (source, error) {
 		case err == nil && (s.template == nil || s.template.Kind == kind):
 			found = append(found, s)
 		case err == nil && len(kinds) == 1:
-			failure = fmt.Errorf("the template %s is not of the kind in %s; clear that field", s.name, netbox.FieldKind)
+			failure = fmt.Errorf("the template %s is not of the kind under Kind; clear that field", s.name)
 		case err != nil && (failure == nil || errors.Is(failure, errNoSource)):
 			failure = err
 		}
@@ -169,7 +169,7 @@ func (g *builder) chooseSource() (source, error) {
 	case !g.readIntent():
 		return source{}, errHeld
 	case len(found) > 1:
-		return source{}, fmt.Errorf("the config context has one for a VM and one for a container; set %s, or set one of them to null", netbox.FieldKind)
+		return source{}, errors.New("the config context has one for a VM and one for a container; choose a Kind, or set one of them to null")
 	case len(found) == 0:
 		return source{}, cmp.Or(failure, errNoSource)
 	}
@@ -217,11 +217,11 @@ func (g *builder) chooseVMID() (vmid int, chosen bool, err error) {
 	free, err := p.Live.Free.Get(vmid)
 	switch {
 	case vmid < minVMID || vmid > maxVMID:
-		return vmid, false, fmt.Errorf("a VMID is from %d to %d; correct %s, or clear it", minVMID, maxVMID, netbox.FieldVMID)
+		return vmid, false, fmt.Errorf("a VMID is from %d to %d; correct the field VMID, or clear it", minVMID, maxVMID)
 	case err != nil:
 		return vmid, chosen, resource.Unreadable(err)
 	case free && g.all.claimed[vmid]:
-		return vmid, false, fmt.Errorf("another staged row has the VMID %d too; clear %s to get a free one", vmid, netbox.FieldVMID)
+		return vmid, false, fmt.Errorf("another staged row has the VMID %d too; clear the field VMID to get a free one", vmid)
 	case free:
 		g.all.claimed[vmid] = g.vm.Status == plan.Staged
 		return vmid, chosen, nil
@@ -235,7 +235,7 @@ func (g *builder) chooseVMID() (vmid int, chosen bool, err error) {
 	case chosen:
 		return g.freeVMID()
 	}
-	return vmid, false, fmt.Errorf("another guest has the VMID %d; clear %s to get a free one", vmid, netbox.FieldVMID)
+	return vmid, false, fmt.Errorf("another guest has the VMID %d; clear the field VMID to get a free one", vmid)
 }
 
 // record saves the VMID and the nonce on the row, before anything is created.

@@ -57,7 +57,7 @@ func (g *definitionReader) openRecipe(name string) (*recipe, error) {
 	record, d, fault := definition.Open(g.vm.Context[definition.ContextKey], name)
 	switch {
 	case fault != nil && fault.Code == definition.NotFound:
-		return nil, fmt.Errorf("%s is not saved, or its config context is inactive or has lost its tag; see: pvebox definition list", name)
+		return nil, fmt.Errorf("%s is not saved, or its config context is inactive or has lost its tag; remove the tag from this row, or ask an operator to see: pvebox definition list", name)
 	case fault != nil:
 		return nil, fmt.Errorf("%s cannot be used: %w", name, fault)
 	}
@@ -73,7 +73,7 @@ func (g *definitionReader) chooseRecipe() (*recipe, error) {
 	case len(names) > 1:
 		return nil, fmt.Errorf("the row is tagged with both %s and %s; remove one tag", names[0], names[1])
 	case strings.HasPrefix(g.vm.Custom[netbox.FieldKind], string(model.KindLXC)):
-		return nil, errors.New("a definition builds a VM, not a container; clear " + netbox.FieldKind)
+		return nil, errors.New("a definition builds a VM, not a container; clear the field Kind")
 	}
 	r, err := g.openRecipe(names[0])
 	if err != nil {
@@ -83,13 +83,13 @@ func (g *definitionReader) chooseRecipe() (*recipe, error) {
 		return r, nil
 	}
 	if r.template = g.Plan.Settings.Images[r.Image]; r.template == "" {
-		return nil, fmt.Errorf("the image %s is mapped to no template; add to pvebox's config: definitions: {images: {%[1]s: TEMPLATE}}, with a template's name or VMID", r.Image)
+		return nil, fmt.Errorf("the image %s is mapped to no template; ask its administrator to add to pvebox's config: definitions: {images: {%[1]s: TEMPLATE}}, with a template's name or VMID", r.Image)
 	}
 	switch template, err := g.builder.findTemplate(r.template, "definitions.images in pvebox's config"); {
 	case err != nil:
 		return nil, err
 	case template.Kind != model.KindQEMU:
-		return nil, fmt.Errorf("the image %s is mapped to a container; map it to a VM template, under definitions.images in pvebox's config", r.Image)
+		return nil, fmt.Errorf("the image %s is mapped to a container; ask its administrator to map it to a VM template, under definitions.images in pvebox's config", r.Image)
 	}
 	return r, nil
 }

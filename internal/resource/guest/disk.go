@@ -108,7 +108,7 @@ func (d *disk) merge() bool {
 	}
 	size, known := d.size()
 	if !known && d.drive.Has("size") {
-		g.Remark(d.slot, "its size cannot be read; run: "+either(g.kind, "qm disk rescan", "pct rescan"))
+		g.Remark(d.slot, "its size cannot be read; ask an operator to run: "+either(g.kind, "qm disk rescan", "pct rescan"))
 		return !d.IsNew()
 	}
 	if d.IsNew() {
@@ -140,7 +140,7 @@ func leftOverDisk(rows *partRows, stored *netbox.Disk, slot string) {
 		return
 	}
 	if g.Managed && state.Gone.IsZero() && g.Decide(resource.Presence{Name: slot, Alias: "disks", Now: onlyInNetBox, Was: &inBoth}) != plan.Mirror {
-		g.Hold(model.Drifted, slot, "detached in Proxmox, and pvebox allocates no second volume; attach it again there, or delete this disk's row")
+		g.Hold(model.Drifted, slot, "detached in Proxmox, and pvebox allocates no second volume; delete this disk's row, or ask an operator to attach it again")
 		return
 	}
 	r := rows.newRow(&stored.Row, state, slot)

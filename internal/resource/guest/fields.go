@@ -213,7 +213,7 @@ func pushNode(g *guest, name string) error {
 	case node == nil:
 		return fmt.Errorf("the %s is not a node of this cluster; choose one that is", name)
 	case g.kind == model.KindLXC:
-		return fmt.Errorf("a container is moved by hand; on %s run: pct migrate %d %s --restart", g.pve.Node, g.vmid, name)
+		return fmt.Errorf("a container is moved by hand; set the device back, or ask an operator: on %s run: pct migrate %d %s --restart", g.pve.Node, g.vmid, name)
 	case !node.Online:
 		return resource.Holdf(model.Waiting, "the node %s is offline", name)
 	}
@@ -288,7 +288,7 @@ func readMemory(g *guest) (int64, bool) {
 	text := proxmox.ParseProps(g.pve.Config["memory"], "current").Get("current")
 	mib, err := strconv.ParseInt(cmp.Or(text, "512"), 10, 64)
 	if err != nil || mib < 0 || mib > maxSize {
-		g.Remark("memory", "Proxmox's value cannot be read")
+		g.Remark("memory", "Proxmox's value cannot be read, so the row keeps its own")
 		return 0, false
 	}
 	return mib, true

@@ -189,7 +189,7 @@ func (g *guest) holdAmbiguous() {
 	if len(names) == 1 {
 		doubt = "the row " + names[0] + " could be this guest's or another's"
 	}
-	g.Hold(model.Blocked, "", fmt.Sprintf("%s; set %s to %d on the right row alone", doubt, netbox.FieldVMID, g.vmid))
+	g.Hold(model.Blocked, "", fmt.Sprintf("%s; set the field VMID to %d on the right row alone", doubt, g.vmid))
 }
 
 func (g *guest) planPair() {

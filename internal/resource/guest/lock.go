@@ -26,7 +26,7 @@ func lockHold(pve *proxmox.Guest) error {
 	case lockHibernated:
 		return fmt.Errorf("the VM %d is hibernated, and Proxmox changes nothing until it is resumed; set its status to Active, or resume it there", pve.VMID)
 	case lockMounted:
-		return fmt.Errorf("somebody has mounted the container's volumes on its node; when they are done, on %s run: pct unmount %d", pve.Node, pve.VMID)
+		return fmt.Errorf("somebody has mounted the container's volumes on its node; ask an operator: when they are done, on %s run: pct unmount %d", pve.Node, pve.VMID)
 	}
 	return resource.Holdf(model.Waiting, "Proxmox has locked the guest (%s)%s", model.Line(pve.Lock, 40), unlockHint(pve))
 }
@@ -36,7 +36,7 @@ func unlockHint(pve *proxmox.Guest) string {
 	if pve.Lock == "" {
 		return ""
 	}
-	return fmt.Sprintf("; if no task is at work on it, on %s run: %s unlock %d", pve.Node, either(pve.Kind, "qm", "pct"), pve.VMID)
+	return fmt.Sprintf("; pvebox goes on when that ends. If it lasts, ask an operator: if no task is at work on it, on %s run: %s unlock %d", pve.Node, either(pve.Kind, "qm", "pct"), pve.VMID)
 }
 
 // holdLocked gives the requests that the guest's lock forbids that obstacle, and lets the others overtake them.

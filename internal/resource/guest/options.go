@@ -206,11 +206,11 @@ func (o option) pushSlot(d drive) error {
 		e.put(key, "")
 		e.put(ipOption(e.kind, key), "")
 	case o.isStateDisk() && (removes || d.volume != ""):
-		return fmt.Errorf("pvebox never moves or removes this disk; to move it, on %s run: qm disk move %d %s STORAGE", g.pve.Node, g.vmid, key)
+		return fmt.Errorf("pvebox never moves or removes this disk; set it back, or ask an operator: to move it, on %s run: qm disk move %d %s STORAGE", g.pve.Node, g.vmid, key)
 	case o.isStateDisk():
 		return g.builder.makeStateDisk(key, o.Value)
 	case d.volume != "" && !d.isCD() && (e.kind != model.KindLXC || !d.isHostPath()):
-		return errors.New("this slot holds a volume, which pvebox never detaches; do that in Proxmox, or use another slot")
+		return errors.New("this slot holds a volume, which pvebox never detaches; use another slot, or ask an operator to detach it")
 	case removes:
 		e.put(key, "")
 	case e.kind == model.KindLXC:
@@ -239,7 +239,7 @@ func (o option) bind(d drive) error {
 	case d.volume == "":
 		g.edit.put(o.Slot, folder)
 	case path.Clean(d.volume) != folder:
-		return fmt.Errorf("a bind mount is pointed elsewhere by hand; on %s run: pct set %d --%s %s",
+		return fmt.Errorf("a bind mount is pointed elsewhere by hand; set it back, or ask an operator: on %s run: pct set %d --%s %s",
 			g.pve.Node, g.vmid, o.Slot, model.ShellWord(d.With("volume", folder).String()))
 	}
 	return nil

@@ -29,7 +29,7 @@ type part struct {
 func (p part) isTooNew(noun string) bool {
 	tooNew := resource.IsTooNew(p.Stored)
 	if tooNew {
-		p.guest.Hold(model.Blocked, p.slot, "a newer pvebox wrote this "+noun+"'s state, so it is left alone; upgrade pvebox")
+		p.guest.Hold(model.Blocked, p.slot, "a newer pvebox wrote this "+noun+"'s state, so it is left alone; ask its administrator to upgrade pvebox")
 	}
 	return tooNew
 }

@@ -32,6 +32,6 @@ func (g *guest) holdUnknownPower() {
 	case !known, g.Building:
 	case awaitsShutdown && g.pve.Lock == lockBackup: // The shutdown waits for the lock.
 	case !g.power().Known && (awaitsShutdown || base.NetBox != status && plan.IsPower(status)):
-		g.Hold(model.Waiting, "status", "the VM is in the passing state "+model.Line(g.pve.RunState, 40)+"; if that lasts, stop or resume it in Proxmox")
+		g.Hold(model.Waiting, "status", "the VM is in the passing state "+model.Line(g.pve.RunState, 40)+"; if that lasts, ask an operator to stop or resume it in Proxmox")
 	}
 }

@@ -151,9 +151,9 @@ func (g *seeder) seedStorage(node string) (string, error) {
 	case slices.Contains(names, wanted):
 		return wanted, nil
 	case wanted != "":
-		return "", fmt.Errorf("the node %s has no active storage %s that takes ISOs; correct definitions.storage in pvebox's config", node, wanted)
+		return "", fmt.Errorf("the node %s has no active storage %s that takes ISOs; ask pvebox's administrator to correct definitions.storage", node, wanted)
 	case len(names) == 0:
-		return "", fmt.Errorf("packages and user data come on an ISO, and no storage of the node %s takes ISOs; allow that content on one", node)
+		return "", fmt.Errorf("packages and user data come on an ISO, and no storage of the node %s takes ISOs; ask an operator to allow that content on one", node)
 	}
 	return names[0], nil
 }

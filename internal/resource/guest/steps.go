@@ -67,7 +67,7 @@ func (g *requester) addRequests(reborn bool) {
 	}
 	if len(steps) > 0 && (reborn || g.vm.Status == plan.Planned) {
 		if g.wantFresh(); !reborn {
-			g.Hold(model.Waiting, "", "nothing is pushed while the status is Planned")
+			g.Hold(model.Waiting, "", "nothing is pushed while the status is Planned; set it to Active or Offline")
 		}
 		return
 	}

@@ -113,7 +113,7 @@ func advice(t *model.Task, err error) string {
 	return ""
 }
 
-var errNoEffect = errors.New("it ended without an error, but had no effect; see the guest's task log")
+var errNoEffect = errors.New("it ended without an error, but had no effect; ask an operator to see the guest's task log")
 
 // shows reports whether the guest is as a request that has ended should leave it.
 func (g *taskFollower) shows(t *model.Task) bool {

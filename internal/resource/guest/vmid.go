@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
 	"pvebox/internal/plan"
 	"pvebox/internal/resource"
@@ -37,7 +36,7 @@ func (g *builder) freeVMID() (vmid int, chosen bool, err error) {
 		}
 		vmid = g.all.unusedVMID(vmid + 1)
 	}
-	return 0, true, fmt.Errorf("no VMID from %d to %d is free, and pvebox looks no further; set %s to a free one", first, vmid-1, netbox.FieldVMID)
+	return 0, true, fmt.Errorf("no VMID from %d to %d is free, and pvebox looks no further; enter a free one under VMID", first, vmid-1)
 }
 
 func (g *builder) askAboutVMIDsAfter(vmid, count int) {

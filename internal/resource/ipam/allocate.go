@@ -29,7 +29,7 @@ func Gateway(row *netbox.Prefix) (netip.Addr, error) {
 	text, _, _ := strings.Cut(strings.TrimSpace(row.Custom[netbox.FieldGateway]), "/")
 	gateway, err := netip.ParseAddr(text)
 	if err != nil || gateway.Zone() != "" || gateway.Is4() != row.Prefix.Addr().Is4() {
-		return netip.Addr{}, fmt.Errorf("the gateway of the prefix %s is not an address of that family; correct its field %s", row.Prefix, netbox.FieldGateway)
+		return netip.Addr{}, fmt.Errorf("the gateway of the prefix %s is not an address of that family; correct its field Gateway", row.Prefix)
 	}
 	return gateway, nil
 }
@@ -60,7 +60,7 @@ func Allocate(host resource.Placed, port *Port, prefix *netbox.Prefix) error {
 		r.Op.After = []*netbox.Op{reserve}
 	}
 	if !r.Commit() {
-		return resource.Holdf(model.Failed, "no address could be taken from %s", network.String())
+		return resource.Holdf(model.Failed, "no address could be taken from %s; free one there, or choose another network", network.String())
 	}
 	return nil
 }

@@ -12,13 +12,14 @@ import (
 
 const (
 	fieldHA               = "pvebox_ha"
+	labelHA               = "High availability"
 	permitHA model.Permit = "ha"
 )
 
 var ha = resource.Kind{
 	Name: "HA", Doc: "Whether the HA manager looks after a guest", Permits: words(permitHA), Skips: []string{"ha"},
 	CustomFields: []netbox.OwnField{
-		{Name: fieldHA, Label: "High availability", Description: "True puts the guest under HA, and False takes it out. Empty follows Proxmox",
+		{Name: fieldHA, Label: labelHA, Description: "True puts the guest under HA, and False takes it out. Empty follows Proxmox",
 			Type: netbox.BooleanField, On: onVMs, Group: proxmoxGroup, Editable: true},
 	},
 	Privileges: []resource.Privilege{{Words: words(permitHA), Names: "Sys.Console", Path: "/"}},
@@ -53,7 +54,7 @@ func pushHA(g *resource.Guest, member *bool) error {
 		return nil
 	}
 	if pve.Template {
-		return resource.Holdf(model.Blocked, "a template never runs, so cannot be under HA; empty the field %s", fieldHA)
+		return resource.Holdf(model.Blocked, "a template never runs, so cannot be under HA; empty the field %q", labelHA)
 	}
 	if pve.Status == proxmox.PowerUnknown || pve.Lock != "" {
 		// A backup, for one, stops a guest or starts its process for a while.

@@ -162,7 +162,7 @@ func (q *Queue) attempt(ready []resource.Request) {
 	push.Later = lo.FlatMap(ready[1:], func(later resource.Request, _ int) []model.Change { return later.Changes() })
 	switch setbacks := q.setbacks(); {
 	case !q.Plan.Proxmox.Quorate:
-		q.Hold(model.Waiting, "", "the cluster has no quorum")
+		q.Hold(model.Waiting, "", "the cluster has no quorum; pvebox goes on when it is back")
 	case len(setbacks) >= maxSetbacks:
 		q.Wait("Proxmox is busy, or this keeps changing there; the next pass tries again. " + setbacks[len(setbacks)-1].Error())
 	case q.markTasks(push.Task):

@@ -25,19 +25,23 @@ func enterHash(s *scene.Scene, hash string) {
 }
 
 // heldOrders stages some clones, and returns the hash under which they are held.
-func heldOrders(s *scene.Scene, n int, context string) string {
+func heldOrders(s *scene.Scene, n int) string {
 	s.T.Helper()
 	s.Sync()
 	for i := range n {
-		s.Stage(fmt.Sprintf("web-%02d", i), `{"source": {"clone": "debian-12"}`+context+`}`)
+		s.Stage(fmt.Sprintf("web-%02d", i), `{"source": {"clone": "debian-12"}}`)
 	}
 	return expectHeld(s, s.Sync(), model.ActionCreate, n).Accept[0]
 }
 
 func TestManyOrdersAreHeldOnceAndAcceptedInNetBox(t *testing.T) {
 	s := fieldStory(t, scene.Options{Resident: true, Config: "guards: {accept_in_netbox: true}", Proxmox: pvesim.Spec{Guests: []pvesim.Guest{template("shared")}}})
-	s.NetBox.Post(scene.Prefixes, `{"prefix": "192.0.2.0/24"}`)
-	hash := heldOrders(s, 25, `, "networks": {"net0": {"prefix": "192.0.2.0/24"}}`)
+	s.Sync()
+	network, golden := s.NetBox.Post(scene.Prefixes, `{"prefix": "192.0.2.0/24"}`), s.VM("debian-12")
+	for i := range 25 {
+		order(s, fmt.Sprintf("web-%02d", i), `"pvebox_template": %s, "pvebox_network": %s, "pvebox_login": "ops"`, golden, network)
+	}
+	hash := expectHeld(s, s.Sync(), model.ActionCreate, 25).Accept[0]
 	s.Quiet()
 	clusterRow(s).Expect("pvebox_sync", "blocked", "pvebox_message", "~web-00, web-01, web-02 and 22 more, as 25 guests would be created",
 		"pvebox_message", "~enter "+hash+` under "Accept held plan"`)
@@ -63,7 +67,7 @@ func TestManyOrdersAreHeldOnceAndAcceptedInNetBox(t *testing.T) {
 
 func TestAHashThatDoesNotCountAcceptsNothing(t *testing.T) {
 	s := story(t, "guards: {max_created: 1}", template("shared"))
-	hash := heldOrders(s, 2, "")
+	hash := heldOrders(s, 2)
 	refused := func(entered, why string, req engine.Request) {
 		t.Helper()
 		enterHash(s, entered)
@@ -108,7 +112,7 @@ func TestARestoredHashAcceptsNothing(t *testing.T) {
 	}
 	t.Run("orders", func(t *testing.T) {
 		s := story(t, acceptInNetBox, template("shared"))
-		replay(s, heldOrders(s, 2, ""), func() { expect(s, "the guests", len(s.PVE.Guests()), 3) })
+		replay(s, heldOrders(s, 2), func() { expect(s, "the guests", len(s.PVE.Guests()), 3) })
 	})
 	t.Run("shutdowns", func(t *testing.T) {
 		guests, names := numbered(2, noNIC)
@@ -132,7 +136,7 @@ func TestAStoppedPassNeverUsesAHashThatIsStillOnTheRow(t *testing.T) {
 		for _, after := range []bool{false, true} {
 			t.Run(fmt.Sprint(n, after), func(t *testing.T) {
 				s := story(t, acceptInNetBox, template("shared"))
-				hash := heldOrders(s, 2, "")
+				hash := heldOrders(s, 2)
 				enterHash(s, hash)
 				s.Kill(n, after, scene.Request.IsWrite)
 				expect(s, "the guests", len(s.PVE.Guests()), 1)

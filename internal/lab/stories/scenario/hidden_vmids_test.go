@@ -53,7 +53,7 @@ func TestASearchForAVMIDThatFindsNoneSpoilsOnlyItsRow(t *testing.T) {
 		e.Pass()
 	})
 	s.Sync()
-	s.VM("new").Expect("pvebox_sync", "blocked", "pvebox_message", "~set pvebox_vmid")
+	s.VM("new").Expect("pvebox_sync", "blocked", "pvebox_message", "~enter a free one under VMID")
 	expectOptions(s, 800, "memory", "4096")
 
 	s.Wire.Intercept(nil)
