@@ -34,7 +34,7 @@ func (o *Object) HoldGuarded(why ...string) {
 func pointsToCluster(h model.Hold) bool { return strings.HasSuffix(h.Reason, seeTheCluster) }
 
 // TellHold puts the held plan on the cluster's row and, if it is a new one, in its journal. It returns what has been told.
-func (o *Object) TellHold(told model.ToldHold) model.ToldHold {
+func TellHold(o *Object, told model.ToldHold) model.ToldHold {
 	hold := o.Plan.Hold
 	if len(o.Plan.HeldChanges()) == 0 || o.Row.IsNew() {
 		return model.ToldHold{}

@@ -172,7 +172,7 @@ func (c *Cluster) Finish() {
 func (c *Cluster) rememberGuards() {
 	r := c.Row
 	next := c.Plan.GuardMemory()
-	if next.Told = c.TellHold(r.Next.Guards.Told); next.Equal(r.Next.Guards) {
+	if next.Told = resource.TellHold(c.Object, r.Next.Guards.Told); next.Equal(r.Next.Guards) {
 		return
 	}
 	if r.Next.Guards, c.Plan.GuardRecord = next, c.Object; r.Note == "" && !r.IsNew() {
