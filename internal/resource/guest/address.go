@@ -108,8 +108,8 @@ func (n *nic) gateway(f family, row *netbox.Address) (string, error) {
 		if gatewayFits(old, was, row.Address) {
 			gateway = old
 		} else if !g.Building {
-			return "", fmt.Errorf("the gateway %s is not on the network of %s; set %s on that prefix, or networks.%s.%s in the config context (null for none)",
-				old, row.Address, netbox.FieldGateway, n.slot, f.gateway)
+			return "", fmt.Errorf("the gateway %s is not on the network of %s; fill in Gateway on that prefix, or networks.%s.%s in the config context (null for none)",
+				old, row.Address, n.slot, f.gateway)
 		}
 	}
 	if !gateway.IsValid() || gateway == row.Address.Addr() {

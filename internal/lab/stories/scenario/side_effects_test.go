@@ -107,7 +107,7 @@ func TestAnAddressThatWouldLoseItsGatewayIsHeld(t *testing.T) {
 	s.NetBox.Patch(s.Address("192.0.2.10"), `{"address": "198.51.100.10/24"}`)
 	s.Sync()
 	expectPushes(s)
-	s.VM("cache").Expect("pvebox_sync", "blocked", "pvebox_message", "~its field Gateway")
+	s.VM("cache").Expect("pvebox_sync", "blocked", "pvebox_message", "~fill in Gateway on that prefix")
 
 	s.NetBox.Post(scene.Prefixes, `{"prefix": "198.51.100.0/24", "custom_fields": {"pvebox_gateway": "198.51.100.1"}}`)
 	expectHealthy(s, s.Sync())
