@@ -43,6 +43,7 @@ func startBrowser(t *testing.T) *browser {
 // result has the fields of every reply that these tests read.
 type result struct {
 	TargetID, SessionID string
+	Data                []byte
 	Result              struct{ Value json.RawMessage }
 }
 

@@ -7,7 +7,6 @@ import (
 
 func TestAPersonCanUseTheLabsPages(t *testing.T) {
 	needs(t, "chromium")
-	password := mustRun(t, checkout, nil, "bash", "-c", `. .lab/`+labName+`.env && printf %s "$PVEBOX_LAB_PASSWORD"`)
 	b := startBrowser(t)
 	// Where a style sheet or script is missing, NetBox leaves the page for an error page.
 	arrives := func(path string) {
@@ -27,6 +26,6 @@ func TestAPersonCanUseTheLabsPages(t *testing.T) {
 	b.call("Emulation.setDeviceMetricsOverride", `{"width": 1300, "height": 700, "deviceScaleFactor": 1, "mobile": false}`)
 	b.call("Page.navigate", fmt.Sprintf(`{"url": %q}`, netboxURL+list))
 	arrives("/login/")
-	b.eval(fmt.Sprintf(`window.left = true; id_username.value = "lab"; id_password.value = %q; id_password.form.submit()`, password))
+	b.eval(fmt.Sprintf(`window.left = true; id_username.value = "lab"; id_password.value = %q; id_password.form.submit()`, labPassword(t)))
 	arrives(list)
 }

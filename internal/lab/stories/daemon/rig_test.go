@@ -148,6 +148,12 @@ type service struct {
 }
 
 func serve(t *testing.T, settings string, list ...cluster) *service {
+	s := newService(t, settings, list...)
+	s.start()
+	return s
+}
+
+func newService(t *testing.T, settings string, list ...cluster) *service {
 	address := freeAddress(t)
 	s := &service{t: t, url: "http://" + address, config: filepath.Join(t.TempDir(), "config.yaml")}
 	s.env = []string{
@@ -155,11 +161,14 @@ func serve(t *testing.T, settings string, list ...cluster) *service {
 		"PVEBOX_LISTEN=" + address, "PVEBOX_SCHEDULE=@every 24h", "PVEBOX_WEBHOOK_SECRET=test-secret",
 	}
 	s.configure(settings, list...)
-	s.Cmd = command("", s.env, binary, "sync")
-	background(t, s.Cmd)
-	eventually(t, "the daemon answers", func() bool { return s.code("/healthz") == http.StatusOK })
-	s.idle()
 	return s
+}
+
+func (s *service) start() {
+	s.Cmd = command("", s.env, binary, "sync")
+	background(s.t, s.Cmd)
+	eventually(s.t, "the daemon answers", func() bool { return s.code("/healthz") == http.StatusOK })
+	s.idle()
 }
 
 func (s *service) configure(settings string, list ...cluster) {
