@@ -3,6 +3,7 @@ package kinds
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -257,7 +258,11 @@ func TestStorages(t *testing.T) {
 		b.expect(t, &storages, netbox.Devices, fieldStorages, page(row(c.want)))
 
 		b.Proxmox.Privileges = proxmox.Privileges{"/storage/tank": {"Datastore.Audit": true}}
-		b.expect(t, &storages, netbox.Devices, fieldStorages, page("| removed | pve1 | dir | iso | 1 GiB | 0% |", row(c.want)))
+		fullestFirst := []string{row(c.want), "| removed | pve1 | dir | iso | 1 GiB | 0% |"}
+		if strings.HasSuffix(c.want, " 0%") {
+			slices.Reverse(fullestFirst)
+		}
+		b.expect(t, &storages, netbox.Devices, fieldStorages, page(fullestFirst...))
 	}
 }
 

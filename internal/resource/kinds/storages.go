@@ -84,7 +84,10 @@ func readStorages(o *resource.Object, node string) (string, bool) {
 			rows = append(rows, was)
 		}
 	}
-	slices.SortStableFunc(rows, func(a, b storageRow) int { return cmp.Compare(a.name, b.name) })
+	// The fullest come first, since NetBox shows the top of a long table and scrolls the rest.
+	slices.SortFunc(rows, func(a, b storageRow) int {
+		return cmp.Or(cmp.Compare(percentOf(b.full), percentOf(a.full)), cmp.Compare(a.name, b.name), cmp.Compare(a.node, b.node))
+	})
 	cells := make([][]string, len(rows))
 	for i, r := range rows {
 		cells[i] = []string{r.name, r.node, r.sort, r.content, r.size, r.full}
@@ -92,11 +95,17 @@ func readStorages(o *resource.Object, node string) (string, bool) {
 	return table(storageHeader, cells), true
 }
 
+// percentOf reads a cell of the column Full. An empty one counts as 0.
+func percentOf(cell string) int {
+	percent, _ := strconv.Atoi(strings.TrimSuffix(cell, "%"))
+	return percent
+}
+
 func steadyFullness(shown string, s proxmox.Storage) string {
 	percent := min(100*float64(s.Used)/float64(s.Total), 100)
 	// Whoever sets 80% means the step of 80%, whatever the bytes round to.
 	step := int(percent+1e-6) / fullnessStep * fullnessStep
-	if was, err := strconv.Atoi(strings.TrimSuffix(shown, "%")); err == nil && was > step && percent >= float64(was-fullnessMargin) {
+	if was := percentOf(shown); was > step && percent >= float64(was-fullnessMargin) {
 		return shown
 	}
 	return strconv.Itoa(step) + "%"
