@@ -162,7 +162,8 @@ func heldObjects(r *model.Report) (held, failed int) {
 		if h.Status == model.Failed && !hasFailed[h.Key] {
 			failed++
 		}
-		if !h.Status.Healthy() {
+		// The cluster only tells of a held plan, whose objects are counted already.
+		if !h.Status.Healthy() && h.Field != model.HeldPlan {
 			hasFailed[h.Key] = hasFailed[h.Key] || h.Status == model.Failed
 		}
 	}
