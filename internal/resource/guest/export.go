@@ -115,6 +115,9 @@ func (e *export) withoutDefaults() {
 			e.keys[key] = value
 		}
 	}
+	for _, key := range wizardAdds(e.kind, config) {
+		e.keys[key] = null
+	}
 	cloudInit := slices.ContainsFunc(slices.Collect(maps.Keys(config)), isCloudInitOption)
 	if e.kind == model.KindQEMU && cloudInit && cloudInitDrive(config) == "" && seedSlot(config) == "" {
 		e.keys["cloud_init.drive"] = intent.JSON(false)

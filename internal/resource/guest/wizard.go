@@ -8,6 +8,7 @@ import (
 	"github.com/samber/lo"
 
 	"pvebox/internal/model"
+	"pvebox/internal/proxmox"
 )
 
 // This file gives a new guest what the wizard of Proxmox's web interface would. The
@@ -96,7 +97,7 @@ func (d *design) equipVM() {
 		g.suggestStateDisk(efiDisk)
 	}
 	for _, slot := range diskSlots(d.kind, e.config) {
-		if bus, _ := splitSlot(slot); bus == "virtio" || bus == "scsi" && e.config["scsihw"] == "virtio-scsi-single" {
+		if takesThread(e.config, slot) {
 			g.suggestPart("disks."+slot+".iothread", slot, "file", "iothread", "1")
 		}
 	}
@@ -105,6 +106,35 @@ func (d *design) equipVM() {
 			g.suggestPart("networks."+slot+".model", slot, "", "model", "e1000")
 		}
 	}
+}
+
+func takesThread(config proxmox.Config, slot string) bool {
+	bus, _ := splitSlot(slot)
+	return bus == "virtio" || bus == "scsi" && config["scsihw"] == "virtio-scsi-single"
+}
+
+// wizardAdds lists the keys of what a build would suggest, and a guest that exists does not have.
+func wizardAdds(kind model.Kind, config proxmox.Config) (keys []string) {
+	add := func(key string, lacking bool) {
+		if lacking {
+			keys = append(keys, key)
+		}
+	}
+	if kind == model.KindLXC {
+		add("features.nesting", config.Bool("unprivileged") && !proxmox.ParseProps(config["features"], "").Has("nesting"))
+		return keys
+	}
+	isWindows11 := config["ostype"] == windows11
+	add("ostype", config["ostype"] == "")
+	add("cpu", config["cpu"] == "")
+	add("machine", isWindows11 && config["machine"] == "")
+	add("bios", isWindows11 && config["bios"] == "")
+	add("disks."+tpmDisk+".storage", isWindows11 && config[tpmDisk] == "")
+	add("disks."+efiDisk+".storage", config["bios"] == "ovmf" && config[efiDisk] == "")
+	for _, slot := range diskSlots(kind, config) {
+		add("disks."+slot+".iothread", takesThread(config, slot) && !parseDrive(kind, config[slot]).Has("iothread"))
+	}
+	return keys
 }
 
 // useCurrentFormats is for the firmware's disks that a build makes. Their formats can never be changed.

@@ -192,6 +192,35 @@ func TestAnAdoptedGuestThatIsLostIsBuiltAsItWas(t *testing.T) {
 	}
 }
 
+func TestAnAdoptedVMIsRebuiltWithoutWhatANewOneWouldGet(t *testing.T) {
+	t.Parallel()
+	const installer = "local:iso/installer.iso"
+	old := func(vmid int, name string, more options) pvesim.Guest {
+		return stopped(vm(vmid, name, options{"scsihw": "virtio-scsi-single", "vmgenid": fmt.Sprintf("0b3c9d5e-52a1-4d0c-9a57-%012d", vmid)}, more))
+	}
+	plain := old(101, "plain", nil)
+	delete(plain.Config, "ostype")
+	s := scene.Start(t, scene.Options{Proxmox: pvesim.Spec{
+		Guests: []pvesim.Guest{plain, old(102, "windows", options{"ostype": "win11"}), old(103, "uefi", options{"bios": "ovmf"})},
+		Files:  []pvesim.File{{VolID: installer}},
+	}})
+	runExpecting(s, 0, "adopt plain windows uefi --yes")
+	s.NetBox.Post(contextList, `{"name": "sources", "data": {"proxmox": {"source": {"iso": %q}, "start": false}}}`, installer)
+	s.Sync()
+	for _, g := range exportOf(s, "plain windows uefi") {
+		want := withoutGaps(s.PVE.Guest(g.Fields.VMID), g)
+		want["ide2"] = installer + ",media=cdrom,size=2G"
+		s.Must(s.PVE.Destroy(g.Fields.VMID))
+		s.Sync()
+		s.NetBox.Patch(s.VM(g.Fields.Name), `{"status": "staged"}`)
+		s.Sync()
+		s.VM(g.Fields.Name).Expect("pvebox_sync", "synced")
+		if diff := cmp.Diff(want, withoutGaps(s.PVE.Guest(g.Fields.VMID), g)); diff != "" {
+			t.Errorf("%s (-old +new):\n%s", g.Key, diff)
+		}
+	}
+}
+
 func TestExportNamesWhatATokenCannotSet(t *testing.T) {
 	s := story(t, "", vm(101, "gpu", options{"hostpci0": "0000:01:00", "hostpci1": "mapping=gpu", "description": "a\x1b[2Jb\u202e"}),
 		container(102, "media", options{"mp0": "/tank/media,mp=/media", "features": "nesting=1,keyctl=1"}))
