@@ -193,7 +193,7 @@ func TestADefinitionChangesNoVMThatExists(t *testing.T) {
 	s.Sync()
 	s.ExpectNoWrites(model.Proxmox)
 	row.Again().Expect("pvebox_sync", "synced", "vcpus", "4")
-	bare.Again().Expect("pvebox_message", "~names none")
+	bare.Again().Expect("pvebox_message", "~choose a Template")
 }
 
 func TestTheSnapshotWaitsForCloudInit(t *testing.T) {

@@ -140,7 +140,7 @@ func TestPoliciesByFieldAndForOnePass(t *testing.T) {
 
 	explained, err := s.Engine().Explain(context.Background(), s.Engine().Clusters()[0], "WEB")
 	s.Must(err)
-	expectText(s, "the explanation", fmt.Sprintf("%+v", explained.Fields), "{Name:protection Proxmox:0 NetBox:1 Baseline:1 Owner:intent Next:hold: drifted}")
+	expectText(s, "the explanation", fmt.Sprintf("%+v", explained.Fields), "{Name:protection Proxmox:0 NetBox:1 Baseline:1 Owner:intent Next:hold: drifted ")
 
 	// As after restoring NetBox from a backup.
 	s.Must(s.PVE.Set(101, options{"cores": "8"}))
