@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxRounds is above the number of requests that building a guest takes.
-	maxRounds = 32
+	// maxRounds is above the number of requests that building a guest takes, with its firewall's rules.
+	maxRounds = 128
 	// objectsAtOnce bounds how many objects have a request or a short wait open.
 	objectsAtOnce = 8
 )

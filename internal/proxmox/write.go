@@ -30,6 +30,8 @@ type Write struct {
 	file string
 	// network, if set, is what a node must still have staged.
 	network *stagedNetwork
+	// revision, if set, makes the parameters.
+	revision *revision
 	// repools and powers are the VMIDs whose pool or power it changes, of which the client remembers something.
 	repools, powers int
 }
@@ -57,6 +59,9 @@ const slowestUpload = 256 << 10
 
 // Submit sends a write, and returns its task, or "" if it was done at once.
 func (c *Client) Submit(ctx context.Context, w Write) (UPID, error) {
+	if w.revision != nil {
+		return c.submitRevised(ctx, w)
+	}
 	r := request{method: w.Method, path: w.Path, params: w.Params}
 	if w.iso != nil {
 		image, err := w.iso.Image()

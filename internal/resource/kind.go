@@ -8,6 +8,7 @@ import (
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
+	"pvebox/internal/resource/intent"
 )
 
 // Kind is one sort of thing that pvebox keeps in agreement. Package kinds lists them all.
@@ -26,6 +27,8 @@ type Kind struct {
 	OfGuest   []Field[*Guest]
 	OfNode    []Field[*Node]
 	OfCluster []Field[*Object]
+	// Service is set for a kind that has a key in a guest's context. It is merged after OfGuest.
+	Service *Service
 
 	// Facts is set for a kind that only informs. With that word in skip, it is not read.
 	Facts model.FactGroup
@@ -44,7 +47,9 @@ func (k *Kind) SkipWords() []string {
 }
 
 // HasTable reports whether the kind is merged from a table of its own.
-func (k *Kind) HasTable() bool { return k.OfGuest != nil || k.OfNode != nil || k.OfCluster != nil }
+func (k *Kind) HasTable() bool {
+	return k.OfGuest != nil || k.OfNode != nil || k.OfCluster != nil || k.Service != nil
+}
 
 // IsRead reports whether a pass reads and merges the kind at all.
 func (k *Kind) IsRead(e *observe.Estate) bool {
@@ -73,7 +78,17 @@ type Guest struct {
 	Proxmox *proxmox.Guest
 	// Replaced is true in the pass in which the row goes over to another guest on its VMID.
 	Replaced bool
+	// VM is the row as it was read, and Intent all that its context asks for.
+	VM     *netbox.VM
+	Intent *intent.Guest
+	// Wanted is the key of the kind's service, or nil if that is absent or has a fault.
+	Wanted *intent.Entry
+	// Unbuilt is true if the guest is only planned: Proxmox has nothing by its VMID.
+	Unbuilt bool
+	// DelaysStart is set by a service that a new guest must not start without, and that is held.
+	DelaysStart bool
 	// Requests are added by the fields' Push. Each needs only its Kind, Write and Risk.
+	// Those of one Kind differ in their Target.
 	Requests []Request
 }
 

@@ -17,6 +17,7 @@ import (
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
 	"pvebox/internal/plan"
+	"pvebox/internal/resource/intent"
 )
 
 // PlanOptions is what the operator, and the pass so far, have to say to planning.
@@ -67,6 +68,8 @@ type Plan struct {
 	Kinds   []*Kind
 	Objects []*Object
 	Unread  []model.Unread
+	// Declared is what the cluster's row lists, if that is tagged.
+	Declared intent.Declared
 	// Scope is what the guards measure against.
 	Scope plan.Scope
 	// GuardRecord is the cluster, if its row has news of the guards. No pass leaves that out.

@@ -93,6 +93,8 @@ type Request struct {
 	Makes, Removes Thing
 	// Follows is true if it needs all of its object's earlier requests, and Leads if all later ones need it.
 	Follows, Leads bool
+	// Line, if set, names a series. The request needs the earlier ones of that, and those of no other series need it.
+	Line string
 	// Obstacle, if set, is why it cannot be sent yet, and Barred why it is never sent.
 	Obstacle, Barred error
 	// Unguarded requests leave things safer than they are, so no guard holds them. One

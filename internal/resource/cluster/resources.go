@@ -31,11 +31,15 @@ func (c *Cluster) planResources(row *netbox.Cluster) {
 		return
 	}
 	wanted, problems := intent.ParseCluster(json.RawMessage(row.Custom[netbox.FieldResources]), netbox.FieldResources)
+	c.list, c.Drift, c.Merged = declared.NewList(c.Object, ""), wanted.Drift, true
 	for _, problem := range problems {
-		c.HoldFor("", problem)
+		if c.HoldFor("", problem); problem.Within == nil {
+			c.Merged = false
+		} else {
+			c.list.SkipAll(problem.Within.Key)
+		}
 	}
-	c.list, c.Drift, c.Merged = declared.NewList(c.Object, ""), wanted.Drift, len(problems) == 0
-	c.wanted, c.list.Held = wanted, !c.Merged
+	c.wanted, c.Plan.Declared, c.list.Held = wanted, wanted, !c.Merged
 	if ended, err := c.list.End(); ended != nil {
 		c.noteRefusedToken(ended, err)
 	}

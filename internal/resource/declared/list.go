@@ -72,6 +72,19 @@ func (l *List) Skip(part string, entries ...intent.Entry) {
 	}
 }
 
+// SkipAll leaves all that is on record under a key as it is.
+func (l *List) SkipAll(key string) {
+	l.Partial = true
+	for name := range l.Row.Next.Base {
+		if name = strings.TrimPrefix(name, resource.IntentPrefix); strings.HasPrefix(name, key+".") {
+			l.owned[name] = true
+		}
+	}
+	for part := range l.Row.Next.Failures {
+		l.unread[part] = l.unread[part] || strings.HasPrefix(part, key+".")
+	}
+}
+
 func watch(t *model.Task) push.Watch {
 	switch node := (proxmox.Ref{Node: t.Node}); t.Kind {
 	case Download:

@@ -306,9 +306,12 @@ func (g *builder) buildSteps(steps []step) []step {
 	}
 	starts := g.vm.Status == plan.Active || g.vm.Status == plan.Staged && g.intent.Bool("start", true)
 	if starts && !isTemplate(g.pve) && g.pve.Status == proxmox.Stopped {
+		if first, delays := (registered{g.guest}).mergeNew(precedesStart); len(first) > 0 || delays {
+			return first
+		}
 		return []step{g.requests.powerStep(proxmox.Start)}
 	}
-	r.Next.Build, g.Building, g.Unsettled = nil, false, g.Unsettled || g.awaitsKinds
+	r.Next.Build, g.Building = nil, false
 	g.mergeSource()
 	status := cmp.Or(g.power().Text, plan.Active)
 	if g.vm.Status == plan.Staged {
@@ -318,7 +321,7 @@ func (g *builder) buildSteps(steps []step) []step {
 	} else {
 		r.SetBase("status", model.Agreed(status, string(g.vm.Status)))
 	}
-	return nil
+	return registered{g.guest}.finishBuild(build)
 }
 
 // discardStep deletes an image that was fetched only to be imported.

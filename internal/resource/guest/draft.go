@@ -48,11 +48,11 @@ func (d *design) draft(of *guest) {
 	g.builder.completeEdit()
 	create := d.createStep()
 	seed, snapshot := d.foresee()
-	d.steps = slices.Concat(g.requests.configDriveSteps(), fetch, []step{create}, seed)
+	d.steps = slices.Concat(g.requests.configDriveSteps(), fetch, []step{create}, seed, registered{g}.foresee(precedesStart))
 	if g.intent.Bool("start", true) && !g.edit.template {
 		d.steps = append(d.steps, step{Change: model.Change{Action: model.ActionStart}})
 	}
-	d.steps = append(d.steps, snapshot...)
+	d.steps = slices.Concat(d.steps, registered{g}.foresee(followsStart), snapshot)
 }
 
 func (d *design) startingConfig() proxmox.Config {

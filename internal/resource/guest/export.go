@@ -18,6 +18,13 @@ type exporter struct {
 	pve *proxmox.Guest
 }
 
+// newExporter also asks for what the services will read, as an export comes after the last fetch.
+func newExporter(all *Guests, pve *proxmox.Guest) exporter {
+	x := exporter{all, pve}
+	x.start().services(intent.Guest{})
+	return x
+}
+
 func (x exporter) Traits() model.Traits { return traitsOf(x.pve) }
 
 // export is one guest on its way into intent.
@@ -32,22 +39,28 @@ type export struct {
 
 var null = json.RawMessage("null")
 
-// Export reads the same tables as the merge, so that what it says is no change.
-func (x exporter) Export(inherited json.RawMessage) resource.Export {
+func (x exporter) start() *export {
 	g := x.all.newGuest(x.pve, nil)
 	g.Object, g.edit = &resource.Object{Plan: x.all.pass}, newEdit(g.kind, x.pve.Config)
-	e := &export{guest: g, out: resource.Export{Key: g.key()}, keys: intent.Object{}, said: map[string]bool{}}
+	return &export{guest: g, out: resource.Export{Key: g.key()}, keys: intent.Object{}, said: map[string]bool{}}
+}
+
+// Export reads the same tables as the merge, so that what it says is no change.
+func (x exporter) Export(inherited json.RawMessage) resource.Export {
+	e := x.start()
+	wanted, _ := intent.Parse(inherited, "", e.kind)
 	e.rows()
 	e.out.Lacks("source", "Proxmox keeps no record of what a guest was built from, and no disk's contents are intent; add source to build it anew")
 	e.options()
 	e.withoutDefaults()
-	e.override(inherited)
+	e.override(wanted)
+	e.services(wanted)
 	e.findGaps()
 
 	// An inherited section for the kind has the last word, unless this one is in there too.
 	section := ""
-	if top, _ := intent.AsObject(inherited); top[string(g.kind)] != nil {
-		section = string(g.kind) + "."
+	if top, _ := intent.AsObject(inherited); top[string(e.kind)] != nil {
+		section = string(e.kind) + "."
 	}
 	for _, path := range slices.Sorted(maps.Keys(e.keys)) {
 		e.out.Context = intent.Overlay(e.out.Context, intent.At(section+path, e.keys[path]))
@@ -72,6 +85,25 @@ func (e *export) rows() {
 	}
 	for _, slot := range diskSlots(g.kind, config) {
 		e.out.Disks = append(e.out.Disks, resource.Read(named(slot), newDisk(g, slot), diskFields))
+	}
+}
+
+// services adds the key of each service that the guest has, or would get from a context that it inherits.
+func (e *export) services(inherited intent.Guest) {
+	for _, kind := range e.Plan.Kinds {
+		s := kind.Service
+		if s == nil {
+			continue
+		}
+		value, err := s.Export(&resource.Guest{Object: e.Object, Proxmox: e.pve, VM: e.vm, Intent: &inherited}, &e.out)
+		switch below := inherited.Services.Find(s.Key, ""); {
+		case err != nil:
+			e.out.Lacks(s.Key.Key, "not read: "+err.Error())
+		case below != nil:
+			e.keys[s.Key.Key] = below.Overriding(value)
+		case value != nil:
+			e.keys[s.Key.Key] = value
+		}
 	}
 }
 
@@ -132,9 +164,8 @@ func (e *export) withoutDefaults() {
 
 // override sets to null each inherited key that would add what the guest lacks.
 // Those that it has are overridden by its own values.
-func (e *export) override(inherited json.RawMessage) {
-	wanted, _ := intent.Parse(inherited, "", e.kind)
-	for _, setting := range wanted.Settings {
+func (e *export) override(inherited intent.Guest) {
+	for _, setting := range inherited.Settings {
 		o := option{setting, e.guest}
 		if e.keys[setting.Name] != nil || setting.Value == "" {
 			continue

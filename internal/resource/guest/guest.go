@@ -69,9 +69,8 @@ type guest struct {
 	disks  []*disk
 	former []formerPart
 	ports  []*ipam.Port
-	// ofKinds are the requests of the registry's kinds, and awaitsKinds is true if a new guest will need some.
-	ofKinds     []step
-	awaitsKinds bool
+	// ofKinds are the requests of the registry's kinds.
+	ofKinds []step
 	// slots has where each new part of a person's goes.
 	slots model.Slots
 	// finish completes the plan once the addresses are settled.
@@ -164,7 +163,7 @@ func (g *guest) plan() {
 	}
 	g.Object = p.NewObject(g.key(), cmp.Or(g.name, g.vm.Name))
 	if p.Exporting && g.pve.Config != nil {
-		g.Exporter = exporter{g.all, g.pve}
+		g.Exporter = newExporter(g.all, g.pve)
 	}
 	switch {
 	case g.candidates != nil:
@@ -263,6 +262,8 @@ func (g *guest) readIntent() bool {
 	key := g.Plan.Settings.ContextKey
 	var problems []intent.Problem
 	g.intent, problems = intent.Parse(g.definition.context(), key, g.kind)
+	// A service's own faults hold only that service.
+	problems = slices.DeleteFunc(problems, func(p intent.Problem) bool { return p.Within != nil })
 	for _, problem := range problems {
 		g.HoldFor("", fmt.Errorf("in the config context, %w", problem))
 	}
@@ -317,7 +318,7 @@ func (g *guest) merge() {
 	mergeDisks(g)
 	mergeOptions(g)
 	orderForm{g}.explain()
-	g.ofKinds = mergeKinds(g)
+	g.ofKinds = registered{g}.merge()
 	r.Next.Slots, g.Merged = nil, true
 }
 

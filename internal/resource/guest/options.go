@@ -37,7 +37,7 @@ func mergeOptions(g *guest) {
 	g.mergeSource()
 	maps.DeleteFunc(r.Next.Base, func(key string, _ model.Pair) bool {
 		ofDrive := strings.HasPrefix(key, driveBase) && g.intent.ConfigDrive != nil
-		return strings.HasPrefix(key, resource.IntentPrefix) && (!g.Managed || !ofDrive && !slices.Contains(owned, key))
+		return strings.HasPrefix(key, resource.IntentPrefix) && (!g.Managed || !ofDrive && !slices.Contains(owned, key) && !registered{g}.ownsBaseline(key))
 	})
 	dropPathless(g)
 }

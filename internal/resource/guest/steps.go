@@ -245,7 +245,7 @@ func (g *requester) complete(s step) step {
 	if s.Kind == taskClone {
 		s.Sent = nil // A clone takes no options: they follow in a write of their own.
 	}
-	if g.Building && s.Risk != plan.Creates {
+	if g.Building && s.Risk != plan.Creates && s.Line == "" {
 		s.Risk = 0
 	}
 	prepare := s.Prepare

@@ -44,7 +44,7 @@ func ParseCluster(raw json.RawMessage, root string) (Declared, []Problem) {
 }
 
 func isGuestKey(key string) bool {
-	return slices.Contains([]string{"node", string(vm), string(container), GuestConfigDrive.Key}, key) || holdsKeys(key) ||
+	return slices.Contains([]string{"node", string(vm), string(container), GuestConfigDrive.Key}, key) || holdsKeys(key) || serviceAt(key) != nil ||
 		slices.ContainsFunc(Options, func(o Option) bool { _, ok := o.match(key); return ok })
 }
 
@@ -91,11 +91,12 @@ func (r *reader) read(top Object, isField func(string) bool) (Declared, []Proble
 		key, _, _ := strings.Cut(name, ".")
 		return isField(name) || slices.ContainsFunc(r.table, func(t *Resource) bool { return t.Key == key || t.Attribute(name) != nil }), r.keys()[1:]
 	})
-	return Declared{Entries: r.found, Drift: drift}, capped(append(r.problems, problems...), r.root)
+	problems = capped(append(r.problems, problems...), r.root)
+	return Declared{Entries: r.found, Drift: drift, Faults: problems}, problems
 }
 
 func (r *reader) entries(resource *Resource, raw json.RawMessage) {
-	from := len(r.found)
+	from, faults := len(r.found), len(r.problems)
 	var list []json.RawMessage
 	switch byName, isObject := AsObject(raw); {
 	case IsNull(raw):
@@ -115,7 +116,19 @@ func (r *reader) entries(resource *Resource, raw json.RawMessage) {
 	default:
 		r.fail(resource.Key, fmt.Sprintf(`it must be a list, such as [{%q: %s}]`, resource.Attributes[0].Path, resource.Attributes[0].Sample))
 	}
-	slices.SortFunc(r.found[from:], func(a, b Entry) int { return cmp.Compare(a.ID(), b.ID()) })
+	slices.SortStableFunc(r.found[from:], func(a, b Entry) int { return cmp.Compare(a.ID(), b.ID()) })
+	for i := faults; resource.Apart && i < len(r.problems); i++ {
+		r.problems[i].Within = resource
+	}
+}
+
+// nested reads an attribute that has entries of its own.
+func (r *reader) nested(e *Entry, option *Option, path string, raw json.RawMessage) {
+	of := *option.Of
+	of.Key = option.Path
+	inner := reader{faults: faults{root: strings.TrimPrefix(r.root+"."+path, ".")}}
+	inner.entries(&of, raw)
+	e.Nested, r.problems = lo.Assign(e.Nested, map[string][]Entry{option.Path: inner.found}), append(r.problems, inner.problems...)
 }
 
 func (r *reader) entry(resource *Resource, path string, raw json.RawMessage, name string) {
@@ -128,7 +141,9 @@ func (r *reader) entry(resource *Resource, path string, raw json.RawMessage, nam
 		object[resource.KeyedBy] = JSON(name)
 	}
 	for _, key := range sortedKeys(object) {
-		if err := e.set(key, object[key]); err != nil {
+		if option := resource.Attribute(key); option != nil && option.Type == Nested {
+			r.nested(&e, option, path, object[key])
+		} else if err := e.set(key, object[key]); err != nil {
 			r.fail(path+"."+key, err.Error())
 		}
 		if tooMany(r.problems) {
@@ -141,7 +156,7 @@ func (r *reader) entry(resource *Resource, path string, raw json.RawMessage, nam
 	switch err := e.complete(); {
 	case err != nil:
 		r.fail(path, err.Error())
-	case slices.ContainsFunc(r.found, func(other Entry) bool { return other.Field() == e.Field() }):
+	case resource.Identity != nil && slices.ContainsFunc(r.found, func(other Entry) bool { return other.Field() == e.Field() }):
 		r.fail(path, "the "+e.String()+" is there twice; take one out")
 	default:
 		r.found = append(r.found, e)
@@ -152,7 +167,7 @@ func (e *Entry) set(key string, raw json.RawMessage) (err error) {
 	switch option := e.Attribute(key); {
 	case e.Homes[key] != "":
 		return fmt.Errorf("this value lives in %s", e.Homes[key])
-	case option == nil && key == purged.Path:
+	case option == nil && key == purged.Path && e.Resource == DNS:
 		return fmt.Errorf("a node always has its %s, so it cannot be purged; take the key out", e.Noun)
 	case option == nil:
 		names := lo.Map(e.Attributes, func(a Option, _ int) string { return a.Path })
@@ -168,7 +183,7 @@ func (e *Entry) set(key string, raw json.RawMessage) (err error) {
 func (e *Entry) complete() error {
 	for _, name := range e.Required {
 		option := e.Attribute(name)
-		has := e.Values[name] != "" || option.Type == Files && len(e.Files) > 0
+		has := e.Values[name] != "" || option.Type == Files && len(e.Files) > 0 || len(e.Nested[name]) > 0
 		if !has && (!e.Purged() || slices.Contains(e.Identity, name)) {
 			return fmt.Errorf("it needs %s, such as %s", name, option.Sample)
 		}

@@ -21,11 +21,11 @@ func isGuestField(name string) (bool, []string) {
 	if matches(NICSlots+"|"+DriveSlots+"|"+MountSlots+"|rootfs", slot) {
 		return rest == "" || slices.Contains(NativeFields, rest), NativeFields
 	}
-	known := slices.Contains(NativeFields, name) || holdsKeys(name) || slices.ContainsFunc(Options, func(o Option) bool {
+	known := slices.Contains(NativeFields, name) || holdsKeys(name) || isServiceField(name) || slices.ContainsFunc(Options, func(o Option) bool {
 		_, ok := o.match(name)
 		return ok || strings.HasSuffix(o.Path, "."+name)
 	})
-	return known || slot == GuestConfigDrive.Key || slices.Contains(NodeKeys, slot), slices.Concat(NativeFields, childrenOf(""))
+	return known || slot == GuestConfigDrive.Key || slices.Contains(NodeKeys, slot), slices.Concat(NativeFields, childrenOf(""), serviceKeys())
 }
 
 // ParseDrift reads on_drift into policies: one word, or a word for each field
@@ -47,9 +47,9 @@ func ParseDrift(raw json.RawMessage, path string, into map[string]model.Policy, 
 		}
 		word, err := (&Option{Type: Text, Enum: model.Words(model.Policies)}).Read(fields[name])
 		if known, choices := isField(name); !known && name != "default" {
-			problems = append(problems, Problem{at, "unknown field; " + model.Suggest(model.Cut(name, 64), choices)})
+			problems = append(problems, Problem{Path: at, Reason: "unknown field; " + model.Suggest(model.Cut(name, 64), choices)})
 		} else if err != nil {
-			problems = append(problems, Problem{at, err.Error()})
+			problems = append(problems, Problem{Path: at, Reason: err.Error()})
 		} else if word != "" {
 			into[name] = model.Policy(word)
 		}

@@ -37,6 +37,8 @@ const (
 	SecretName Type = "secret"
 	Address    Type = "address"
 	Network    Type = "prefix"
+	// Nested is an object, or a list of objects, with attributes of its own.
+	Nested Type = "nested"
 	// Removal is a key that can only be null.
 	Removal Type = "null"
 )
@@ -58,6 +60,8 @@ type Option struct {
 	Separator string
 	// Unordered lists are sets. So is any list with an Enum.
 	Unordered bool
+	// Of describes a nested value.
+	Of *Resource
 
 	// Key is Proxmox's option, with "*" for the slot. It is empty for a directive:
 	// a key that only steers pvebox.
@@ -136,6 +140,8 @@ type Guest struct {
 	Foreign []string
 	// ConfigDrive has at most one entry.
 	ConfigDrive []Entry
+	// Services has an entry for each of their keys that is there.
+	Services Declared
 	// Drift has on_drift by field, with "default" for the rest.
 	Drift map[string]model.Policy
 }

@@ -41,6 +41,7 @@ func Parse(raw json.RawMessage, root string, kind model.Kind) (Guest, []Problem)
 		p.root += "." + string(kind)
 		p.section(own)
 	}
+	p.readServices()
 	p.guest.Settings = slices.SortedFunc(maps.Values(p.found), inTableOrder)
 	return p.guest, capped(p.problems, root)
 }
@@ -56,9 +57,10 @@ func dropProxbox(top Object) {
 }
 
 type parser struct {
-	kind  model.Kind
-	found map[string]Setting
-	guest Guest
+	kind     model.Kind
+	found    map[string]Setting
+	services map[*Resource]serviceValue
+	guest    Guest
 	faults
 }
 
@@ -70,6 +72,8 @@ func (p *parser) section(section Object) {
 		case slices.Contains(NodeKeys, key):
 		case key == GuestConfigDrive.Key:
 			p.configDrive(value)
+		case serviceAt(key) != nil:
+			p.service(serviceAt(key), value)
 		case key == "on_drift":
 			p.problems = append(p.problems, ParseDrift(value, p.root+".on_drift", p.guest.Drift, isGuestField)...)
 		default:
@@ -232,7 +236,7 @@ func unknown(parent, key string) string {
 	}
 	choices := childrenOf(parent)
 	if parent == "" {
-		choices = slices.Concat(choices, NodeKeys, []string{"on_drift", GuestConfigDrive.Key, string(vm), string(container)})
+		choices = slices.Concat(choices, serviceKeys(), NodeKeys, []string{"on_drift", GuestConfigDrive.Key, string(vm), string(container)})
 	}
 	return "unknown key; " + model.Suggest(model.Cut(key, 64), choices)
 }

@@ -9,7 +9,11 @@ import (
 )
 
 // Problem is a fault in a context.
-type Problem struct{ Path, Reason string }
+type Problem struct {
+	Path, Reason string
+	// Within is set if the fault holds only that key.
+	Within *Resource
+}
 
 func (p Problem) Error() string { return p.Path + ": " + p.Reason }
 
@@ -22,7 +26,7 @@ func capped(problems []Problem, root string) []Problem {
 	if !tooMany(problems) {
 		return problems
 	}
-	return append(problems[:model.MaxFaults], Problem{root, model.MoreFaults})
+	return append(problems[:model.MaxFaults], Problem{Path: root, Reason: model.MoreFaults})
 }
 
 // faults collects the problems under a root.
@@ -32,7 +36,7 @@ type faults struct {
 }
 
 func (f *faults) fail(path, reason string) {
-	f.problems = append(f.problems, Problem{model.Line(strings.TrimSuffix(f.root+"."+path, "."), 120), reason})
+	f.problems = append(f.problems, Problem{Path: model.Line(strings.TrimSuffix(f.root+"."+path, "."), 120), Reason: reason})
 }
 
 // object reads a value that must be an object or null. It never returns nil.

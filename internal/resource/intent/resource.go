@@ -21,6 +21,10 @@ type Resource struct {
 	Permit model.Permit
 	// Single is true if the key holds one entry, not a list.
 	Single bool
+	// Apart is true if a fault in an entry holds that entry alone, not all that its row asks for.
+	Apart bool
+	// Bare, if set, is the attribute that a plain value in place of a service's entry stands for.
+	Bare string
 	// KeyedBy, if set, lets an object stand for the list, with the values of that
 	// attribute as its keys. NetBox merges objects across contexts, but no lists.
 	KeyedBy string
@@ -57,7 +61,12 @@ type Entry struct {
 	Values Values
 	// Files is the value of the attribute of that type.
 	Files Values
+	// Nested has the attributes of that type that are there. Null has no entries.
+	Nested map[string][]Entry
 }
+
+// Has reports whether an attribute is there, even as null.
+func (e Entry) Has(name string) bool { return lo.HasKey(e.Values, name) || lo.HasKey(e.Nested, name) }
 
 // Text returns an attribute's value, or else its default.
 func (e Entry) Text(name string) string {
@@ -92,6 +101,26 @@ type Declared struct {
 	Entries []Entry
 	// Drift has on_drift by field, with "default" for the rest.
 	Drift map[string]model.Policy
+	// Faults are those of the entries that are left out.
+	Faults []Problem
+}
+
+// Find returns the entry of a kind with an ID, or nil.
+func (d Declared) Find(r *Resource, id string) *Entry {
+	if i := slices.IndexFunc(d.Entries, func(e Entry) bool { return e.Resource == r && e.ID() == id }); i >= 0 {
+		return &d.Entries[i]
+	}
+	return nil
+}
+
+// FaultsOf lists the faults that hold one kind alone.
+func (d Declared) FaultsOf(r *Resource) []Problem {
+	return lo.Filter(d.Faults, func(p Problem, _ int) bool { return p.Within == r })
+}
+
+// IsFaulty reports whether a kind may have entries that could not be read.
+func (d Declared) IsFaulty(r *Resource) bool {
+	return slices.ContainsFunc(d.Faults, func(p Problem) bool { return p.Within == r || p.Within == nil })
 }
 
 // Of returns the entries of one kind.

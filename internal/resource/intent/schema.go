@@ -26,6 +26,9 @@ func ContextSchema(keys ...string) *jsonschema.Schema {
 	}
 	top.Properties["node"], top.Properties[GuestConfigDrive.Key] = declaredSchema(NodeResources), resourceSchema(GuestConfigDrive)
 	maps.Copy(top.Properties, declaredSchema(NodeResources).Properties)
+	for _, r := range Services {
+		top.Properties[r.Key] = serviceSchema(r)
+	}
 
 	// The other ways to write a value, as in expand.
 	allow(top.Properties["features"], "string")
@@ -63,8 +66,23 @@ func declaredSchema(table []*Resource) *jsonschema.Schema {
 	return s
 }
 
+// serviceSchema allows the short forms too.
+func serviceSchema(r *Resource) *jsonschema.Schema {
+	s := resourceSchema(r)
+	if allow(s, "boolean"); r.Bare != "" {
+		allow(s, s.Properties[r.Bare].Types...)
+	}
+	return s
+}
+
 func resourceSchema(r *Resource) *jsonschema.Schema {
 	entry := branch(r.Attributes, 0)
+	for _, a := range r.Attributes {
+		if a.Type == Nested {
+			entry.Properties[a.Path] = resourceSchema(a.Of)
+			entry.Properties[a.Path].Description = a.Doc
+		}
+	}
 	if r.Single {
 		entry.Description = r.Doc
 		return entry

@@ -30,7 +30,9 @@ var ha = resource.Kind{
 		Proxmox: resource.Always(readHA), Push: pushHA,
 		Alike: func(_ *resource.Guest, have, want *bool) bool { return have == nil && want != nil && !*want },
 		// Those who have not handed HA to pvebox go on managing it in Proxmox.
-		Adopts: func(g *resource.Guest) bool { return !g.Plan.Settings.Push.Allows(permitHA) || !g.Object.Tenant.Has(permitHA) },
+		Adopts: func(g *resource.Guest) bool {
+			return !g.Plan.Settings.Push.Allows(permitHA) || !g.Object.Tenant.Has(permitHA)
+		},
 	}},
 }
 
@@ -50,7 +52,7 @@ func pushHA(g *resource.Guest, member *bool) error {
 		sid = "ct:" + strconv.Itoa(pve.VMID)
 	}
 	if !*member {
-		g.Requests = append(g.Requests, resource.Request{Kind: "leave HA", Write: proxmox.Delete(resources+proxmox.Path(sid), nil), Risk: plan.Disturbs, Stops: true})
+		g.Requests = append(g.Requests, resource.Request{Kind: "leave HA", Write: proxmox.Delete(resources+proxmox.Path(sid), nil), Follows: true, Risk: plan.Disturbs, Stops: true})
 		return nil
 	}
 	if pve.Template {
@@ -65,6 +67,6 @@ func pushHA(g *resource.Guest, member *bool) error {
 	if pve.Status == proxmox.Stopped {
 		state = "stopped"
 	}
-	g.Requests = append(g.Requests, resource.Request{Kind: "join HA", Write: proxmox.Post(resources, proxmox.Params{"sid": sid, "state": state}), Risk: plan.Disturbs})
+	g.Requests = append(g.Requests, resource.Request{Kind: "join HA", Write: proxmox.Post(resources, proxmox.Params{"sid": sid, "state": state}), Follows: true, Risk: plan.Disturbs})
 	return nil
 }

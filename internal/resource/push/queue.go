@@ -51,14 +51,17 @@ func NewQueue(o *resource.Object, watch func(*model.Task) Watch) *Queue {
 func (q *Queue) Propose() {
 	var ready []resource.Request
 	var line lineState
+	series := map[string]verdict{}
 	for _, r := range q.Requests {
 		q.Due = true
 		behind := line.barring
 		if r.Follows {
 			behind = line.worst
 		}
-		verdict := q.judge(r, ready, behind)
-		if line.worst = max(line.worst, verdict); r.Leads {
+		verdict := q.judge(r, ready, max(behind, series[r.Line]))
+		if r.Line != "" {
+			series[r.Line] = verdict
+		} else if line.worst = max(line.worst, verdict); r.Leads {
 			line.barring = max(line.barring, verdict)
 		}
 		if verdict == goes {

@@ -11,7 +11,9 @@ import (
 
 // nodes writes the tables of nodes and clusters.
 func nodes(page *strings.Builder) {
-	declarable(page, intent.GuestConfigDrive)
+	for _, r := range append([]*intent.Resource{intent.GuestConfigDrive}, intent.Services...) {
+		declarable(page, r)
+	}
 
 	header(page, "## A node's interface", "Field", "In Proxmox", "Owner", "Class")
 	for _, c := range node.Describe() {
@@ -29,6 +31,10 @@ func nodes(page *strings.Builder) {
 
 func declarable(page *strings.Builder, r *intent.Resource) {
 	header(page, "### `"+r.Key+"`\n\n"+r.Doc+". Needs `"+string(r.Permit)+"` in `push.allow`.", "Attribute", "Example", "Meaning", "Class")
+	attributes(page, r, "")
+}
+
+func attributes(page *strings.Builder, r *intent.Resource, prefix string) {
 	for _, a := range r.Attributes {
 		meaning := a.Doc + "."
 		if slices.Contains(r.Required, a.Path) {
@@ -37,6 +43,8 @@ func declarable(page *strings.Builder, r *intent.Resource) {
 		if a.Enum != nil {
 			meaning += " One of `" + strings.Join(a.Enum, "`, `") + "`."
 		}
-		row(page, "`"+a.Path+"`", "`"+model.Line(a.Sample, 56)+"`", meaning, string(a.Class))
+		if row(page, "`"+prefix+a.Path+"`", "`"+model.Line(a.Sample, 56)+"`", meaning, string(a.Class)); a.Of != nil {
+			attributes(page, a.Of, prefix+a.Path+".")
+		}
 	}
 }

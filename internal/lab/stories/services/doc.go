@@ -1,0 +1,2 @@
+// Package services has the stories of HA, replication, backup jobs, firewalls and SDN.
+package services
