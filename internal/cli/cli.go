@@ -139,6 +139,7 @@ Exit codes: 0 done, holds included; 1 something failed; 2 wrong usage or config.
 		schemaCommand(a),
 		webhookCommand(a),
 		doctorCommand(a),
+		selftestCommand(a),
 		uninstallCommand(a),
 		healthcheckCommand(a),
 		versionCommand(a),

@@ -17,13 +17,15 @@ var proxmoxVariables = []string{
 }
 
 // overlay writes the variables over the file's values.
-func (l *loader) overlay(f *file, clustersOptional bool) {
-	fromEnv(l, "PVEBOX_NETBOX_URL", "netbox.url", &f.NetBox.URL)
-	l.overlayAccess("PVEBOX_NETBOX", "netbox", &f.NetBox.accessFile)
+func (l *loader) overlay(f *file, source Source) {
+	if !source.WithoutNetBox {
+		fromEnv(l, "PVEBOX_NETBOX_URL", "netbox.url", &f.NetBox.URL)
+		l.overlayAccess("PVEBOX_NETBOX", "netbox", &f.NetBox.accessFile)
+	}
 	l.overlayDaemon(f)
 
 	given := l.firstSet(proxmoxVariables)
-	if len(f.Clusters) == 0 && (given != "" || !clustersOptional) {
+	if len(f.Clusters) == 0 && (given != "" || !source.ClustersOptional) {
 		f.Clusters = []clusterFile{{}}
 	}
 	switch {

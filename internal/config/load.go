@@ -31,6 +31,8 @@ type Source struct {
 	Getenv func(string) string
 	// ClustersOptional suits a command that talks to NetBox alone.
 	ClustersOptional bool
+	// WithoutNetBox suits one that talks to Proxmox alone. The config's NetBox is then empty.
+	WithoutNetBox bool
 }
 
 // Load reads and checks a config. A variable wins over the file. It sends no
@@ -41,8 +43,12 @@ func Load(source Source) (*Config, error) {
 	if !l.read(&f) {
 		return nil, l.err()
 	}
-	l.overlay(&f, source.ClustersOptional)
-	cfg := l.build(&f)
+	l.overlay(&f, source)
+	var nb NetBox
+	if !source.WithoutNetBox {
+		nb = l.netbox(&f.NetBox)
+	}
+	cfg := l.build(&f, nb)
 	if err := l.err(); err != nil {
 		return nil, err
 	}
@@ -152,8 +158,8 @@ func (l *loader) locate(path string) string {
 	return absolute(filepath.Join(filepath.Dir(l.path), path))
 }
 
-func (l *loader) build(f *file) *Config {
-	cfg := &Config{NetBox: l.netbox(&f.NetBox), Daemon: Daemon{
+func (l *loader) build(f *file, nb NetBox) *Config {
+	cfg := &Config{NetBox: nb, Daemon: Daemon{
 		Listen:        cmp.Or(string(f.Listen), DefaultListen),
 		AllowedHosts:  model.Words(f.AllowedHosts),
 		APIToken:      l.secret("api_token", f.APIToken, f.APITokenFile, f.APITokenEnv, cleanToken),

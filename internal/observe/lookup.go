@@ -71,6 +71,7 @@ func (l *Lookup[K, V]) fetchWanted(ctx context.Context) error {
 type lookup interface {
 	waiting() bool
 	reset()
+	findNothing()
 	fetchWanted(context.Context) error
 }
 

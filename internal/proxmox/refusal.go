@@ -25,6 +25,8 @@ const (
 	ShutdownIgnored
 	// ShutdownWhilePaused means that the VM could not be asked to stop.
 	ShutdownWhilePaused
+	// StorageCannot means that a volume's storage has no snapshots, or no templates.
+	StorageCannot
 )
 
 // refusals is searched from the top.
@@ -41,6 +43,7 @@ var refusals = []struct {
 		`^unable to create VM \d+: config file already exists|^you can't convert a template to a template`)},
 	{ShutdownIgnored, regexp.MustCompile(`^VM quit/powerdown failed|^container did not stop`)},
 	{ShutdownWhilePaused, regexp.MustCompile(`^VM is paused - cannot shutdown`)},
+	{StorageCannot, regexp.MustCompile(`(snapshot|Template) feature is not available`)},
 }
 
 // RefusalOf classifies Proxmox's refusal of a request, or a task's failure.

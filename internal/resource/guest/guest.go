@@ -146,7 +146,7 @@ func (g *guest) start() {
 // plan is for a guest that Proxmox lists.
 func (g *guest) plan() {
 	p := g.all.pass
-	if !covers(p.Settings, g.pve) || g.vm.Tags.Has(model.TagIgnore) || g.pve.Unread == proxmox.NotAsked {
+	if !covers(p.Settings, g.pve) || g.vm.Tags.Has(model.TagIgnore) || g.pve.Unread == proxmox.NotAsked || g.state == nil && IsScratch(g.pve) {
 		return
 	}
 	if p.Scope.Guests++; g.vm.Managed() {

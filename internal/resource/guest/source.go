@@ -28,6 +28,9 @@ const (
 	byTemplate = "template"
 )
 
+// noMedium, in place of an ISO, leaves the CD-ROM drive empty.
+const noMedium = "none"
+
 // contents has the kind of storage content that each way's file is.
 var contents = map[string]string{byISO: "iso", byImage: "import", byTemplate: "vztmpl"}
 
@@ -103,6 +106,10 @@ func (g *builder) findOriginal(name, place string) (*proxmox.Guest, error) {
 // the step that downloads it.
 func (d *design) placeFile() []step {
 	s, node, content := &d.source, d.build.Node, contents[d.source.way]
+	if s.way == byISO && s.name == noMedium && s.url == "" {
+		s.volume = noMedium
+		return nil
+	}
 	storage, file := d.intent.Text("source.storage"), s.name
 	if before, _, isVolume := strings.Cut(s.name, ":"); isVolume {
 		storage, file = before, path.Base(s.name)

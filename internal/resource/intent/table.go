@@ -31,7 +31,7 @@ var Options = slices.Concat(directives, general, vmOptions, containerOptions, cl
 
 var directives = []Option{
 	{Path: "source.clone", Type: Text, Sample: `"debian-12"`, Doc: "Build by cloning this template: its name or VMID. With `clone-guest` in `push.allow`, also a managed guest"},
-	{Path: "source.iso", Kind: vm, Type: Text, Pattern: fileName, Sample: `"debian-12.iso"`, Doc: "Build with this ISO in a CD-ROM drive: a file name, volume or URL"},
+	{Path: "source.iso", Kind: vm, Type: Text, Pattern: fileName, Sample: `"debian-12.iso"`, Doc: "Build with this ISO in a CD-ROM drive: a file name, volume, URL or `none`"},
 	{Path: "source.image", Kind: vm, Type: Text, Pattern: fileName, Sample: `"debian-12.qcow2"`, Doc: "Build by importing this disk image: a file name, volume or URL"},
 	{Path: "source.template", Kind: container, Type: Text, Pattern: fileName, Sample: `"debian-12-standard"`,
 		Doc: "Build from this container template: a file name, volume or URL, or a name in Proxmox's appliance index"},
