@@ -3,12 +3,16 @@ package pvesim
 import "fmt"
 
 // Backup is a guest as a backup holds it.
-type Backup struct{ guest Guest }
+type Backup struct {
+	guest    Guest
+	firewall *firewallFile
+}
 
 // BackUp takes a backup of a guest. Pending changes and snapshots are not in it.
 func (s *Sim) BackUp(vmid int) (b Backup, err error) {
 	err = s.changeGuest(vmid, func(g *guest) error {
 		b.guest = Guest{VMID: vmid, Kind: g.kind, Config: g.current.without("lock", "parent"), Agent: g.agent}
+		b.firewall = s.firewalls.of(vmid).clone()
 		return nil
 	})
 	return b, err
@@ -30,6 +34,7 @@ func (s *Sim) Restore(b Backup, node string) error {
 		return err
 	}
 	g := s.guests[vmid]
+	s.firewalls.guests[vmid] = b.firewall.clone()
 	if id := g.current["vmgenid"]; id != "" && id != "0" {
 		g.current["vmgenid"] = s.newUUID("vmgenid " + g.id())
 	}

@@ -147,6 +147,7 @@ func (s *Sim) fillClone(c *call, p cloning) (err error) {
 		g.current["description"] = storedDescription(g.kind, description)
 	}
 	g.node, g.password, g.rootKeys = p.target, p.source.password, p.source.rootKeys
+	s.firewalls.guests[g.vmid] = s.firewalls.of(p.source.vmid).clone()
 	// The same software runs inside, but at other addresses.
 	g.agent = p.source.agent
 	g.agent.Interfaces, g.agent.Raw = nil, ""

@@ -39,7 +39,7 @@
 //   - Run the cluster: [Sim.SetBackupJob], [Sim.RunBackup], [Sim.StartBackup], [Sim.Live], [Sim.AddSnapshot],
 //     [Sim.SetHARule], [Sim.SetHAState], [Sim.AddReplication], [Sim.Replicate], [Sim.SetUsage], [Sim.UpgradeNode].
 //   - Read back: [Sim.Guest], [Sim.Guests], [Sim.Volumes], [Sim.Node], [Sim.Tasks], and [Sim.Dump],
-//     which is equal for equal states.
+//     which is equal for equal states. Of the firewall: [Sim.Firewall], [Sim.SecurityGroup], [Sim.Admits].
 //   - Inside guests: [Agent], [Sim.SetAgent], [Spec.DHCP], [Sim.SetBootDelay].
 //   - Break things: [Sim.SetNodeOnline], [Sim.SetQuorum], [Sim.SetListingLag], [Sim.Inject],
 //     [Sim.SetLatency], [Sim.HoldTasks], [Sim.FailNextTask], [Sim.FailNextTaskLate], [Sim.LogNextTask],

@@ -358,6 +358,7 @@ func (s *Sim) remove(g *guest, unreferenced bool) {
 	s.leaveHA(g)
 	s.removeReplications(g.vmid)
 	delete(s.guests, g.vmid)
+	delete(s.firewalls.guests, g.vmid)
 }
 
 // nics returns the guest's netN options, by number.

@@ -43,7 +43,7 @@ func (r route) withoutQuorum() route { r.local = true; return r }
 
 func (s *Sim) allRoutes() []route {
 	return slices.Concat(
-		s.guestRoutes(QEMU), s.guestRoutes(LXC), s.agentRoutes(), s.cloudInitRoutes(), s.taskRoutes(),
+		s.guestRoutes(QEMU), s.guestRoutes(LXC), s.agentRoutes(), s.cloudInitRoutes(), s.taskRoutes(), s.firewallRoutes(),
 		s.clusterRoutes(), s.nodeRoutes(), s.haRoutes(), s.poolRoutes(), s.sdnRoutes(), s.networkRoutes(),
 		s.storageRoutes(), s.contentRoutes(), s.loginRoutes(), s.userRoutes(), s.aclRoutes(), s.backupRoutes(),
 		s.haRuleRoutes(), s.replicationRoutes(), s.hardwareRoutes(),

@@ -47,6 +47,7 @@ type Sim struct {
 	replicas   []*replica
 	sdn        sdn
 	access     access
+	firewalls  firewalls
 	tasks      taskQueue
 	listing    listing
 	bootDelay  time.Duration
@@ -74,6 +75,7 @@ func Start(spec Spec) (*Sim, error) {
 		archives:   map[backupGroup][]archive{},
 		conditions: map[location]*condition{},
 		tasks:      newTaskQueue(),
+		firewalls:  newFirewalls(),
 	}
 	s.traffic.latency, s.traffic.discard = spec.Latency, spec.DiscardRequests
 	s.routes = s.allRoutes()

@@ -157,6 +157,7 @@ func (s *Sim) Dump() string {
 	}
 	fmt.Fprintf(&out, "sdn %v\nsdn running %v\n", s.sdn.edited, s.sdn.running)
 	s.access.dump(&out)
+	s.firewalls.dump(&out)
 	return out.String()
 }
 

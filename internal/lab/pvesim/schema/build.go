@@ -100,6 +100,7 @@ var (
 
 // Extra defines the calls that the published description at hand leaves out, by method and path.
 var Extra = map[string]Object{
+	"GET /nodes/{node}/firewall/rules":                {"node": text},
 	"GET /nodes/{node}/time":                          {"node": text},
 	"POST /nodes/{node}/qemu/{vmid}/agent/exec":       merge(guestPath, Object{"command": {Type: "array"}, "input-data": text}),
 	"GET /nodes/{node}/qemu/{vmid}/agent/exec-status": merge(guestPath, Object{"pid": atLeast(0).needed()}),
