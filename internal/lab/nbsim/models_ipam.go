@@ -268,12 +268,10 @@ func ipModel() *model {
 func serviceModel() *model {
 	return &model{
 		label: "ipam.service", path: "ipam/services", noun: "service", features: owned,
-		brief: "name port_mappings description", order: "name", parent: "parent", describe: serviceName,
+		brief: "name port_mappings description", order: "name", parent: "parent", describe: serviceName, clean: cleanPorts,
 		fields: slices.Concat(serviceParent(), []*field{
-			nameField(100), choice("protocol", "", options("tcp=TCP", "udp=UDP", "sctp=SCTP")).required(), array("ports").required(),
-			computed("port_mappings", func(_ *call, r *row) value {
-				return listOf(r.get("ports").items(), func(port value) value { return str(r.text("protocol") + "/" + port.text()) })
-			}).from(v47),
+			nameField(100), choice("protocol", "", protocols).required().before(v47), array("ports").required().before(v47),
+			array("port_mappings").from(v47), choice("protocol", "", protocols).nullable().from(v47), array("ports").nullable().from(v47),
 			many("ipaddresses", ipType), description(), comments(),
 		}),
 		filters: []filter{
@@ -282,6 +280,35 @@ func serviceModel() *model {
 			byID("ip_address_id", "ipaddresses", ipType),
 		},
 	}
+}
+
+var protocols = options("tcp=TCP", "udp=UDP", "sctp=SCTP")
+
+// cleanPorts keeps both forms of a service's ports from 4.7. One with several protocols has only the new.
+func cleanPorts(c *call, d *draft) *failure {
+	if c.release < v47 {
+		return nil
+	}
+	if !d.sent.has("port_mappings") && d.get("protocol") != null && d.get("ports") != null {
+		d.set("port_mappings", listOf(d.get("ports").items(), func(port value) value { return str(d.text("protocol") + "/" + port.text()) }))
+	}
+	ports := map[string][]int{}
+	for _, mapping := range d.get("port_mappings").items() {
+		protocol, port, _ := strings.Cut(mapping.text(), "/")
+		ports[protocol] = append(ports[protocol], value(port).int())
+	}
+	if len(ports) == 0 {
+		return invalid("port_mappings", "At least one port mapping is required.")
+	}
+	d.set("protocol", null)
+	d.set("ports", null)
+	for protocol, numbers := range ports {
+		if len(ports) == 1 {
+			d.set("protocol", str(protocol))
+			d.set("ports", listOf(slices.Sorted(slices.Values(numbers)), num))
+		}
+	}
+	return nil
 }
 
 func serviceName(c *call, r *row) string {
