@@ -36,7 +36,7 @@ var Permissions = []Permission{
 	},
 	{Models: on(netbox.Journal), Actions: "view add", Why: "the record of each push, and finding people's entries before a delete"},
 	{Models: on(netbox.VRFs, netbox.VLANGroups, netbox.Tenants), Actions: "view", Why: "rows that the config names, and placing addresses and VLANs"},
-	{Models: on(netbox.Services, netbox.Contacts), Actions: "view", Why: "finding what people have attached to a row before it is deleted"},
+	{Models: on(netbox.Services, netbox.Contacts), Actions: "view", Why: "finding what people have attached to a row before it is deleted, and the ports for a guest's firewall"},
 	{Models: on(netbox.EventRules), Actions: "view", Why: "finding rules that would make another tool act on a write"},
 	{Models: on(netbox.Changes), Actions: "view", Why: "the daemon's check for edits since its last pass, when an action was set, and the tenant of a deleted row"},
 	{Models: on(netbox.CloudInits), Actions: "view add change", Why: "the plugin's cloud-init rows", Plugin: true},

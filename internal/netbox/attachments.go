@@ -97,23 +97,14 @@ func findServices(ctx context.Context, c *Client, m *Model, ids []string, found 
 	if m == Addresses {
 		key = "ip_address_id"
 	}
-	services, err := ListBy[struct {
-		Ref
-		VM        Link   `json:"virtual_machine"` // up to NetBox 4.2
-		Type      string `json:"parent_object_type"`
-		Parent    int    `json:"parent_object_id"`
-		Addresses []Link `json:"ipaddresses"`
-	}](ctx, c, Services, nil, key, ids)
+	services, err := ListBy[Service](ctx, c, Services, nil, key, ids)
 	for _, s := range services {
-		switch {
-		case m == Addresses:
-			for _, address := range s.Addresses {
-				found[address.ID] = "a service"
-			}
-		case s.Type == m.Type:
-			found[s.Parent] = "a service"
-		default:
-			found[s.VM.ID] = "a service"
+		if m != Addresses {
+			found[s.Machine()] = "a service"
+			continue
+		}
+		for _, address := range s.Addresses {
+			found[address.ID] = "a service"
 		}
 	}
 	return err

@@ -18,6 +18,7 @@ func (f *NetBoxFacts) Inherit(old *NetBoxFacts, since netbox.Refreshed) {
 	}
 	// MovedGuests are left out: they depend on another cluster's Proxmox too.
 	f.Addresses.inherit(old.Addresses)
+	f.Services.inherit(old.Services)
 	f.MACs.inherit(old.MACs)
 	f.Devices.inherit(old.Devices)
 	f.Attachments.inherit(old.Attachments)

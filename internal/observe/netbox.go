@@ -40,6 +40,8 @@ type NetBoxFacts struct {
 	DeletedVMs *Lookup[model.Key, []netbox.DeletedVM]
 	// Askings are the edits that set the actions on rows.
 	Askings *Lookup[netbox.AskedAction, netbox.Asking]
+	// Services are by the id of a virtual machine.
+	Services *Lookup[int, []*netbox.Service]
 	IPAMFacts
 
 	set set
@@ -86,6 +88,7 @@ func NewNetBoxFacts(c *netbox.Client, movedGuests func(context.Context, []string
 	f.ProxboxVMIDs = bulk(&f.set, reader{c}.proxboxVMIDs)
 	f.MovedGuests = bulk(&f.set, movedGuests)
 	f.DeletedVMs = bulk(&f.set, reader{c}.deletedVMs)
+	f.Services = optional(&f.set, c.ServicesOf)
 	f.Askings = each(&f.set, c.FindAsking)
 	f.IPAMFacts = newIPAMFacts(&f.set, c)
 	return f

@@ -36,6 +36,7 @@ type ProxmoxFacts struct {
 	PoolMembers                             *Lookup[string, []string]
 	BackupJobs                              *Lookup[None, []proxmox.BackupJob]
 	NewestBackup                            *Lookup[proxmox.BackupPlace, time.Time]
+	FirewallFacts
 	// Saved is when the file at a path last got a token's secret, or "".
 	Saved *Lookup[string, string]
 
@@ -82,6 +83,7 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.Accounts, f.Grants = single(&f.set, c.Accounts), single(&f.set, c.Grants)
 	f.BackupJobs = single(&f.set, c.BackupJobs)
 	f.NewestBackup = each(&f.set, c.NewestBackup)
+	f.FirewallFacts = newFirewallFacts(&f.set, c)
 	f.Saved = each(&f.set, func(_ context.Context, path string) (string, error) { return tokenfile.Stamp(path) })
 	return f
 }
@@ -91,11 +93,11 @@ func single[V any](s *set, read func(context.Context) (V, error)) *Lookup[None, 
 	return each(s, func(ctx context.Context, _ None) (V, error) { return read(ctx) })
 }
 
-// Outdate forgets all that a round of pushes may have changed. Fresh guests stay:
-// a guest that was written is replaced in the snapshot, and so is a new key.
+// Outdate forgets all that a round of pushes may have changed. Fresh guests and their firewalls
+// stay: a guest that was written is replaced in the snapshot, and so is a new key.
 func (f *ProxmoxFacts) Outdate() {
 	for _, l := range f.set {
-		if l != lookup(f.Fresh) {
+		if l != lookup(f.Fresh) && l != lookup(f.Firewalls) {
 			l.reset()
 		}
 	}
