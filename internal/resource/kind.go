@@ -81,6 +81,8 @@ type Guest struct {
 	// VM is the row as it was read, and Intent all that its context asks for.
 	VM     *netbox.VM
 	Intent *intent.Guest
+	// NICs lists those that Proxmox has. It is nil in an export.
+	NICs func() []NIC
 	// Wanted is the key of the kind's service, or nil if that is absent or has a fault.
 	Wanted *intent.Entry
 	// Unbuilt is true if the guest is only planned: Proxmox has nothing by its VMID.

@@ -74,6 +74,8 @@ type Request struct {
 	// Change, and any More, are what it does. One that only completes another has none.
 	Change model.Change
 	More   []model.Change
+	// Prepares is true if it changes nothing yet, and a later one tells of what both do.
+	Prepares bool
 	// Sent has the wishes that it carries.
 	Sent []DesiredChange
 	Risk plan.Risk

@@ -29,11 +29,16 @@ func (g *Guest) CouldRead(err error) bool {
 
 // MergeKey merges one value of the service's key, and calls push if Proxmox is to get it.
 func (g *Guest) MergeKey(name, have, want string, push func() error) {
-	f := FieldOf[*Guest, string]{
-		Name: name, Owner: model.OwnedByIntent, Class: model.InPlace, Permit: g.Wanted.Permit, Codec: Text,
-		Home:    Intent(func(*Guest) (string, bool) { return want, true }),
-		Proxmox: func(*Guest) (string, bool) { return have, true },
-		Push:    func(*Guest, string) error { return push() },
+	MergeIntent(g.Row, name, g.Wanted.Permit, have, want, push)
+}
+
+// MergeIntent is [Guest.MergeKey] for any row.
+func MergeIntent(r *Row, name string, permit model.Permit, have, want string, push func() error) {
+	f := FieldOf[*Row, string]{
+		Name: name, Owner: model.OwnedByIntent, Class: model.InPlace, Permit: permit, Codec: Text,
+		Home:    Intent(func(*Row) (string, bool) { return want, true }),
+		Proxmox: func(*Row) (string, bool) { return have, true },
+		Push:    func(*Row, string) error { return push() },
 	}
-	f.Merge(g.Row, g)
+	f.Merge(r, r)
 }

@@ -12,6 +12,7 @@ import (
 	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/firewall"
 	"pvebox/internal/resource/intent"
 )
 
@@ -36,6 +37,7 @@ var exported = []struct {
 	{intent.Users, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Accounts }, exportedUser},
 	{intent.Tokens, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Accounts }, exportedToken},
 	{intent.ACLs, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Grants }, exportedGrant},
+	{intent.SecurityGroups, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.SecurityGroups }, firewall.ExportedGroup},
 }
 
 func exportedStorage(_ string, have proxmox.Config) proxmox.Config {
@@ -84,7 +86,9 @@ func newExporter(o *resource.Object) exporter {
 				have = e.rename(id, have)
 			}
 			if entry := exportEntry(&out, e.kind, e.kind.Key+"."+id, have); entry != nil {
-				entries = append(entries, entry)
+				if entries = append(entries, entry); e.kind == intent.SecurityGroups {
+					firewall.ExportGroupRules(o.Plan, &out, id, entry)
+				}
 			}
 		}
 		if entries != nil {

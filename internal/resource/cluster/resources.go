@@ -14,6 +14,7 @@ import (
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/declared"
+	"pvebox/internal/resource/firewall"
 	"pvebox/internal/resource/intent"
 )
 
@@ -21,6 +22,7 @@ import (
 var handlers = map[*intent.Resource]func(*Cluster, intent.Entry) declared.Item{
 	intent.Pools: (*Cluster).pool, intent.Storage: (*Cluster).storage,
 	intent.Users: (*Cluster).user, intent.Tokens: (*Cluster).token, intent.ACLs: (*Cluster).grant,
+	intent.SecurityGroups: func(c *Cluster, e intent.Entry) declared.Item { return firewall.GroupItem(c.list, e) },
 }
 
 // planResources merges what a tagged cluster lists in pvebox_resources.

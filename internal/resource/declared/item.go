@@ -34,6 +34,8 @@ type Item struct {
 	Remove         func() (resource.Request, error)
 	// Refuses, if set, says why an attribute must keep the value that it has.
 	Refuses func(attribute, value string) error
+	// Then, if set, merges what is nested in an entry that is to stay.
+	Then func()
 }
 
 // Merge decides whether an item is made, changed or removed.
@@ -61,6 +63,9 @@ func (l *List) Merge(it Item) {
 	}
 	if it.Have != nil && !it.Purged() {
 		l.update(it)
+	}
+	if it.Then != nil && !it.Purged() {
+		it.Then()
 	}
 }
 

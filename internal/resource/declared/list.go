@@ -72,6 +72,13 @@ func (l *List) Skip(part string, entries ...intent.Entry) {
 	}
 }
 
+// Own keeps the baselines of some fields that a handler merges itself.
+func (l *List) Own(fields ...string) {
+	for _, name := range fields {
+		l.owned[name] = true
+	}
+}
+
 // SkipAll leaves all that is on record under a key as it is.
 func (l *List) SkipAll(key string) {
 	l.Partial = true

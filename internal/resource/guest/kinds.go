@@ -79,7 +79,7 @@ func (g registered) foresee(picks func(*resource.Kind) bool) []step {
 
 func (g registered) mergeKind(kind *resource.Kind) *resource.Guest {
 	part := &resource.Guest{
-		Object: g.Object, Placed: g.placed, Proxmox: g.pve, VM: g.vm, Intent: &g.intent, Unbuilt: g.blueprint,
+		Object: g.Object, Placed: g.placed, Proxmox: g.pve, VM: g.vm, Intent: &g.intent, Unbuilt: g.blueprint, NICs: g.listNICs,
 		// A replacement counts once the row has taken the new birthmark.
 		Replaced: g.replaced && slices.Equal(g.Row.Next.Birthmark, birthmark(g.kind, g.pve.Config)),
 	}
@@ -109,7 +109,7 @@ func describe(part *resource.Guest, kind *resource.Kind, wishes []resource.Desir
 		if s.Part, s.Label, s.Line, s.Node = kind.Name, kind.Name, kind.Name, part.Proxmox.Node; s.Sent == nil {
 			s.Sent = wishes
 		}
-		if s.Change.Action == "" && !told {
+		if s.Change.Action == "" && !s.Prepares && !told {
 			s.Change.Action, told = model.ActionUpdate, true
 			s.Change.Fields = lo.Map(s.Sent, func(w resource.DesiredChange, _ int) model.FieldChange { return w.FieldChange })
 		}
@@ -124,6 +124,6 @@ func (g registered) ownsBaseline(name string) bool {
 			return false
 		}
 		e := g.intent.Services.Find(r, "")
-		return g.intent.Services.IsFaulty(r) || e != nil && (len(path) == 1 || r.Attribute(path[1]) == nil || e.Has(path[1]))
+		return g.intent.Services.IsFaulty(r) || e != nil && (len(path) == 1 || r.Whole || r.Attribute(path[1]) == nil || e.Has(path[1]))
 	})
 }

@@ -125,7 +125,9 @@ func (r *reader) entries(resource *Resource, raw json.RawMessage) {
 // nested reads an attribute that has entries of its own.
 func (r *reader) nested(e *Entry, option *Option, path string, raw json.RawMessage) {
 	of := *option.Of
-	of.Key = option.Path
+	if of.Key = option.Path; of.Single {
+		raw = of.longForm(raw)
+	}
 	inner := reader{faults: faults{root: strings.TrimPrefix(r.root+"."+path, ".")}}
 	inner.entries(&of, raw)
 	e.Nested, r.problems = lo.Assign(e.Nested, map[string][]Entry{option.Path: inner.found}), append(r.problems, inner.problems...)

@@ -23,6 +23,8 @@ type Resource struct {
 	Single bool
 	// Apart is true if a fault in an entry holds that entry alone, not all that its row asks for.
 	Apart bool
+	// Whole is true if a service's attribute that is left out asks for none, so is merged all the same.
+	Whole bool
 	// Bare, if set, is the attribute that a plain value in place of a service's entry stands for.
 	Bare string
 	// KeyedBy, if set, lets an object stand for the list, with the values of that

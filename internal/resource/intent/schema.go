@@ -80,7 +80,9 @@ func resourceSchema(r *Resource) *jsonschema.Schema {
 	for _, a := range r.Attributes {
 		if a.Type == Nested {
 			entry.Properties[a.Path] = resourceSchema(a.Of)
-			entry.Properties[a.Path].Description = a.Doc
+			if entry.Properties[a.Path].Description = a.Doc; a.Of.Single {
+				allow(entry.Properties[a.Path], "boolean")
+			}
 		}
 	}
 	if r.Single {

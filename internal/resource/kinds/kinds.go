@@ -17,6 +17,7 @@ var All = []*resource.Kind{
 	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha, &actions,
 	&haState, &backups, &snapshots, &replication, &passthrough, &hardware, &storages, &platform,
 	&order,
+	&firewalls,
 	&heldPlan,
 }
 

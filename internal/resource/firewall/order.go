@@ -1,0 +1,142 @@
+package firewall
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/samber/lo"
+
+	"pvebox/internal/proxmox"
+)
+
+// ruleSteps leads from a list to one with the wanted rules. Live is false if the firewall is off meanwhile.
+//
+// The new list is put in place from the top down, and its rules only ever go up. Then
+// what is left of the old one is deleted from the bottom up. So the first rule that
+// matches a packet has above it either all that it will have, or all that it had: each
+// packet gets the new verdict or the old one. Nothing opens, and nothing is cut off.
+func ruleSteps(have proxmox.RuleList, want []proxmox.Rule, live bool) (steps []Step) {
+	l := list{RuleList: have, live: live}
+	l.Rules = slices.Clone(have.Rules)
+	for {
+		step, more := l.next(layOut(l.Rules, want))
+		if !more {
+			return steps
+		}
+		step.field, step.leaves = fieldRules, ruleFingerprint(l.Rules)
+		steps = append(steps, step)
+	}
+}
+
+// list is one of Proxmox's, as the steps so far leave it.
+type list struct {
+	proxmox.RuleList
+	live bool
+}
+
+// next takes one step towards a layout, if there is one left.
+func (l *list) next(layout []place) (Step, bool) {
+	var spare []int
+	for i := range l.Rules {
+		if !slices.ContainsFunc(layout, func(p place) bool { return p.at == i }) {
+			spare = append(spare, i)
+		}
+	}
+	after := 0 // The position behind all that is in place.
+	for i, p := range layout {
+		// A rule is in place anywhere above the first of those that are to follow it.
+		before := len(l.Rules)
+		for _, later := range layout[i+1:] {
+			if later.at >= 0 {
+				before = min(before, later.at)
+			}
+		}
+		switch {
+		case p.at < 0:
+			return l.bring(layout, i, spare, after, before), true
+		case p.at > before:
+			step := l.move(p.at, after)
+			step.old, step.new = step.subject, step.subject+", further up"
+			return step, true
+		case isOwn(l.Rules[p.at]) && (l.Rules[p.at].Comment != p.rule.Comment || l.Rules[p.at].Log != p.rule.Log):
+			return l.replace(p.at, p.rule), true
+		}
+		after = p.at + 1
+	}
+	if len(spare) == 0 {
+		return Step{}, false
+	}
+	return l.remove(spare[len(spare)-1]), true
+}
+
+// bring takes a step towards a missing rule, which is to be at a position from after to before.
+// Proxmox adds at the top alone, so the rule is added disabled, moved, and then enabled.
+func (l *list) bring(layout []place, index int, spare []int, after, before int) Step {
+	rule := layout[index].rule
+	staged, isStaged := lo.Find(spare, func(at int) bool { return l.Rules[at].Disabled && l.Rules[at].Match == rule.Match })
+	switch {
+	case isStaged && after <= staged && staged < before:
+		return l.replace(staged, rule)
+	case isStaged:
+		return l.move(staged, after)
+	case len(spare) == 1 && after <= spare[0] && spare[0] < before && isInPlace(layout[index+1:]):
+		// The last rule to come and the only one to go make one edit.
+		return l.replace(spare[0], rule)
+	case index == 0:
+		return l.add(l.lastAtTop(layout, spare))
+	}
+	rule.Disabled = true
+	return l.add(rule)
+}
+
+func isInPlace(layout []place) bool {
+	return slices.IsSortedFunc(layout, func(a, b place) int { return a.at - b.at }) && (len(layout) == 0 || layout[0].at >= 0)
+}
+
+// lastAtTop is the last of the missing rules that the list is to begin with, as far as their order
+// decides nothing meanwhile. Adding those from the last to the first takes one request each.
+func (l *list) lastAtTop(layout []place, spare []int) proxmox.Rule {
+	last := layout[0].rule
+	for _, p := range layout[1:] {
+		alike := p.rule.Action == last.Action && p.rule.Type != proxmox.GroupRule && last.Type != proxmox.GroupRule
+		if p.at >= 0 || l.live && !alike || slices.ContainsFunc(spare, func(at int) bool { return l.Rules[at].Match == p.rule.Match }) {
+			break
+		}
+		last = p.rule
+	}
+	return last
+}
+
+func (l *list) add(r proxmox.Rule) Step {
+	step := Step{Write: l.Add(r), kind: "add rule", subject: describe(r)}
+	if l.Rules = slices.Insert(l.Rules, 0, r); !r.Disabled {
+		step.new = step.subject
+	}
+	return step
+}
+
+func (l *list) move(from, before int) Step {
+	r := l.Rules[from]
+	step := Step{Write: l.Move(from, before), kind: "move rule", subject: describe(r)}
+	if before > from {
+		before--
+	}
+	l.Rules = slices.Insert(slices.Delete(l.Rules, from, from+1), before, r)
+	return step
+}
+
+func (l *list) replace(at int, r proxmox.Rule) Step {
+	step := Step{Write: l.Replace(at, r), kind: "edit rule", subject: describe(r), new: describe(r)}
+	if old := l.Rules[at]; !old.Disabled || old.Match != r.Match {
+		step.old = describe(old)
+	}
+	l.Rules[at] = r
+	return step
+}
+
+func (l *list) remove(at int) Step {
+	// Copies of one rule differ in nothing but their position.
+	step := Step{Write: l.Remove(at), kind: "delete rule", subject: strconv.Itoa(at) + " " + describe(l.Rules[at]), old: describe(l.Rules[at])}
+	l.Rules = slices.Delete(l.Rules, at, at+1)
+	return step
+}
