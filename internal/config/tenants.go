@@ -26,6 +26,8 @@ type tenantFile struct {
 	Secrets   []pattern    `json:"secrets,omitempty" jsonschema:"The secrets that it may name. Default: none."`
 	URLs      []urlPattern `json:"urls,omitempty" jsonschema:"What a node may download for it. Default: nothing."`
 	Mappings  []pattern    `json:"mappings,omitempty" jsonschema:"The PCI mappings that it may pass through. Default: none."`
+
+	BackupJobs []pattern `json:"backup_jobs,omitempty" jsonschema:"The backup jobs that its guests may join. Default: any that the cluster lists."`
 }
 
 type quotaFile struct {
@@ -91,6 +93,7 @@ func (f tenantFile) limits() model.Limits {
 	limits := model.Limits{
 		Quota: model.Quota{}, Pools: patterns(f.Pools), Storages: patterns(f.Storages), Bridges: patterns(f.Bridges),
 		Templates: patterns(f.Templates), Secrets: patterns(f.Secrets), URLs: patterns(f.URLs), Mappings: patterns(f.Mappings),
+		BackupJobs: patterns(f.BackupJobs),
 	}
 	if f.Allow != nil {
 		limits.Allow = lo.Map(f.Allow, func(word permit, _ int) model.Permit { return model.Permit(word) })

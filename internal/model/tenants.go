@@ -21,6 +21,8 @@ type Limits struct {
 	Allow []Permit
 	// A nil list allows any storage, bridge or template, and nothing of the others.
 	Pools, Storages, Bridges, Templates, Secrets, URLs, Mappings Patterns
+	// BackupJobs, if nil, allows any that the cluster lists.
+	BackupJobs Patterns
 }
 
 // Allows reports whether a word of push.allow is the tenant's too.

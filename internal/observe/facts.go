@@ -41,6 +41,9 @@ func NewFacts(r proxmox.Facts) *Facts {
 
 // Outdate forgets what a round of pushes may have changed. A guest that was written is a new key.
 func (f *Facts) Outdate() {
+	if f.reader.BackupJobsChanged() {
+		f.Backups.reset()
+	}
 	f.HA.reset()
 	f.Replication.reset()
 	f.Storages.reset()

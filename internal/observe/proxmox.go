@@ -35,6 +35,7 @@ type ProxmoxFacts struct {
 	StorageConfigs, Pools, Accounts, Grants *Lookup[None, proxmox.Index]
 	PoolMembers                             *Lookup[string, []string]
 	BackupJobs                              *Lookup[None, []proxmox.BackupJob]
+	BackupOptions                           *Lookup[None, proxmox.Index]
 	NewestBackup                            *Lookup[proxmox.BackupPlace, time.Time]
 	FirewallFacts
 	// Saved is when the file at a path last got a token's secret, or "".
@@ -81,7 +82,7 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.DNS, f.PoolMembers = each(&f.set, c.DNS), each(&f.set, c.PoolMembers)
 	f.StorageConfigs, f.Pools = single(&f.set, c.StorageConfigs), single(&f.set, c.Pools)
 	f.Accounts, f.Grants = single(&f.set, c.Accounts), single(&f.set, c.Grants)
-	f.BackupJobs = single(&f.set, c.BackupJobs)
+	f.BackupJobs, f.BackupOptions = single(&f.set, c.BackupJobs), single(&f.set, c.BackupOptions)
 	f.NewestBackup = each(&f.set, c.NewestBackup)
 	f.FirewallFacts = newFirewallFacts(&f.set, c)
 	f.Saved = each(&f.set, func(_ context.Context, path string) (string, error) { return tokenfile.Stamp(path) })

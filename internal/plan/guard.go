@@ -28,6 +28,8 @@ const (
 	// AltersResource is to change or remove something that a node or cluster declares.
 	AltersResource
 	AddsResource
+	// LowersRetention is to have a backup job delete backups that are kept now.
+	LowersRetention
 )
 
 // RiskyChange is a change that the guards count.
@@ -108,6 +110,7 @@ func (r Review) limits() []limit {
 		over(AddsResource, g.MaxCreated, "resources of the cluster and its nodes would be created"),
 		over(Destroys, g.MaxDestroyed, "guests would be destroyed within an hour"),
 		{Unproven, func(n int) bool { return n > 0 }, "%d of the guests to be destroyed have no mark in Proxmox that proves their wait"},
+		{LowersRetention, func(n int) bool { return n > 0 }, "%d of the changes would lower a retention, which deletes backups at the job's next run"},
 		over(Relabels, g.MaxAdoptionEdits, "adopted rows would get another name, status or primary IP"),
 	}
 }

@@ -38,6 +38,7 @@ func TestEachGuardOnBothSidesOfItsLimit(t *testing.T) {
 		{"creating resources", AddsResource, Scope{}, 20},
 		{"destroying", Destroys, Scope{Guests: 1000}, 3},
 		{"destroying without proof", Destroys | Unproven, Scope{Guests: 1000}, 0},
+		{"lowering a retention", LowersRetention, Scope{Guests: 1000}, 0},
 		{"relabelling", Relabels, Scope{Guests: 1000}, 10},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 const backupJobsPath = "/cluster/backup"
@@ -26,12 +28,17 @@ type BackupJob struct {
 	// When is the schedule as written, and Schedule is nil if that cannot be read.
 	When     string
 	Schedule *Schedule
+	// Options has all that is set, in the form in which it is written.
+	Options Config
 }
 
 // Covers reports whether the job backs a guest up.
-func (j *BackupJob) Covers(g *Guest) bool {
+func (j *BackupJob) Covers(g *Guest) bool { return j.Enabled && j.Selects(g) }
+
+// Selects reports whether the job would cover a guest if it were enabled.
+func (j *BackupJob) Selects(g *Guest) bool {
 	switch {
-	case !j.Enabled, j.Node != "" && j.Node != g.Node:
+	case j.Node != "" && j.Node != g.Node:
 		return false
 	case j.Pool != "":
 		return j.Pool == g.Pool // Not the pools inside it.
@@ -50,17 +57,32 @@ func (c *Client) BackupJobs(ctx context.Context) ([]BackupJob, error) {
 func parseBackupJobs(entries []Config, now time.Time) []BackupJob {
 	jobs := make([]BackupJob, len(entries))
 	for i, e := range entries {
-		jobs[i] = BackupJob{
-			ID: e["id"], Enabled: e["enabled"] == "" || e.Bool("enabled"), Pool: e["pool"], Node: e["node"],
-			VMIDs: numbersIn(e["vmid"]), Excluded: numbersIn(e["exclude"]), All: e.Bool("all"), When: e["schedule"],
-		}
-		if e["dumpdir"] == "" {
-			jobs[i].Storage = cmp.Or(e["storage"], "local")
-		}
+		jobs[i] = NewBackupJob(e)
 		jobs[i].Schedule, _ = ParseSchedule(e["schedule"], unixTime(e.Int("next-run")), now) // It covers its guests all the same.
 	}
 	slices.SortFunc(jobs, func(a, b BackupJob) int { return cmp.Compare(a.ID, b.ID) })
 	return jobs
+}
+
+// NewBackupJob reads a job's options, but for the times of its schedule.
+func NewBackupJob(e Config) BackupJob {
+	job := BackupJob{
+		ID: e["id"], Enabled: e["enabled"] == "" || e.Bool("enabled"), Pool: e["pool"], Node: e["node"],
+		VMIDs: numbersIn(e["vmid"]), Excluded: numbersIn(e["exclude"]), All: e.Bool("all"), When: e["schedule"],
+		Options: lo.OmitByKeys(e, []string{"type", "next-run", "digest"}),
+	}
+	if e["dumpdir"] == "" {
+		job.Storage = cmp.Or(e["storage"], "local")
+	}
+	// These are read as objects, and written as property strings.
+	for _, key := range []string{"prune-backups", "fleecing", "performance"} {
+		if parts := e.object(key); parts != nil {
+			pairs := lo.MapToSlice(parts, func(name, value string) string { return name + "=" + value })
+			slices.Sort(pairs)
+			job.Options[key] = strings.Join(pairs, ",")
+		}
+	}
+	return job
 }
 
 func numbersIn(list string) (numbers []int) {
@@ -85,6 +107,7 @@ type Backups struct {
 // Backups reads the jobs, their recent runs, and the backups where the credential may list
 // them. The error is that of the jobs: each other part has its own.
 func (f Facts) Backups(ctx context.Context, s *Snapshot) (*Backups, error) {
+	f.client.jobs.written.Store(false)
 	entries, err := f.list(ctx, backupJobsPath, nil)
 	if err != nil {
 		return nil, err

@@ -65,6 +65,7 @@ type Client struct {
 	limiter   limiter
 	agents    agentMemory
 	facts     factMemory
+	jobs      jobWrites
 	expiry    atomic.Pointer[knownExpiry]
 
 	repooled sync.Map // VMIDs whose pool this client has set

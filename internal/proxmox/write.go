@@ -32,6 +32,8 @@ type Write struct {
 	network *stagedNetwork
 	// revision, if set, makes the parameters.
 	revision *revision
+	// member, if set, is a change to a backup job's guests, which is worked out as it is sent.
+	member *jobMember
 	// repools and powers are the VMIDs whose pool or power it changes, of which the client remembers something.
 	repools, powers int
 }
@@ -61,6 +63,9 @@ const slowestUpload = 256 << 10
 func (c *Client) Submit(ctx context.Context, w Write) (UPID, error) {
 	if w.revision != nil {
 		return c.submitRevised(ctx, w)
+	}
+	if strings.HasPrefix(w.Path, backupJobsPath) {
+		return "", c.writeBackupJob(ctx, w)
 	}
 	r := request{method: w.Method, path: w.Path, params: w.Params}
 	if w.iso != nil {

@@ -22,6 +22,16 @@ func (s *Sim) RemoveBackupJob(id string) {
 	s.backupJobs = slices.DeleteFunc(s.backupJobs, func(job Options) bool { return job["id"] == id })
 }
 
+// BackupJobs returns copies of the jobs, by id.
+func (s *Sim) BackupJobs() map[string]Options {
+	defer s.lock()()
+	jobs := map[string]Options{}
+	for _, job := range s.backupJobs {
+		jobs[job["id"]] = job.without("id", "type")
+	}
+	return jobs
+}
+
 func (s *Sim) setBackupJob(job Options) error {
 	job = job.clone()
 	if job["type"], job["enabled"] = "vzdump", cmp.Or(job["enabled"], "1"); !job.has("id") {
@@ -55,10 +65,12 @@ func (s *Sim) backupJobIndex(id string) int {
 }
 
 func (s *Sim) backupRoutes() []route {
-	audit := s.needs("/", "Sys.Audit")
+	audit, modify := s.needs("/", "Sys.Audit"), s.needs("/", "Sys.Modify")
 	return []route{
 		on("GET /cluster/backup", audit, s.listBackupJobs),
-		on("POST /cluster/backup", s.needs("/", "Sys.Modify"), s.createBackupJob),
+		on("POST /cluster/backup", modify, s.createBackupJob),
+		on("PUT /cluster/backup/{id}", modify, s.updateBackupJob),
+		on("DELETE /cluster/backup/{id}", modify, s.deleteBackupJob),
 		on("GET /cluster/backup/{id}", audit, s.withBackupJob(func(_ *call, job Options) reply { return backupJobRow(job) })),
 		on("GET /cluster/backup/{id}/included_volumes", audit, s.withBackupJob(s.includedVolumes)),
 		on("POST /nodes/{node}/vzdump", nil, s.backUpNow),
@@ -103,13 +115,6 @@ func (s *Sim) listBackupJobs(*call) (reply, error) {
 		rows = append(rows, row)
 	}
 	return rows, nil
-}
-
-func (s *Sim) createBackupJob(c *call) (reply, error) {
-	if s.backupJobIndex(c.params["id"]) >= 0 {
-		return nil, die("Job '%s' already exists", c.params["id"])
-	}
-	return nil, s.setBackupJob(c.params)
 }
 
 // included returns the VMIDs that a job selects, whether or not it is enabled. A list may name guests that are gone.

@@ -155,6 +155,9 @@ func (s *Sim) Dump() string {
 	for _, id := range sortedKeys(s.pools) {
 		fmt.Fprintf(&out, "pool %s %q %v\n", id, s.pools[id].comment, slices.Sorted(slices.Values(s.pools[id].storages)))
 	}
+	for _, job := range slices.SortedFunc(slices.Values(s.backupJobs), func(a, b Options) int { return strings.Compare(a["id"], b["id"]) }) {
+		fmt.Fprintln(&out, "backup job", job)
+	}
 	fmt.Fprintf(&out, "sdn %v\nsdn running %v\n", s.sdn.edited, s.sdn.running)
 	s.access.dump(&out)
 	s.firewalls.dump(&out)

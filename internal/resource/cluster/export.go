@@ -12,6 +12,7 @@ import (
 	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/backupjob"
 	"pvebox/internal/resource/firewall"
 	"pvebox/internal/resource/intent"
 )
@@ -38,6 +39,7 @@ var exported = []struct {
 	{intent.Tokens, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Accounts }, exportedToken},
 	{intent.ACLs, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Grants }, exportedGrant},
 	{intent.SecurityGroups, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.SecurityGroups }, firewall.ExportedGroup},
+	{intent.BackupJobs, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.BackupOptions }, backupjob.Export},
 }
 
 func exportedStorage(_ string, have proxmox.Config) proxmox.Config {

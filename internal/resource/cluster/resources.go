@@ -13,6 +13,7 @@ import (
 	"pvebox/internal/observe"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/backupjob"
 	"pvebox/internal/resource/declared"
 	"pvebox/internal/resource/firewall"
 	"pvebox/internal/resource/intent"
@@ -23,6 +24,7 @@ var handlers = map[*intent.Resource]func(*Cluster, intent.Entry) declared.Item{
 	intent.Pools: (*Cluster).pool, intent.Storage: (*Cluster).storage,
 	intent.Users: (*Cluster).user, intent.Tokens: (*Cluster).token, intent.ACLs: (*Cluster).grant,
 	intent.SecurityGroups: func(c *Cluster, e intent.Entry) declared.Item { return firewall.GroupItem(c.list, e) },
+	intent.BackupJobs:     func(c *Cluster, e intent.Entry) declared.Item { return backupjob.Item(c.Object, e) },
 }
 
 // planResources merges what a tagged cluster lists in pvebox_resources.

@@ -140,9 +140,9 @@ func (l *List) add(it Item, r resource.Request, action model.Action, wishes []re
 	case model.ActionDelete:
 		r.Risk, r.Stops, r.Removes = plan.AltersResource, true, it.Thing
 	case model.ActionUpdate:
-		r.Risk, r.Makes, r.Needs = plan.AltersResource, it.Thing, it.Needs
+		r.Risk, r.Makes, r.Needs = r.Risk|plan.AltersResource, it.Thing, it.Needs
 	default:
-		r.Risk, r.Makes, r.Needs = plan.AddsResource, it.Thing, it.Needs
+		r.Risk, r.Makes, r.Needs = r.Risk|plan.AddsResource, it.Thing, it.Needs
 	}
 	l.Requests = append(l.Requests, l.For(it.Field(), model.Hash(goal...), r))
 }

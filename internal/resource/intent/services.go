@@ -10,7 +10,7 @@ import (
 
 // Services are the keys of a guest's context that are no options of its config.
 // Each is merged by a kind of the registry.
-var Services = []*Resource{Firewall}
+var Services = []*Resource{Backup, Firewall}
 
 // serviceAt returns the service with a key, or nil.
 func serviceAt(key string) *Resource {

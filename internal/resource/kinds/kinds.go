@@ -7,6 +7,8 @@ package kinds
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
@@ -16,6 +18,7 @@ import (
 var All = []*resource.Kind{
 	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha, &actions,
 	&haState, &backups, &snapshots, &replication, &passthrough, &hardware, &storages, &platform,
+	&backupJobs, // After backups, which finds out when the guest was born.
 	&order,
 	&firewalls,
 	&heldPlan,
@@ -23,7 +26,7 @@ var All = []*resource.Kind{
 
 // Permits lists every word of push.allow.
 func Permits() []model.Permit {
-	return gather(func(k *resource.Kind) []model.Permit { return k.Permits })
+	return lo.Uniq(gather(func(k *resource.Kind) []model.Permit { return k.Permits }))
 }
 
 // Skips lists every word of skip.
