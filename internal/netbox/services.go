@@ -1,7 +1,6 @@
 package netbox
 
 import (
-	"context"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -50,14 +49,4 @@ func (s *Service) Ports() map[string][]int {
 		ports[protocol] = slices.Compact(slices.Sorted(slices.Values(numbers)))
 	}
 	return ports
-}
-
-// ServicesOf reads the services of some virtual machines, by the machine's id.
-func (c *Client) ServicesOf(ctx context.Context, vms []int) (map[int][]*Service, error) {
-	services, err := ListIncluding[Service](ctx, c, Services, nil, "virtual_machine_id", IDs(vms...))
-	found := map[int][]*Service{}
-	for _, s := range services {
-		found[s.Machine()] = append(found[s.Machine()], s)
-	}
-	return found, err
 }

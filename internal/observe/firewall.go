@@ -13,7 +13,6 @@ type FirewallFacts struct {
 }
 
 func newFirewallFacts(s *set, c *proxmox.Client) FirewallFacts {
-	return FirewallFacts{
-		Firewalls: byNode(s, c.Firewall), RuleLists: each(s, c.Rules), SecurityGroups: single(s, c.SecurityGroups), FirewallIsOn: single(s, c.FirewallIsOn),
-	}
+	r := proxmox.Firewalls{Client: c}
+	return FirewallFacts{Firewalls: byNode(s, r.Of), RuleLists: each(s, r.Rules), SecurityGroups: single(s, r.SecurityGroups), FirewallIsOn: single(s, r.IsOn)}
 }

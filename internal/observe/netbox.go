@@ -88,7 +88,7 @@ func NewNetBoxFacts(c *netbox.Client, movedGuests func(context.Context, []string
 	f.ProxboxVMIDs = bulk(&f.set, reader{c}.proxboxVMIDs)
 	f.MovedGuests = bulk(&f.set, movedGuests)
 	f.DeletedVMs = bulk(&f.set, reader{c}.deletedVMs)
-	f.Services = optional(&f.set, c.ServicesOf)
+	f.Services = optional(&f.set, byValue(c, netbox.Services, nil, "virtual_machine_id", (*netbox.Service).Machine))
 	f.Askings = each(&f.set, c.FindAsking)
 	f.IPAMFacts = newIPAMFacts(&f.set, c)
 	return f

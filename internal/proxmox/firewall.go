@@ -11,6 +11,9 @@ import (
 	"github.com/samber/lo"
 )
 
+// Firewalls reads a cluster's.
+type Firewalls struct{ *Client }
+
 // Rule is one rule of a firewall. It has no id, only its place in a list.
 type Rule struct {
 	Match
@@ -82,7 +85,7 @@ type RuleList struct {
 }
 
 // Rules reads a list of rules.
-func (c *Client) Rules(ctx context.Context, of RulesOf) (RuleList, error) {
+func (c Firewalls) Rules(ctx context.Context, of RulesOf) (RuleList, error) {
 	entries, err := c.GetList(ctx, string(of), nil)
 	slices.SortStableFunc(entries, func(a, b Config) int { return cmp.Compare(a.Int("pos"), b.Int("pos")) })
 	return RuleList{Of: of, Rules: lo.Map(entries, parseRule), Digest: listDigest(entries)}, err
@@ -110,12 +113,12 @@ func (l RuleList) Move(pos, before int) Write {
 func (l RuleList) Remove(pos int) Write { return Delete(l.at(pos), Params{}.with("digest", l.Digest)) }
 
 // SecurityGroups reads the cluster's, without their rules.
-func (c *Client) SecurityGroups(ctx context.Context) (Index, error) {
-	return readIndex(ctx, c, "/cluster/firewall/groups", "group", nil)
+func (c Firewalls) SecurityGroups(ctx context.Context) (Index, error) {
+	return readIndex(ctx, c.Client, "/cluster/firewall/groups", "group", nil)
 }
 
-// FirewallIsOn reads the cluster's switch, without which no rule has any effect.
-func (c *Client) FirewallIsOn(ctx context.Context) (bool, error) {
+// IsOn reads the cluster's switch, without which no rule has any effect.
+func (c Firewalls) IsOn(ctx context.Context) (bool, error) {
 	options, err := c.Get(ctx, "/cluster/firewall/options", nil)
 	return options.Int("enable") > 0, err
 }
@@ -143,8 +146,8 @@ type IPSetEntry struct {
 	Excludes bool
 }
 
-// Firewall reads a guest's.
-func (c *Client) Firewall(ctx context.Context, g *Guest) (f Firewall, err error) {
+// Of reads a guest's firewall.
+func (c Firewalls) Of(ctx context.Context, g *Guest) (f Firewall, err error) {
 	f = Firewall{Guest: g.Ref(), Sets: map[string]IPSet{}}
 	if f.Options, err = c.Get(ctx, f.Guest.path("firewall", "options"), nil); err != nil {
 		return f, err

@@ -22,7 +22,9 @@ func (g *guest) remark(want []proxmox.Rule) {
 		return
 	}
 	key := intent.Firewall.Key
-	if isOn, err := g.Plan.Live.FirewallIsOn.Get(observe.None{}); err == nil && !isOn {
+	if isOn, err := g.Plan.Live.FirewallIsOn.Get(observe.None{}); err != nil {
+		g.Remark(key, "it has an effect only while the cluster's firewall is on, which cannot be read: "+err.Error())
+	} else if !isOn {
 		g.Remark(key, "it has no effect while the cluster's firewall is off. pvebox never turns that on, as it can lock people out of Proxmox; ask an operator")
 	}
 	if !owned && !g.have.Options.Bool("enable") {
@@ -34,7 +36,7 @@ func (g *guest) remark(want []proxmox.Rule) {
 		}
 	}
 	if g.have.Options["policy_in"] == "ACCEPT" {
-		g.Remark(key, "all that no rule drops gets in, as the guest's input policy in Proxmox is ACCEPT; end the rules with a drop, or ask an operator")
+		g.Remark(key, "all that no rule drops gets in, as the guest's input policy in Proxmox is ACCEPT; ask an operator to set that to DROP")
 	}
 	for _, group := range lo.Intersect(groupsIn(want), groupsIn(g.have.Rules)) {
 		if existing, err := g.Plan.Live.SecurityGroups.Get(observe.None{}); err == nil && existing[group] == nil {

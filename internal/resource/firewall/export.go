@@ -72,7 +72,7 @@ func exportRules(out *resource.Export, name string, kind *intent.Resource, rules
 		switch gap := name + "." + strconv.Itoa(pos); {
 		case r.Disabled:
 			out.Lacks(gap, "a rule that is disabled is not intent")
-		case err != nil || len(back) != 1 || back[0].Match != r.Match || len(lo.Without(unsaid, "comment")) > 0:
+		case len(entries) == intent.MaxRules, err != nil || len(back) != 1 || back[0].Match != r.Match || len(lo.Without(unsaid, "comment")) > 0:
 			out.Lacks(gap, resource.Unsayable)
 		default:
 			entries = append(entries, entry)

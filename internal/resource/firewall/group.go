@@ -49,34 +49,42 @@ func GroupItem(l *declared.List, e intent.Entry) declared.Item {
 
 func (g group) field() field { return field{name: g.entry.Field() + ".rules"} }
 
+// mergeRules keeps guests from joining a group until that has its rules.
 func (g group) mergeRules(exists bool) {
-	l, f, name := g.list, g.field(), g.entry.ID()
+	l, f := g.list, g.field()
 	l.Own(f.name, f.name+ownSuffix)
-	have, want := proxmox.RuleList{Of: proxmox.GroupRules(name)}, Own(rulesOf(g.entry.Nested["rules"]))
-	var err error
-	if exists {
-		have, err = l.Plan.Live.RuleLists.Get(have.Of)
-	} else if !slices.ContainsFunc(l.Requests, func(r resource.Request) bool { return r.Makes == groupThing(name) }) {
+	if !exists && !slices.ContainsFunc(l.Requests, func(r resource.Request) bool { return r.Makes == groupThing(g.entry.ID()) }) {
 		return
-	} else {
-		l.Row.SetBase(resource.IntentPrefix+f.name, model.Pair{}) // A new group has none.
 	}
-	f.have, f.want, f.fingerprint = describeAll(shown(have.Rules, want)), describeAll(want), ruleFingerprint(have.Rules)
+	agreed, err := g.merge(f, exists)
 	if err != nil {
+		l.HoldFor(f.name, err)
+	}
+	if exists && !agreed {
+		l.Plan.Missing = append(l.Plan.Missing, groupThing(g.entry.ID()))
+	}
+}
+
+func (g group) merge(f field, exists bool) (agreed bool, err error) {
+	l, key := g.list, resource.IntentPrefix+f.name
+	have, want := proxmox.RuleList{Of: proxmox.GroupRules(g.entry.ID())}, rulesOf(g.entry.Nested[fieldRules])
+	if len(want) > intent.MaxRules {
+		return false, intent.ErrTooManyRules
+	}
+	if want = Own(want); !exists {
+		l.Row.SetBase(key, model.Pair{}) // A new group has none.
+	} else if have, err = l.Plan.Live.RuleLists.Get(have.Of); err != nil {
 		l.Partial = true
 		l.Skip(g.entry.Field())
-		l.HoldFor(f.name, resource.Unreadable(err))
-	} else {
-		f.merge(l.Row, func() error {
-			g.request(f, GroupSteps(have, want), lo.Ternary(exists, plan.AltersResource, plan.AddsResource))
-			return nil
-		})
-		remarkOnRules(l.Object, f.name, have.Rules, want)
+		return false, resource.Unreadable(err)
 	}
-	if exists && (err != nil || f.have != f.want && l.Row.Next.Base[resource.IntentPrefix+f.name] != model.Agreed(f.have, f.want)) {
-		// No guest joins a group that is yet to get its rules.
-		l.Plan.Missing = append(l.Plan.Missing, groupThing(name))
-	}
+	f.have, f.want, f.fingerprint = describeAll(shown(have.Rules, want)), describeAll(want), ruleFingerprint(have.Rules)
+	f.merge(l.Row, func() error {
+		g.request(f, GroupSteps(have, want), lo.Ternary(exists, plan.AltersResource, plan.AddsResource))
+		return nil
+	})
+	remarkOnRules(l.Object, f.name, have.Rules, want)
+	return l.Row.Next.Base[key] == model.Agreed(f.have, f.want), nil
 }
 
 func (g group) request(f field, steps []Step, risk plan.Risk) {

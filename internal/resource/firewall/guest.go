@@ -74,6 +74,10 @@ func (g *guest) mergeRules() (want []proxmox.Rule, inEffect bool) {
 		g.HoldFor(nameOf("services"), err)
 		return nil, false
 	}
+	if len(want)+len(opened) > intent.MaxRules {
+		g.HoldFor(nameOf(fieldRules), intent.ErrTooManyRules)
+		return nil, false
+	}
 	want = Own(append(want, opened...))
 	f := field{have: describeAll(shown(g.have.Rules, want)), want: describeAll(want), fingerprint: ruleFingerprint(g.have.Rules)}
 	g.merge(fieldRules, f, func() (err error) {
@@ -105,6 +109,9 @@ func (g *guest) serviceRules() (rules []proxmox.Rule, _ error) {
 		for _, protocol := range slices.Sorted(maps.Keys(ports)) {
 			accept := proxmox.Rule{Match: proxmox.Match{Type: "in", Action: "ACCEPT", Proto: protocol}, Comment: "service " + s.Name}
 			rules = append(rules, intent.Spread(accept, portRanges(ports[protocol]), from, bound)...)
+		}
+		if len(rules) > intent.MaxRules {
+			break
 		}
 		if len(rules) == before && len(ports) > 0 {
 			g.Remark(nameOf("services"), fmt.Sprintf("the service %q stays closed, as its addresses are of another IP version than all under from; add one there", s.Name))

@@ -23,44 +23,53 @@ type place struct {
 // that is edited. A new one joins its neighbours, and the first goes last, so that people's
 // rules decide first. No step towards the layout changes the part that is in place.
 func layOut(have, want []proxmox.Rule) []place {
-	var theirs []int
-	// A gap is a number of people's rules above. Where no wanted rule is there yet, they go to that of the last own one.
-	gapAt, ownGap := make([]int, len(have)), -1
-	for i, r := range have {
-		if gapAt[i] = len(theirs); !isOwn(r) {
-			theirs = append(theirs, i)
+	// A gap is a number of people's rules above. Until a wanted rule is there, they go to that of the last own one.
+	var theirs []place
+	gapAt, ownGap, own := make([]int, len(have)), -1, map[proxmox.Match]int{}
+	for at, r := range have {
+		if gapAt[at] = len(theirs); !isOwn(r) {
+			theirs = append(theirs, place{at: at})
 		} else if !r.Disabled {
-			ownGap = gapAt[i]
+			ownGap, own[r.Match] = gapAt[at], lo.ValueOr(own, r.Match, at)
 		}
 	}
-	layout := lo.Map(theirs, func(at, _ int) place { return place{at: at} })
 
-	// From the last wanted rule up, so that each is put in front of the next.
-	gap, trailing := len(theirs), []place(nil)
-	anchored, edited := false, editedAt(have, want)
+	// From the last wanted rule up, so that each goes in front of the next. Those at the end follow the first that has a place.
+	gaps, gap, edited := make([][]place, len(theirs)+1), len(theirs), editedAt(have, want)
+	var trailing []place
+	anchored := false
+	anchor := func(at int) {
+		gaps[at], trailing, anchored = append(gaps[at], trailing...), nil, true
+	}
 	for _, rule := range slices.Backward(want) {
-		acts := func(r proxmox.Rule) bool { return r.Match == rule.Match && !r.Disabled }
-		own := slices.IndexFunc(have, func(r proxmox.Rule) bool { return acts(r) && isOwn(r) })
-		_, standIn, _ := lo.FindLastIndexOf(theirs[:gap], func(at int) bool { return acts(have[at]) })
+		at, isThere := own[rule.Match]
+		_, standIn, _ := lo.FindLastIndexOf(theirs[:gap], func(p place) bool { return have[p.at].Match == rule.Match && !have[p.at].Disabled })
 		switch {
-		case own >= 0:
-			gap = min(gap, gapAt[own])
-			layout = slices.Insert(layout, gap, append([]place{{rule, own}}, trailing...)...)
+		case isThere:
+			gap = min(gap, gapAt[at])
 		case standIn >= 0:
-			gap, layout[standIn].rule = standIn, rule
-			layout = slices.Insert(layout, gap+1, trailing...)
+			gap, theirs[standIn].rule = standIn, rule
+			anchor(gap + 1)
+			continue
 		case edited >= 0:
-			gap = min(gap, gapAt[edited])
-			fallthrough
+			gap, at = min(gap, gapAt[edited]), -1
 		case anchored:
-			layout = slices.Insert(layout, gap, place{rule, -1})
+			at = -1
 		default:
-			trailing = slices.Insert(trailing, 0, place{rule, -1})
+			trailing = append(trailing, place{rule, -1})
 			continue
 		}
-		anchored, trailing = true, nil
+		anchor(gap)
+		gaps[gap] = append(gaps[gap], place{rule, at})
 	}
-	return slices.Insert(layout, lo.Ternary(ownGap >= 0, ownGap, len(theirs)), trailing...)
+	anchor(lo.Ternary(ownGap >= 0, ownGap, len(theirs)))
+
+	layout := make([]place, 0, len(theirs)+len(want))
+	for i, backwards := range gaps {
+		slices.Reverse(backwards)
+		layout = append(append(layout, backwards...), lo.Subset(theirs, i, 1)...)
+	}
+	return layout
 }
 
 // editedAt is the position of the one rule of pvebox's that is not the wanted one at its place, or -1.

@@ -23,7 +23,9 @@ func ruleSteps(have proxmox.RuleList, want []proxmox.Rule, live bool) (steps []S
 		if !more {
 			return steps
 		}
-		step.field, step.leaves = fieldRules, ruleFingerprint(l.Rules)
+		if step.field = fieldRules; steps == nil {
+			step.leaves = ruleFingerprint(l.Rules) // No other is sent.
+		}
 		steps = append(steps, step)
 	}
 }
@@ -36,22 +38,17 @@ type list struct {
 
 // next takes one step towards a layout, if there is one left.
 func (l *list) next(layout []place) (Step, bool) {
-	var spare []int
-	for i := range l.Rules {
-		if !slices.ContainsFunc(layout, func(p place) bool { return p.at == i }) {
-			spare = append(spare, i)
+	spare := lo.Without(lo.Range(len(l.Rules)), lo.Map(layout, func(p place, _ int) int { return p.at })...)
+	// A rule is in place behind those that it is to follow, and above the first of the others.
+	after, limits := 0, make([]int, len(layout)+1)
+	limits[len(layout)] = len(l.Rules)
+	for i, p := range slices.Backward(layout) {
+		if limits[i] = limits[i+1]; p.at >= 0 {
+			limits[i] = min(limits[i], p.at)
 		}
 	}
-	after := 0 // The position behind all that is in place.
 	for i, p := range layout {
-		// A rule is in place anywhere above the first of those that are to follow it.
-		before := len(l.Rules)
-		for _, later := range layout[i+1:] {
-			if later.at >= 0 {
-				before = min(before, later.at)
-			}
-		}
-		switch {
+		switch before := limits[i+1]; {
 		case p.at < 0:
 			return l.bring(layout, i, spare, after, before), true
 		case p.at > before:

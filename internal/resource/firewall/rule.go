@@ -33,11 +33,15 @@ func remarkOf(r proxmox.Rule) string {
 	return strings.TrimLeft(strings.TrimPrefix(r.Comment, mark), ": ")
 }
 
-func rulesOf(entries []intent.Entry) []proxmox.Rule {
-	return lo.FlatMap(entries, func(e intent.Entry, _ int) []proxmox.Rule {
+// rulesOf stops once it is past the most that a list may have.
+func rulesOf(entries []intent.Entry) (all []proxmox.Rule) {
+	for _, e := range entries {
 		rules, _ := e.Rules() // The parser has checked them.
-		return rules
-	})
+		if all = append(all, rules...); len(all) > intent.MaxRules {
+			break
+		}
+	}
+	return all
 }
 
 // describe gives a rule as plans and baselines have it: "in accept tcp port 22 from 192.0.2.0/24".

@@ -47,7 +47,7 @@ type rig struct {
 	*pvesim.Sim
 	*rand.Rand
 	t      *testing.T
-	client *proxmox.Client
+	client proxmox.Firewalls
 	guest  *proxmox.Guest
 }
 
@@ -55,7 +55,7 @@ func start(t *testing.T) *rig {
 	r := &rig{t: t, guest: &proxmox.Guest{VMID: vmid, Kind: model.KindQEMU, Node: "pve1"}, Sim: pvesim.StartTest(t, pvesim.Spec{})}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(r.CAPEM())
-	r.client = proxmox.New(proxmox.Options{Access: proxmox.Access{URLs: []string{r.URL()}, Token: model.NewSecret(r.Token()), RootCAs: roots}})
+	r.client.Client = proxmox.New(proxmox.Options{Access: proxmox.Access{URLs: []string{r.URL()}, Token: model.NewSecret(r.Token()), RootCAs: roots}})
 	r.do(proxmox.Put("/cluster/firewall/options", proxmox.Params{"enable": "1"}))
 	return r
 }
@@ -69,7 +69,7 @@ func (r *rig) do(w proxmox.Write) {
 
 func (r *rig) read() proxmox.Firewall {
 	r.t.Helper()
-	f, err := r.client.Firewall(context.Background(), r.guest)
+	f, err := r.client.Of(context.Background(), r.guest)
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -12,7 +12,7 @@ const PermitFirewall model.Permit = "firewall"
 
 const (
 	groupName = `[A-Za-z][A-Za-z0-9_-]{1,17}`
-	portItem  = `\d{1,5}([:-]\d{1,5})?|[a-z][a-z0-9-]*`
+	portItem  = `\d{1,5}([:-]\d{1,5})?|[A-Za-z][A-Za-z0-9-]*`
 )
 
 // Firewall is a guest's.
@@ -71,13 +71,18 @@ var GuestRule = &Resource{Key: "rules", Noun: "rule", check: checkRule, Attribut
 )}
 
 func addresses(name, doc string) Option {
-	return Option{Path: name, Type: List, Separator: ",", Max: 256, Sample: `["192.0.2.0/24"]`, Doc: doc}
+	return Option{Path: name, Type: List, Separator: ",", Max: 128, Sample: `["192.0.2.0/24"]`, Doc: doc}
 }
 
 func checkRule(e *Entry) error {
 	rules, err := e.Rules()
-	if err == nil && len(rules) == 0 {
+	switch {
+	case err != nil:
+		return err
+	case len(rules) == 0:
 		return errors.New("no packet can match it, as it mixes IPv4 and IPv6; make it two rules")
+	case len(rules) > MaxRules:
+		return ErrTooManyRules
 	}
-	return err
+	return nil
 }

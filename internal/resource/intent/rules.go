@@ -20,6 +20,12 @@ const (
 	maxAddressesText = 512
 )
 
+// MaxRules is the most rules of Proxmox's that a guest or a security group may ask for.
+const MaxRules = 256
+
+// ErrTooManyRules is why more are refused.
+var ErrTooManyRules = fmt.Errorf("this makes over %d rules in Proxmox; use prefixes, ranges of ports, or an IP set", MaxRules)
+
 var (
 	withPorts    = words("tcp udp udplite sctp dccp 6 17 33 132 136")
 	icmpVersions = map[string]int{"icmp": 4, "icmpv6": 6, "ipv6-icmp": 6}
@@ -63,7 +69,7 @@ func (e Entry) items(name string) ([]string, error) {
 func (e Entry) ports(name string) ([]string, error) {
 	items, err := e.items(name)
 	for i, item := range items {
-		if item[0] > '9' {
+		if items[i] = strings.ToLower(item); item[0] > '9' {
 			continue // A service's name, which only the node knows.
 		}
 		items[i] = strings.Replace(item, "-", ":", 1)
@@ -106,19 +112,22 @@ func ipVersion(item string) int {
 	return lo.Ternary(first.Is4(), 4, 6)
 }
 
-// Spread gives a rule its ports and addresses, in as many copies as Proxmox needs: one
-// holds few ports, and addresses of one IP version. An empty list matches everything.
+// Spread gives a rule its ports and addresses, in as many copies as Proxmox needs: one holds few ports,
+// and addresses of one IP version. An empty list matches everything. It stops once it is past [MaxRules].
 func Spread(r proxmox.Rule, ports, sources, dests []string) (rules []proxmox.Rule) {
+	destLists, portLists := addressLists(dests), pack(ports, func(list, port string) bool {
+		both := list + "," + port
+		return 1+strings.Count(both, ",")+strings.Count(both, ":") <= maxPorts
+	})
 	for _, r.Source = range addressLists(sources) {
-		for _, r.Dest = range addressLists(dests) {
+		for _, r.Dest = range destLists {
 			if versions := lo.Uniq(lo.Compact([]int{listVersion(r.Source), listVersion(r.Dest), icmpVersions[r.Proto]})); len(versions) > 1 {
 				continue
 			}
-			for _, r.Port = range pack(ports, func(list, port string) bool {
-				both := list + "," + port
-				return 1+strings.Count(both, ",")+strings.Count(both, ":") <= maxPorts
-			}) {
-				rules = append(rules, r)
+			for _, r.Port = range portLists {
+				if rules = append(rules, r); len(rules) > MaxRules {
+					return rules
+				}
 			}
 		}
 	}
@@ -144,8 +153,8 @@ func pack(items []string, fits func(list, item string) bool) []string {
 	for _, item := range items {
 		if i := slices.IndexFunc(lists, func(list string) bool { return fits(list, item) }); i >= 0 {
 			lists[i] += "," + item
-		} else {
-			lists = append(lists, item)
+		} else if lists = append(lists, item); len(lists) > MaxRules {
+			break
 		}
 	}
 	if lists == nil {

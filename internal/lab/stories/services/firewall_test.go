@@ -4,13 +4,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/engine"
 	"pvebox/internal/lab/nbsim"
 	"pvebox/internal/lab/pvesim"
 	"pvebox/internal/lab/scene"
 	"pvebox/internal/model"
+	"pvebox/internal/resource/intent"
 )
 
 func firewallOnBothVersions(t *testing.T, story func(*testing.T, pvesim.Spec)) {
@@ -344,4 +348,45 @@ func TestFirewallOfManyGuestsWaitsForTheGuardsAndATenantsWord(t *testing.T) {
 	s.Sync()
 	s.ExpectNoWrites(model.Proxmox)
 	s.VM("web").Expect("pvebox_sync", "blocked", "pvebox_message", `~the word "firewall"`)
+}
+
+func TestFirewallRuleHasEveryKeyInProxmox(t *testing.T) {
+	s := managedFirewallStory(t, scene.Options{})
+	s.byHand("POST /cluster/firewall/groups group=web")
+	samples := func(names string) string {
+		return "{" + strings.Join(lo.Map(strings.Fields(names), func(name string, _ int) string {
+			return fmt.Sprintf("%q: %s", name, intent.GuestRule.Attribute(name).Sample)
+		}), ", ") + "}"
+	}
+	keys := []string{"action direction proto port source_port source dest log comment interface", "action macro", "group"}
+	for _, a := range intent.GuestRule.Attributes {
+		if !slices.Contains(strings.Fields(strings.Join(keys, " ")+" icmp_type"), a.Path) {
+			t.Errorf("no rule here has the key %s", a.Path)
+		}
+	}
+	s.ask("web", fmt.Sprintf(`{"enable": true, "rules": [%s, %s, %s, {"action": "drop", "proto": "icmp", "icmp_type": "echo-request"}]}`, samples(keys[0]), samples(keys[1]), samples(keys[2])))
+	s.Sync()
+	s.expectRules(101, "OUT ACCEPT -i net0 -source 192.0.2.0/24 -dest 192.0.2.0/24 -p tcp -dport 443,8000:8100 -sport 53 -log info # pvebox: From the office",
+		"IN DNS(ACCEPT) # pvebox", "GROUP web # pvebox", "IN DROP -p icmp -icmp-type echo-request # pvebox")
+	s.expectSynced("web")
+
+	s.ask("web", `{"rules": [{"action": "accept"}]}`)
+	s.Sync()
+	s.expectRules(101, "IN ACCEPT # pvebox")
+}
+
+func TestFirewallTouchesNoRuleThatAPersonPutsAtItsPosition(t *testing.T) {
+	s := managedFirewallStory(t, scene.Options{})
+	s.ask("web", `{"enable": true, "rules": [{"action": "accept"}]}`)
+	s.Sync()
+	s.ask("web", `true`)
+	var once sync.Once
+	s.Wire.Intercept(func(e scene.Exchange) {
+		if e.Side == model.Proxmox && e.IsWrite() {
+			once.Do(func() { s.byHand("POST ~/rules type=in action=DROP enable=1") })
+		}
+		e.Pass()
+	})
+	s.Sync()
+	s.expectRules(101, "IN DROP")
 }
