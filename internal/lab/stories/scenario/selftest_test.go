@@ -13,7 +13,7 @@ import (
 	"pvebox/internal/model"
 )
 
-func TestTheSelftestLeavesNoTraceBesideADaemon(t *testing.T) {
+func TestTheSelftestLeavesNoTraceInTheNetBoxOfItsCluster(t *testing.T) {
 	o := hosting(vm(100, "web"))
 	o.Resident, o.Proxmox.Files = true, []pvesim.File{{VolID: "local:vztmpl/debian-12-standard_12.7-1_amd64.tar.zst"}}
 	s := scene.Start(t, o)
