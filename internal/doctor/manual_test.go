@@ -68,7 +68,9 @@ func privilegeTable(extras bool) string {
 		case p.Words == nil:
 			purpose = "every pass"
 		}
-		if p.On8 != "" {
+		if p.Major != 0 {
+			names = fmt.Sprintf("on Proxmox %d, %s", p.Major, code(p.On(p.Major)))
+		} else if p.On8 != "" {
 			names += "; on Proxmox 8, " + code(p.On(8))
 		}
 		text += fmt.Sprintf("| %s | %s | `%s` |\n", purpose, names, p.Path)

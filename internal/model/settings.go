@@ -223,6 +223,9 @@ const (
 	PermitNode        Permit = "node"
 	PermitStorage     Permit = "storage"
 	PermitAccess      Permit = "access"
+
+	PermitHA          Permit = "ha"
+	PermitReplication Permit = "replication"
 )
 
 // IsPartOfBuild reports whether "create" stands for the word while a guest is built.

@@ -38,6 +38,7 @@ type ProxmoxFacts struct {
 	BackupOptions                           *Lookup[None, proxmox.Index]
 	NewestBackup                            *Lookup[proxmox.BackupPlace, time.Time]
 	FirewallFacts
+	AvailabilityFacts
 	// Saved is when the file at a path last got a token's secret, or "".
 	Saved *Lookup[string, string]
 
@@ -84,6 +85,7 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.Accounts, f.Grants = single(&f.set, c.Accounts), single(&f.set, c.Grants)
 	f.BackupJobs, f.BackupOptions = single(&f.set, c.BackupJobs), single(&f.set, c.BackupOptions)
 	f.NewestBackup = each(&f.set, c.NewestBackup)
+	f.AvailabilityFacts = newAvailabilityFacts(&f.set, c)
 	f.FirewallFacts = newFirewallFacts(&f.set, c)
 	f.Saved = each(&f.set, func(_ context.Context, path string) (string, error) { return tokenfile.Stamp(path) })
 	return f

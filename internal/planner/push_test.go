@@ -181,6 +181,14 @@ var wishes = []struct {
 	{"a rollback", "rollback", asking("rollback", "old"), "POST " + vmPath + "/snapshot/old/rollback start=1"},
 	{"a backup", "backup", asking("backup", ""), "POST /nodes/pve1/vzdump compress=zstd mode=snapshot remove=0 vmid=100"},
 	{"HA", "ha", func(m *managed) { m.vm.Custom["pvebox_ha"] = "true" }, "POST /cluster/ha/resources sid=vm:100 state=started"},
+	{"an HA rule", "ha", func(m *managed) {
+		m.Live.HA.Set(m.Proxmox, &proxmox.HAConfig{HasGroups: true})
+		m.Cluster.Custom[netbox.FieldResources] = `{"ha_rules": [{"rule": "front", "nodes": "pve1", "strict": true}]}`
+	}, "POST /cluster/ha/groups group=front nodes=pve1 restricted=1"},
+	{"replication", "replication", func(m *managed) {
+		m.Live.Replicas.Set(observe.None{}, nil)
+		intend(&m.vm.Host, `{"replication": "pve2"}`)
+	}, "POST /cluster/replication id=100-0 target=pve2 type=local"},
 	{"a bridge's MTU", "node-network", func(m *managed) { m.device.Ports[1].MTU = 1400 },
 		"PUT /nodes/pve1/network/vmbr0 cidr=10.0.0.1/24 mtu=1400 type=bridge"},
 	{"a resolver", "node", func(m *managed) { intend(&m.device.Host, `{"dns": {"search": "new.example"}}`) }, "PUT /nodes/pve1/dns search=new.example"},

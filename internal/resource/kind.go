@@ -101,6 +101,8 @@ type Privilege struct {
 	// Names are separated by spaces. On8 replaces them on Proxmox 8.
 	Names, On8 string
 	Path       string
+	// Major, if set, is the one release that needs it: 8, or 9 and later.
+	Major int
 	// Only, if set, is the one feature that needs it. It is then not granted unasked.
 	Only string
 	// Facts is set if a pass without it only leaves that group empty. Or is one that does as well.
@@ -110,6 +112,9 @@ type Privilege struct {
 
 // On lists the privileges by their names in a major release.
 func (p Privilege) On(major int) []string {
+	if p.Major != 0 && p.Major < 9 != (major < 9) {
+		return nil
+	}
 	if major < 9 && p.On8 != "" {
 		return strings.Fields(p.On8)
 	}

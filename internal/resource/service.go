@@ -3,7 +3,10 @@ package resource
 import (
 	"encoding/json"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
+	"pvebox/internal/proxmox"
 	"pvebox/internal/resource/intent"
 )
 
@@ -41,4 +44,42 @@ func MergeIntent(r *Row, name string, permit model.Permit, have, want string, pu
 		Push:    func(*Row, string) error { return push() },
 	}
 	f.Merge(r, r)
+}
+
+// MergeAttribute is MergeKey for an attribute, if the key has it. Push gets the wanted value, or for null the default.
+func (g *Guest) MergeAttribute(name, have string, push func(want string) error) {
+	if e := g.Wanted; e.Has(name) {
+		want := e.Normal(name, e.Values[name])
+		g.MergeKey(e.Key+"."+name, e.Normal(name, have), want, func() error { return push(want) })
+	}
+}
+
+// Tells is the change of a request that carries the wishes with some names.
+func (g *Guest) Tells(part string, names ...string) model.Change {
+	fields := lo.FilterMap(g.Desired, func(w DesiredChange, _ int) (model.FieldChange, bool) {
+		return w.FieldChange, lo.Contains(names, w.Name)
+	})
+	return model.Change{Action: model.ActionUpdate, Part: part, Fields: fields}
+}
+
+// ForgetKey drops a value's baseline, so that it reads as a new wish.
+func (g *Guest) ForgetKey(name string) { delete(g.Row.Next.Base, IntentPrefix+name) }
+
+// CarriesOn is the Prepare of a request that is one of several for some keys. What it
+// leaves in Proxmox is then no drift, and the rest still reads as a wish.
+func CarriesOn(names ...string) func(*model.State) {
+	return func(state *model.State) {
+		for _, name := range names {
+			delete(state.Base, IntentPrefix+name)
+		}
+	}
+}
+
+// Attributes gives the values of a service's key that are not its defaults, and notes those that it cannot say.
+func (e *Export) Attributes(key *intent.Resource, have proxmox.Config) intent.Object {
+	entry, unsaid := key.Write(lo.OmitBy(have, func(name, value string) bool { return key.Normal(name, value) == key.Normal(name, "") }))
+	for _, name := range unsaid {
+		e.Lacks(key.Key+"."+name, Unsayable)
+	}
+	return entry
 }

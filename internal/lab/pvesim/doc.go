@@ -37,7 +37,8 @@
 //     [Sim.Power], [Sim.Migrate], [Sim.Destroy], [Sim.SetPool], [Sim.SetHA], [Sim.AddFile], and
 //     [Sim.Do] for any other call. [Sim.Overwrite], [Sim.Lock] and [Sim.SetRunState] skip Proxmox's checks.
 //   - Run the cluster: [Sim.SetBackupJob], [Sim.RunBackup], [Sim.StartBackup], [Sim.Live], [Sim.AddSnapshot],
-//     [Sim.SetHARule], [Sim.SetHAState], [Sim.AddReplication], [Sim.Replicate], [Sim.SetUsage], [Sim.UpgradeNode].
+//     [Sim.SetHARule], [Sim.SetHAState], [Sim.RunHAManager], [Sim.MigrateHAGroups], [Sim.FailOver],
+//     [Sim.AddReplication], [Sim.Replicate], [Sim.SetUsage], [Sim.UpgradeNode].
 //   - Read back: [Sim.Guest], [Sim.Guests], [Sim.Volumes], [Sim.Node], [Sim.Tasks], and [Sim.Dump],
 //     which is equal for equal states. Of the firewall: [Sim.Firewall], [Sim.SecurityGroup], [Sim.Admits].
 //   - Inside guests: [Agent], [Sim.SetAgent], [Spec.DHCP], [Sim.SetBootDelay].
@@ -48,7 +49,7 @@
 //
 // Not simulated are moving disks, the few workers that make a busy node queue
 // its requests, and the calls that start a backup or restore, or that write
-// replication jobs, HA rules and mappings. A call without a
+// mappings. A call without a
 // route here gets a 501.
 //
 // Tasks finish at once unless told otherwise. The simulator's clock runs with

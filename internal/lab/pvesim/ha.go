@@ -140,19 +140,33 @@ func (s *Sim) createHA(c *call) (reply, error) {
 		return nil, die("unable to find configuration file for '%s'", c.params["sid"])
 	case g.ha != nil:
 		return nil, die("resource ID '%s' already defined", g.sid())
+	case c.params.has("group") && s.groupsMigrated():
+		return nil, errGroupsMigrated
 	}
 	g.ha = Options{"state": "started"}
-	return s.updateHA(c, g)
+	s.configureHA(c, g)
+	return nil, nil
 }
 
-// updateHA also does what the HA manager would then do.
+var errGroupsMigrated = die("invalid parameter 'group': ha groups have been migrated to rules")
+
 func (s *Sim) updateHA(c *call, g *guest) (reply, error) {
-	if g.haState == "error" && c.params.has("state") {
-		if c.params["state"] != "disabled" {
-			return nil, die("service '%s' in error state, must be disabled and fixed first", g.sid())
-		}
+	switch group := c.params["group"]; {
+	case group != "" && s.groupsMigrated():
+		return nil, errGroupsMigrated
+	case group != "" && s.findHARule(group, true) == nil:
+		return nil, die("HA group '%s' does not exist", group)
+	case g.haState == "error" && c.params["state"] != "disabled":
+		return nil, die("service '%s' in error state, must be disabled and fixed first", g.sid())
+	case g.haState == "error":
 		g.haState = ""
 	}
+	s.configureHA(c, g)
+	return nil, nil
+}
+
+// configureHA also does what the HA manager would then do.
+func (s *Sim) configureHA(c *call, g *guest) {
 	g.ha = g.ha.without(schema.SplitList(c.params["delete"])...)
 	maps.Copy(g.ha, c.params.without("sid", "type", "delete", "digest"))
 	switch state := g.ha["state"]; {
@@ -161,7 +175,6 @@ func (s *Sim) updateHA(c *call, g *guest) (reply, error) {
 	case among(state, "stopped disabled") && g.running:
 		s.spawnAs(RootUser, g.node, s.guestJob(g, g.taskType("shutdown"), func() error { s.powerOff(g); return nil }))
 	}
-	return nil, nil
 }
 
 func (s *Sim) listHA(c *call) (reply, error) {

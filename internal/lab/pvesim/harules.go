@@ -9,10 +9,12 @@ import (
 
 // HARule says where guests under HA run. On Proxmox 8 it is a group.
 type HARule struct {
-	Name   string
-	Guests []int  // which are put under HA
-	Nodes  string // with priorities, as in "pve1:2,pve2"
-	Strict bool
+	Name       string
+	Guests     []int  // which are put under HA
+	Nodes      string // with priorities, as in "pve1:2,pve2"
+	Strict     bool
+	Comment    string
+	NoFailback bool // of a group
 
 	// On Proxmox 9 only:
 	Affinity string // "positive" or "negative": a rule between the guests, in place of Nodes
@@ -51,6 +53,15 @@ func (s *Sim) setHARule(r HARule) error {
 	return nil
 }
 
+func (r HARule) shownComment() string {
+	if r.Group && r.Comment == "" {
+		return "Generated from HA group '" + r.Name + "'."
+	}
+	return r.Comment
+}
+
+func (s *Sim) haRulesDigest() string { return digestOf(fmt.Sprint(s.haRules)) }
+
 func (s *Sim) groupsMigrated() bool {
 	return s.spec.Major >= 9 && !slices.ContainsFunc(s.haRules, func(r HARule) bool { return r.Group })
 }
@@ -71,9 +82,10 @@ func (s *Sim) listHAGroups(*call) (reply, error) {
 	var rows []object
 	for _, r := range s.haRules {
 		if r.Group {
-			rows = append(rows, object{
-				"group": r.Name, "type": "group", "nodes": s.shuffledList(r.Nodes), "restricted": bit(r.Strict), "digest": digestOf(fmt.Sprint(s.haRules)),
-			})
+			row := object{"group": r.Name, "type": "group", "nodes": s.shuffledList(r.Nodes), "restricted": bit(r.Strict), "nofailback": bit(r.NoFailback), "digest": s.haRulesDigest()}
+			if rows = append(rows, row); r.Comment != "" {
+				row["comment"] = r.Comment
+			}
 		}
 	}
 	return s.shuffled(rows), nil
@@ -83,20 +95,21 @@ func (s *Sim) listHARules(c *call) (reply, error) {
 	rows := []object{}
 	for i, r := range s.haRules {
 		var sids []string
-		for _, g := range s.sortedGuests() {
-			if r.Group && g.ha["group"] == r.Name || !r.Group && slices.Contains(r.Guests, g.vmid) {
-				sids = append(sids, g.sid())
-			}
+		for _, g := range s.membersOf(r) {
+			sids = append(sids, g.sid())
 		}
 		slices.Sort(sids)
-		row, kind := object{"rule": r.Name, "resources": strings.Join(sids, ","), "order": i + 1, "digest": digestOf(fmt.Sprint(s.haRules))}, "node-affinity"
+		row, kind := object{"rule": r.Name, "resources": strings.Join(sids, ","), "order": i + 1, "digest": s.haRulesDigest()}, "node-affinity"
 		if r.Affinity != "" {
 			row["affinity"], kind = r.Affinity, "resource-affinity"
 		} else {
-			row["nodes"], row["strict"] = r.Nodes, bit(r.Strict)
+			row["nodes"], row["strict"] = rankedNodes(r.Nodes), bit(r.Strict)
 		}
 		if row["type"] = kind; r.Group {
-			row["rule"], row["comment"] = "ha-group-"+r.Name, "Generated from HA group '"+r.Name+"'."
+			row["rule"] = "ha-group-" + r.Name
+		}
+		if r.shownComment() != "" {
+			row["comment"] = r.shownComment()
 		}
 		if r.Disabled {
 			row["disable"] = 1

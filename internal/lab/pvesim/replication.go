@@ -3,6 +3,7 @@ package pvesim
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
@@ -20,8 +21,11 @@ type Replication struct {
 // replica is a replication job and its state.
 type replica struct {
 	Replication
-	number            int
-	target            *node
+	number         int
+	source, target *node
+	// options are schedule, rate, disable, comment and remove_job.
+	options           Options
+	removedAt         time.Time
 	lastTry, lastSync int64
 	failures          int
 }
@@ -42,7 +46,13 @@ func (s *Sim) addReplication(spec Replication) error {
 	if _, err := parseCalendar(cmp.Or(spec.Schedule, everyQuarterHour), s.spec.TimeZone); err != nil {
 		return err
 	}
-	r := &replica{Replication: spec, number: len(others), target: target}
+	r := &replica{Replication: spec, number: len(others), source: g.node, target: target, options: Options{}}
+	if spec.Schedule != "" {
+		r.options["schedule"] = spec.Schedule
+	}
+	if spec.Disabled {
+		r.options["disable"] = "1"
+	}
 	if s.replicas = append(s.replicas, r); !spec.NeverRan {
 		r.run(s.now(), spec.Error)
 	}
@@ -67,7 +77,7 @@ func (s *Sim) Replicate(vmid int, failure string) error {
 		return fmt.Errorf("guest %d has no replication job", vmid)
 	}
 	for _, r := range replicas {
-		if !r.Disabled {
+		if !r.options.on("disable") {
 			r.run(s.now(), failure)
 		}
 	}
@@ -88,10 +98,15 @@ func (s *Sim) replicasOf(vmid int) []*replica {
 // reverseReplications turns a job around when its guest moves to the job's target.
 func (s *Sim) reverseReplications(g *guest, to *node) {
 	for _, r := range s.replicasOf(g.vmid) {
-		if r.target == to {
-			r.target = g.node
-		}
+		r.moveTo(to)
 	}
+}
+
+func (r *replica) moveTo(to *node) {
+	if r.target == to {
+		r.target = r.source
+	}
+	r.source = to
 }
 
 const everyQuarterHour = "*/15"
@@ -106,18 +121,17 @@ func (s *Sim) replicationRoutes() []route {
 // listReplications gives the cluster's jobs, or those whose guest is on a node, with their state.
 func (s *Sim) listReplications(c *call) (reply, error) {
 	rows := []object{}
+	s.finishRemovals()
 	for _, r := range s.replicas {
 		g := s.guests[r.VMID]
+		if c.node == g.node {
+			r.moveTo(g.node) // After a recovery, this is when the node notices.
+		}
 		if cmp.Or(c.node, g.node) != g.node || c.params.number("guest", g.vmid) != g.vmid || !s.can(c, g.aclPath(), "VM.Audit") {
 			continue
 		}
-		row := object{"id": r.id(), "type": "local", "guest": g.vmid, "jobnum": r.number, "source": g.node.Name, "target": r.target.Name}
-		if r.Schedule != "" {
-			row["schedule"] = r.Schedule
-		}
-		if r.Disabled {
-			row["disable"] = 1
-		}
+		row := r.options.object("disable")
+		maps.Copy(row, object{"id": r.id(), "type": "local", "guest": g.vmid, "jobnum": r.number, "source": r.source.Name, "target": r.target.Name})
 		if c.node != nil {
 			row["vmtype"], row["last_try"], row["last_sync"], row["fail_count"], row["next_sync"] = g.kind, r.lastTry, r.lastSync, r.failures, s.nextSync(r)
 			if r.lastTry > 0 {
@@ -142,7 +156,7 @@ func (s *Sim) nextSync(r *replica) int64 {
 	case r.failures > 0:
 		return r.lastTry + int64(r.failures)*5*60
 	}
-	schedule, _ := parseCalendar(cmp.Or(r.Schedule, everyQuarterHour), s.spec.TimeZone) // checked when the job was added
+	schedule, _ := parseCalendar(cmp.Or(r.options["schedule"], everyQuarterHour), s.spec.TimeZone) // checked when the job was added
 	next, _ := schedule.next(time.Unix(r.lastTry, 0))
 	return max(next.Unix(), 0)
 }

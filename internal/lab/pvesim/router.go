@@ -46,7 +46,7 @@ func (s *Sim) allRoutes() []route {
 		s.guestRoutes(QEMU), s.guestRoutes(LXC), s.agentRoutes(), s.cloudInitRoutes(), s.taskRoutes(), s.firewallRoutes(),
 		s.clusterRoutes(), s.nodeRoutes(), s.haRoutes(), s.poolRoutes(), s.sdnRoutes(), s.networkRoutes(),
 		s.storageRoutes(), s.contentRoutes(), s.loginRoutes(), s.userRoutes(), s.aclRoutes(), s.backupRoutes(),
-		s.haRuleRoutes(), s.replicationRoutes(), s.hardwareRoutes(),
+		s.haRuleRoutes(), s.haEditRoutes(), s.replicationRoutes(), s.replicationEditRoutes(), s.hardwareRoutes(),
 	)
 }
 

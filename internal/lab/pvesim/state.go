@@ -159,6 +159,7 @@ func (s *Sim) Dump() string {
 		fmt.Fprintln(&out, "backup job", job)
 	}
 	fmt.Fprintf(&out, "sdn %v\nsdn running %v\n", s.sdn.edited, s.sdn.running)
+	fmt.Fprintf(&out, "ha %q\nreplication %q\n", s.describeHA(), s.describeReplicas())
 	s.access.dump(&out)
 	s.firewalls.dump(&out)
 	return out.String()

@@ -35,6 +35,7 @@ var exported = []struct {
 }{
 	{intent.Pools, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Pools }, nil},
 	{intent.Storage, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.StorageConfigs }, exportedStorage},
+	{intent.HARules, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.HARules }, exportedHARule},
 	{intent.Users, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Accounts }, exportedUser},
 	{intent.Tokens, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Accounts }, exportedToken},
 	{intent.ACLs, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Grants }, exportedGrant},

@@ -23,6 +23,7 @@ import (
 var handlers = map[*intent.Resource]func(*Cluster, intent.Entry) declared.Item{
 	intent.Pools: (*Cluster).pool, intent.Storage: (*Cluster).storage,
 	intent.Users: (*Cluster).user, intent.Tokens: (*Cluster).token, intent.ACLs: (*Cluster).grant,
+	intent.HARules:        (*Cluster).haRule,
 	intent.SecurityGroups: func(c *Cluster, e intent.Entry) declared.Item { return firewall.GroupItem(c.list, e) },
 	intent.BackupJobs:     func(c *Cluster, e intent.Entry) declared.Item { return backupjob.Item(c.Object, e) },
 }

@@ -90,6 +90,13 @@ func (l *List) Presence(e intent.Entry, exists bool, push func() error) {
 	}
 }
 
+// MergeValue merges an attribute that takes requests of its own, and calls push if it is to change.
+func (l *List) MergeValue(e intent.Entry, attribute, have, want string, push func()) {
+	name := e.Field() + "." + attribute
+	l.owned[name] = true
+	resource.MergeIntent(l.Row, name, e.Permit, have, want, func() error { push(); return nil })
+}
+
 func (l *List) makeOrRemove(it Item) error {
 	if it.Purged() {
 		request, err := it.Remove()

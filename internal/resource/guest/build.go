@@ -176,18 +176,17 @@ func (g *builder) chooseSource() (source, error) {
 	return found[0], g.checkOriginal(found[0].template)
 }
 
-// chooseNode takes the row's device, or else the online node with most free memory.
+// chooseNode takes the row's device, or else of the online nodes that suit it best the one with most free memory.
 func (g *builder) chooseNode(earlier string) (string, error) {
 	p := g.Plan
 	name := cmp.Or(g.device().Text, earlier)
 	if name == "" {
-		best := &proxmox.Node{FreeMemory: -1 << 62}
-		for _, node := range p.Proxmox.Nodes {
-			if left := node.FreeMemory - g.all.promised[node.Name]; node.Online && left > best.FreeMemory {
-				best = &proxmox.Node{Name: node.Name, FreeMemory: left}
-			}
+		left := func(n *proxmox.Node) int64 { return n.FreeMemory - g.all.promised[n.Name] }
+		if online := lo.Filter(p.Proxmox.Nodes, func(n *proxmox.Node, _ int) bool { return n.Online }); len(online) > 0 {
+			name = slices.MaxFunc(online, func(a, b *proxmox.Node) int {
+				return cmp.Or(cmp.Compare(g.suitability(a.Name), g.suitability(b.Name)), cmp.Compare(left(a), left(b)))
+			}).Name
 		}
-		name = best.Name
 	}
 	switch node := p.Proxmox.Node(name); {
 	case node == nil && name != "":

@@ -96,9 +96,12 @@ func (e *export) services(inherited intent.Guest) {
 			continue
 		}
 		value, err := s.Export(&resource.Guest{Object: e.Object, Proxmox: e.pve, VM: e.vm, Intent: &inherited}, &e.out)
+		_, faults := intent.Parse(intent.At(s.Key.Key, value), "", e.kind)
 		switch below := inherited.Services.Find(s.Key, ""); {
 		case err != nil:
 			e.out.Lacks(s.Key.Key, "not read: "+err.Error())
+		case len(faults) > 0:
+			e.out.Lacks(s.Key.Key, resource.Unsayable)
 		case below != nil:
 			e.keys[s.Key.Key] = below.Overriding(value)
 		case value != nil:

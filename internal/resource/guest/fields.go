@@ -217,6 +217,9 @@ func pushNode(g *guest, name string) error {
 	case !node.Online:
 		return resource.Holdf(model.Waiting, "the node %s is offline", name)
 	}
+	if err := checkHAAllows(g, name); err != nil {
+		return err
+	}
 	g.edit.node = name
 	return nil
 }

@@ -110,7 +110,10 @@ func (g *retirer) wasStopped() bool {
 // that is about to be destroyed needs no edit, but to its protection.
 func withRetirement(steps, mark, destroy []step, protected bool) []step {
 	stop := slices.DeleteFunc(slices.Clone(steps), func(s step) bool { return s.Kind != taskStop })
-	edits := slices.DeleteFunc(steps, func(s step) bool { return s.Kind == taskStop || destroy != nil && !protected })
+	edits := slices.DeleteFunc(steps, func(s step) bool {
+		cleansUp := s.Line != "" && s.Removes != resource.Thing{}
+		return s.Kind == taskStop || destroy != nil && !protected && !cleansUp
+	})
 	return slices.Concat(stop, mark, edits, destroy)
 }
 

@@ -104,6 +104,8 @@ func advice(t *model.Task, err error) string {
 		return "; delete the guest's snapshots, or set the disk's storage back"
 	case t.Kind == taskBackup && t.UPID != "":
 		return "; the task's log in Proxmox has the cause, such as a storage that is full or keeps no more backups"
+	case strings.Contains(err.Error(), "replicate feature"), strings.Contains(err.Error(), "No replicatable volumes"):
+		return "; only disks on local ZFS are replicated, so move them there, or set replication to null in the config context"
 	case t.Kind != taskStop:
 	case kind == proxmox.ShutdownIgnored:
 		return "; shut it down from inside, or set force_stop in the config context"

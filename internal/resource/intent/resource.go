@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -51,6 +52,12 @@ func (r *Resource) Attribute(name string) *Option {
 		return &r.Attributes[i]
 	}
 	return nil
+}
+
+// Normal is an attribute's value of either side, or else its default, in the form in which they are compared.
+func (r *Resource) Normal(name, value string) string {
+	a := r.Attribute(name)
+	return a.Normal(cmp.Or(value, a.Default))
 }
 
 // Values maps a name to a text.

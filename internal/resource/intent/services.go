@@ -10,7 +10,9 @@ import (
 
 // Services are the keys of a guest's context that are no options of its config.
 // Each is merged by a kind of the registry.
-var Services = []*Resource{Backup, Firewall}
+var Services = []*Resource{
+	HA, Replication,
+	Backup, Firewall}
 
 // serviceAt returns the service with a key, or nil.
 func serviceAt(key string) *Resource {

@@ -16,7 +16,7 @@ import (
 
 // All lists the kinds. NetBox shows their custom fields in this order.
 var All = []*resource.Kind{
-	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha, &actions,
+	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha, &replicas, &actions,
 	&haState, &backups, &snapshots, &replication, &passthrough, &hardware, &storages, &platform,
 	&backupJobs, // After backups, which finds out when the guest was born.
 	&order,
