@@ -102,7 +102,7 @@ func establishedGuest(vm *netbox.VM, s *proxmox.Snapshot) *proxmox.Guest {
 
 // copyConfigs fills a survey with the configs and networks of an earlier snapshot.
 func copyConfigs(s, earlier *proxmox.Snapshot) {
-	s.VNets, s.SDNUnread = earlier.VNets, earlier.SDNUnread
+	s.SDN, s.VNets, s.LeavingVNets, s.SDNUnread = earlier.SDN, earlier.VNets, earlier.LeavingVNets, earlier.SDNUnread
 	for _, node := range s.Nodes {
 		if was := earlier.Node(node.Name); was != nil && node.Online {
 			node.Interfaces, node.Staged, node.Unread = was.Interfaces, was.Staged, was.Unread

@@ -72,6 +72,7 @@ func (p *pass) round(ctx context.Context, objects []*resource.Object) error {
 		o.Recorded()
 		p.orders.Outcomes[o.Row.ID()] = append(o.Outcomes(), outcome)
 		touched = append(touched, o.Push.VMID)
+		proxmox.SDNClient{Client: p.site.proxmox}.Reread(ctx, p.estate.Proxmox, o.Push.Write)
 		if outcome.Err == nil && (outcome.Task.OK || !outcome.Task.Done) {
 			p.report.Changes = append(p.report.Changes, model.Shortened(o.Push.First)...)
 		}

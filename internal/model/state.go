@@ -101,6 +101,8 @@ type State struct {
 	Ledger *Ledger `json:"ledger,omitempty"`
 	// Subnets are the SDN subnets that a cluster had in the last pass.
 	Subnets []string `json:"subnets,omitempty"`
+	// SDN is a cluster's, while it lists zones.
+	SDN SDN `json:"sdn,omitzero"`
 	// VNetVLANs are the ids of VLANs in groups that were found to serve a cluster's vnets.
 	VNetVLANs []int `json:"vnet_vlans,omitempty"`
 	// LeftVLANs are the ids of those that a guest has moved away from, until its interfaces follow.

@@ -112,6 +112,9 @@ func (t TagList) Has(slug string) bool {
 	return slices.ContainsFunc(t, func(n Named) bool { return n.Slug == slug })
 }
 
+// Manages reports whether the tags ask for pushing, and not to be ignored.
+func (t TagList) Manages() bool { return t.Has(model.TagManaged) && !t.Has(model.TagIgnore) }
+
 // Tag is a tag's own row.
 type Tag struct {
 	Named
@@ -173,7 +176,7 @@ func (h *Host) setContexts(rendered, local Context) {
 }
 
 // Managed reports whether the row is tagged for pushing, and not to be ignored.
-func (h *Host) Managed() bool { return h.Tags.Has(model.TagManaged) && !h.Tags.Has(model.TagIgnore) }
+func (h *Host) Managed() bool { return h.Tags.Manages() }
 
 // Context maps a config context's top-level keys to their JSON.
 type Context map[string]json.RawMessage
@@ -286,11 +289,12 @@ type AssignedPort struct {
 // VLAN is a VLAN.
 type VLAN struct {
 	Row
-	VID    int    `json:"vid"`
-	Site   Link   `json:"site"`
-	Group  Link   `json:"group"`
-	Tenant Link   `json:"tenant"`
-	Status Choice `json:"status"`
+	VID    int     `json:"vid"`
+	Site   Link    `json:"site"`
+	Group  Link    `json:"group"`
+	Tenant Link    `json:"tenant"`
+	Status Choice  `json:"status"`
+	Tags   TagList `json:"tags"`
 }
 
 // Prefix is a network.

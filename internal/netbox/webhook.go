@@ -35,7 +35,7 @@ var hookName = regexp.MustCompile(`^pvebox( \(.+\))?$`)
 func IsOwnHook(name string) bool { return hookName.MatchString(name) }
 
 // watched are the models that can hold intent. An edit to a part is no event on its holder.
-var watched = []*Model{VMs, VMPorts, Disks, MACs, Addresses, Services, Devices, DevicePorts, Clusters, ConfigContexts}
+var watched = []*Model{VMs, VMPorts, Disks, MACs, Addresses, Services, Devices, DevicePorts, Clusters, ConfigContexts, VLANs, Prefixes}
 
 // Webhook is the webhook's row.
 func (h Hook) Webhook() Body {

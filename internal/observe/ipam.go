@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"net/url"
 
+	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 )
 
@@ -15,6 +16,8 @@ type IPAMFacts struct {
 	Holding *Lookup[netip.Addr, []*netbox.Prefix]
 	// OnVLAN are prefixes, by the id of their VLAN.
 	OnVLAN *Lookup[int, []*netbox.Prefix]
+	// ManagedVLANs are those that are tagged for pushing, by the id of their group.
+	ManagedVLANs *Lookup[int, []*netbox.VLAN]
 	// PrefixByID has at most one row for each id.
 	PrefixByID *Lookup[int, []*netbox.Prefix]
 	// Groups are VLAN groups, by id.
@@ -33,12 +36,13 @@ type Member struct {
 func newIPAMFacts(s *set, c *netbox.Client) IPAMFacts {
 	r := reader{c}
 	return IPAMFacts{
-		Holding:    optional(s, r.holding),
-		OnVLAN:     optional(s, byValue(c, netbox.Prefixes, url.Values{"omit": {"name"}}, "vlan_id", func(p *netbox.Prefix) int { return p.VLAN.ID })),
-		PrefixByID: optional(s, byValue(c, netbox.Prefixes, url.Values{"omit": {"name"}}, "id", func(p *netbox.Prefix) int { return p.ID })),
-		Groups:     optional(s, r.groups),
-		Tenants:    optional(s, r.tenants),
-		Within:     add(s, r.within),
+		Holding:      optional(s, r.holding),
+		OnVLAN:       optional(s, byValue(c, netbox.Prefixes, url.Values{"omit": {"name"}}, "vlan_id", func(p *netbox.Prefix) int { return p.VLAN.ID })),
+		PrefixByID:   optional(s, byValue(c, netbox.Prefixes, url.Values{"omit": {"name"}}, "id", func(p *netbox.Prefix) int { return p.ID })),
+		ManagedVLANs: optional(s, byValue(c, netbox.VLANs, url.Values{"tag": {model.TagManaged}}, "group_id", func(v *netbox.VLAN) int { return v.Group.ID })),
+		Groups:       optional(s, r.groups),
+		Tenants:      optional(s, r.tenants),
+		Within:       add(s, r.within),
 	}
 }
 
@@ -46,6 +50,7 @@ func (f IPAMFacts) inherit(old IPAMFacts) {
 	f.Holding.inherit(old.Holding)
 	f.OnVLAN.inherit(old.OnVLAN)
 	f.PrefixByID.inherit(old.PrefixByID)
+	f.ManagedVLANs.inherit(old.ManagedVLANs)
 	f.Groups.inherit(old.Groups)
 	f.Tenants.inherit(old.Tenants)
 	f.Within.inherit(old.Within)

@@ -39,6 +39,9 @@ type ProxmoxFacts struct {
 	NewestBackup                            *Lookup[proxmox.BackupPlace, time.Time]
 	FirewallFacts
 	AvailabilityFacts
+	// Zones are those that run, and SDNEdits is what an apply would commit.
+	Zones    *Lookup[None, proxmox.Index]
+	SDNEdits *Lookup[None, proxmox.SDNEdits]
 	// Saved is when the file at a path last got a token's secret, or "".
 	Saved *Lookup[string, string]
 
@@ -87,6 +90,8 @@ func NewProxmoxFacts(c *proxmox.Client) *ProxmoxFacts {
 	f.NewestBackup = each(&f.set, c.NewestBackup)
 	f.AvailabilityFacts = newAvailabilityFacts(&f.set, c)
 	f.FirewallFacts = newFirewallFacts(&f.set, c)
+	sdn := proxmox.SDNClient{Client: c}
+	f.Zones, f.SDNEdits = single(&f.set, sdn.Zones), single(&f.set, sdn.Edits)
 	f.Saved = each(&f.set, func(_ context.Context, path string) (string, error) { return tokenfile.Stamp(path) })
 	return f
 }

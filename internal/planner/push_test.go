@@ -198,6 +198,16 @@ var wishes = []struct {
 	{"a storage", "storage", func(m *managed) {
 		m.Cluster.Custom[netbox.FieldResources] = `{"storage": [{"storage": "data", "type": "dir", "path": "/mnt/data"}]}`
 	}, "POST /storage path=/mnt/data storage=data type=dir"},
+	{"a zone", "sdn", func(m *managed) {
+		m.Proxmox.Privileges["/sdn"] = map[string]bool{"SDN.Allocate": true}
+		m.Live.Zones.Set(observe.None{}, nil)
+		m.Live.SDNEdits.Set(observe.None{}, proxmox.SDNEdits{})
+		for _, node := range m.Proxmox.Nodes {
+			m.Live.Network.Set(node.Name, observe.NodeNetwork{Interfaces: node.Interfaces})
+			m.Live.Tasks.Set(proxmox.Ref{Node: node.Name}, nil)
+		}
+		m.Cluster.Custom[netbox.FieldResources] = `{"zones": [{"zone": "nat", "type": "simple"}]}`
+	}, "POST /cluster/sdn/zones type=simple zone=nat"},
 	{"a pool", "access", func(m *managed) { m.Cluster.Custom[netbox.FieldResources] = `{"pools": [{"poolid": "shop"}]}` }, "POST /pools poolid=shop"},
 }
 

@@ -48,7 +48,7 @@ func (c *Client) Fill(ctx context.Context, s *Snapshot, want Want) error {
 
 	var networks sync.WaitGroup
 	if want.Networks {
-		networks.Go(func() { f.sdn(ctx) })
+		networks.Go(func() { f.abortIfFatal(s.fillSDN(ctx, c)) })
 		for _, node := range s.Nodes {
 			networks.Go(func() { f.network(ctx, node) })
 		}
@@ -182,17 +182,6 @@ func (f *filler) network(ctx context.Context, node *Node) {
 		err = errors.New("it listed no interfaces")
 	}
 	node.Unread = reason(err)
-}
-
-func (f *filler) sdn(ctx context.Context) {
-	const zones = "/sdn/zones"
-	s := f.snapshot
-	vnets, err := readVNets(ctx, f.client)
-	f.abortIfFatal(err)
-	if err == nil && !s.Privileges.hasBelow(zones, "SDN.Audit", "SDN.Allocate") {
-		err = s.lacks("SDN.Audit", zones)
-	}
-	s.VNets, s.SDNUnread = vnets, reason(err)
 }
 
 func (f *filler) config(ctx context.Context, g *Guest) {

@@ -3,13 +3,10 @@ package proxmox
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
-	"net/netip"
 	"slices"
 
 	"github.com/samber/lo"
-	"golang.org/x/sync/errgroup"
 )
 
 // Network reads a node's interfaces, by name. They include what is only staged;
@@ -25,63 +22,6 @@ func (c *Client) Network(ctx context.Context, node string) (interfaces []NodeInt
 	})
 	slices.SortFunc(interfaces, func(a, b NodeInterface) int { return cmp.Compare(a.Name, b.Name) })
 	return interfaces, staged, nil
-}
-
-// readVNets reads the running SDN config, which is what guests are attached to.
-func readVNets(ctx context.Context, c *Client) ([]VNet, error) {
-	running := Params{"running": "1"}
-	entries, err := c.GetList(ctx, "/cluster/sdn/vnets", running)
-	if NoRoute(err) {
-		return nil, nil // SDN is a package of its own, which an upgraded host may lack
-	}
-	if err != nil || len(entries) == 0 {
-		return nil, err
-	}
-	zones, err := c.GetList(ctx, "/cluster/sdn/zones", running)
-	if err != nil {
-		return nil, err
-	}
-	vnets := make([]VNet, len(entries))
-	for i, e := range entries {
-		vnets[i] = VNet{Name: e["vnet"]}
-		zone := slices.IndexFunc(zones, func(z Config) bool { return z["zone"] == e["zone"] })
-		if zone < 0 {
-			return nil, fmt.Errorf("the zone %q of the vnet %q is not listed; check SDN.Audit on /sdn/zones", e["zone"], e["vnet"])
-		}
-		// In other zones the tag is a VXLAN's number.
-		if kind := zones[zone]["type"]; kind == "vlan" || kind == "qinq" {
-			vnets[i].VLAN = int(e.Int("tag"))
-		}
-	}
-	slices.SortFunc(vnets, func(a, b VNet) int { return cmp.Compare(a.Name, b.Name) })
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(maxInFlight)
-	for i := range vnets {
-		group.Go(func() (err error) { vnets[i].Subnets, err = readSubnets(ctx, c, vnets[i].Name); return err })
-	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
-	return vnets, nil
-}
-
-func readSubnets(ctx context.Context, c *Client, vnet string) ([]Subnet, error) {
-	entries, err := c.GetList(ctx, Path("cluster", "sdn", "vnets", vnet, "subnets"), Params{"running": "1"})
-	if err != nil {
-		return nil, err
-	}
-	var subnets []Subnet
-	for _, e := range entries {
-		prefix, err := netip.ParsePrefix(e["cidr"])
-		if err != nil {
-			return nil, fmt.Errorf("the vnet %q has a subnet %q, which is not a prefix", vnet, e["cidr"])
-		}
-		gateway, _ := netip.ParseAddr(e["gateway"])
-		subnets = append(subnets, Subnet{Prefix: prefix.Masked(), Gateway: gateway})
-	}
-	slices.SortFunc(subnets, func(a, b Subnet) int { return a.Prefix.Compare(b.Prefix) })
-	return subnets, nil
 }
 
 // DNS reads a node's resolver: search, and dns1 to dns3.

@@ -38,6 +38,7 @@ var refusals = []struct {
 	{Unclassified, regexp.MustCompile(`checksum mismatch: got`)},
 	{StaleDigest, regexp.MustCompile(`checksum mis+match|detected modified configuration`)},
 	{Locked, regexp.MustCompile(`(?i)\b(VM|CT)( \d+)? is locked \(|can't lock file.*got timeout|got lock (request )?timeout|no quorum|not quorate`)},
+	{Locked, sdnLockPattern},
 	{NotOnNode, regexp.MustCompile(`Configuration file '[^']*' does not exist|unable to find configuration file for`)},
 	{Overtaken, regexp.MustCompile(`\b(VM|CT) \d+ already exists on node|^(VM|CT) \d+ (already|not) running$|` +
 		`^unable to create VM \d+: config file already exists|^you can't convert a template to a template`)},

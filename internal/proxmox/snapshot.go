@@ -31,9 +31,13 @@ type Snapshot struct {
 	// PoolsUnread is set if a guest's empty Pool may only be hidden.
 	PoolsUnread string
 	// VNets are those of the running SDN config, by name.
-	VNets      []VNet
-	SDNUnread  string
-	Privileges Privileges
+	VNets []VNet
+	// SDN is that config whole, but lacks the zones if there is no vnet.
+	SDN SDN
+	// LeavingVNets are deleted but still run. Their subnets cannot be read.
+	LeavingVNets []string
+	SDNUnread    string
+	Privileges   Privileges
 
 	// Identity is "user@realm", or "user@realm!id" for a token.
 	Identity string

@@ -34,6 +34,8 @@ type Write struct {
 	revision *revision
 	// member, if set, is a change to a backup job's guests, which is worked out as it is sent.
 	member *jobMember
+	// sdn, if set, is how the SDN must still stand.
+	sdn *SDNReview
 	// repools and powers are the VMIDs whose pool or power it changes, of which the client remembers something.
 	repools, powers int
 }
@@ -78,6 +80,9 @@ func (c *Client) Submit(ctx context.Context, w Write) (UPID, error) {
 		r.limits = transport.Limits{Timeout: c.options.Timeout + time.Duration(len(image)/slowestUpload)*time.Second}
 	}
 	if err := c.checkStaged(ctx, w.network); err != nil {
+		return "", err
+	}
+	if err := (SDNClient{c}).check(ctx, w.sdn); err != nil {
 		return "", err
 	}
 	if c.agents.forget(w.powers); w.repools != 0 {

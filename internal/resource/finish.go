@@ -57,7 +57,7 @@ func (o *Object) sayOnly(state *model.State, parts []*netbox.Op) {
 		r.Next.Unfinished = full.Next.Unfinished
 		r.Next.Restart, r.Next.Named, r.Next.Destroyed = full.Next.Restart, full.Next.Named, full.Next.Destroyed
 		r.Next.Failures, r.Next.Staging, r.Next.Unsaved = full.Next.Failures, full.Next.Staging, full.Next.Unsaved
-		r.Next.Guards = full.Next.Guards
+		r.Next.Guards, r.Next.SDN = full.Next.Guards, full.Next.SDN
 		r.keepAction(full)
 	}
 	holds := len(o.Holds)

@@ -75,6 +75,7 @@ type Plan struct {
 	// GuardRecord is the cluster, if its row has news of the guards. No pass leaves that out.
 	GuardRecord *Object
 	Tenancy     *Tenancy
+	VNets       DeclaredVNets
 	// Err is a reason to write nothing at all.
 	Err error
 

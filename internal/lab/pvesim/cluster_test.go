@@ -148,6 +148,28 @@ func TestDNSAndSDN(t *testing.T) {
 	equal(t, "applied", tag("1"), "31")
 }
 
+func TestSDNTraps(t *testing.T) {
+	const vnets = "/cluster/sdn/vnets"
+	c := start(t, pvesim.Spec{Zones: []pvesim.Zone{{ID: "lan", Type: "vlan", Bridge: "vmbr0", VNets: []pvesim.VNet{
+		{ID: "dmz", Tag: 30, Subnets: []pvesim.Subnet{{CIDR: "10.0.0.0/24"}}},
+	}}}})
+	c.fails(400, "tag 30 already exist", "POST", vnets, options{"vnet": "two", "zone": "lan", "tag": "30"})
+	c.fails(400, "is not in subnet", "PUT", vnets+"/dmz/subnets/lan-10.0.0.0-24", options{"gateway": "10.0.1.1"})
+	c.fails(400, "subnets exists", "DELETE", vnets+"/dmz", nil)
+	c.ok("DELETE", vnets+"/dmz/subnets/lan-10.0.0.0-24", nil)
+	c.ok("DELETE", vnets+"/dmz", nil)
+	equal(t, "state", c.index("vnet", vnets, options{"pending": "1"})["dmz"]["state"], "deleted")
+	c.fails(500, "does not exist", "GET", vnets+"/dmz/subnets", options{"running": "1"})
+
+	c.fails(500, "pending changes", "POST", "/cluster/sdn/lock", nil)
+	token := decode[string](c, c.ok("POST", "/cluster/sdn/lock", options{"allow-pending": "1"}))
+	c.fails(500, "invalid lock token", "PUT", "/cluster/sdn", nil)
+	c.ok("POST", "/nodes/pve2/network", options{"iface": "vmbr5", "type": "bridge"})
+	c.ok("PUT", "/cluster/sdn", options{"lock-token": token})
+	equal(t, "locked without release-lock", c.sim.SDN().Locked, true)
+	equal(t, "what the node had staged is applied", c.sim.Node("pve2").Network["vmbr5"] != nil, true)
+}
+
 func TestStorageConfig(t *testing.T) {
 	c := start(t, twoGuests())
 	c.fails(500, "required option 'share'", "POST", "/storage", options{"storage": "smb", "type": "cifs", "server": "nas"})

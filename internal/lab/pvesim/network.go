@@ -43,7 +43,7 @@ func (n *node) visible() network {
 }
 
 func (n *node) applyNetwork() {
-	n.network, n.staged = n.visible(), nil
+	n.network, n.staged, n.formerSDN = n.visible(), nil, nil
 	n.reloads++
 }
 

@@ -11,7 +11,8 @@ import (
 type node struct {
 	Node
 	network      network
-	staged       network // nil while nothing is staged
+	staged       network   // nil while nothing is staged
+	formerSDN    sdnConfig // what it last loaded, if that is not what is applied
 	reloads      int
 	formerly     []string // its earlier names
 	offlineSince time.Time

@@ -2,21 +2,25 @@ package pvesim
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"strconv"
 	"strings"
-
-	"pvebox/internal/lab/pvesim/schema"
 )
 
-// sdnTable holds zones, vnets or subnets by id.
+// sdnTable holds zones, vnets, subnets or controllers by id.
 type sdnTable map[string]Options
 
-// sdnConfig holds the three tables by the name of their id: zone, vnet and subnet.
+// sdnConfig holds the tables by the name of their id: zone, vnet, subnet and controller.
 type sdnConfig map[string]sdnTable
 
 // sdn keeps edits apart from what was last applied.
-type sdn struct{ edited, running sdnConfig }
+type sdn struct {
+	edited, running sdnConfig
+	// lock is the token of whoever holds the lock of Proxmox 9. It never expires.
+	lock  string
+	locks int
+}
 
 func (c sdnConfig) clone() sdnConfig {
 	clone := sdnConfig{}
@@ -29,8 +33,12 @@ func (c sdnConfig) clone() sdnConfig {
 	return clone
 }
 
+func (c sdnConfig) equal(other sdnConfig) bool {
+	return maps.EqualFunc(c, other, func(a, b sdnTable) bool { return maps.EqualFunc(a, b, maps.Equal) })
+}
+
 func newSDN(zones []Zone) sdn {
-	config := sdnConfig{"zone": {}, "vnet": {}, "subnet": {}}
+	config := sdnConfig{"zone": {}, "vnet": {}, "subnet": {}, "controller": {}}
 	add := func(kind, id string, entry Options) {
 		maps.DeleteFunc(entry, func(_, value string) bool { return value == "" || value == "0" })
 		entry[kind], config[kind][id] = id, entry
@@ -46,13 +54,27 @@ func newSDN(zones []Zone) sdn {
 			}
 		}
 	}
-	return sdn{config, config.clone()}
+	return sdn{edited: config, running: config.clone()}
 }
 
 func subnetEntry(zone, vnet, cidr string) Options {
 	address, mask, _ := strings.Cut(cidr, "/")
 	id := zone + "-" + address + "-" + mask
 	return Options{"type": "subnet", "subnet": id, "id": id, "zone": zone, "vnet": vnet, "cidr": cidr, "network": address, "mask": mask}
+}
+
+// SDNState is the SDN as a test sees it.
+type SDNState struct {
+	// Zones, VNets and Subnets are what is applied, by id. A subnet's is such as "lan-10.0.0.0-24".
+	Zones, VNets, Subnets map[string]Options
+	Pending, Locked       bool
+}
+
+// SDN returns a copy of the SDN's state.
+func (s *Sim) SDN() SDNState {
+	defer s.lock()()
+	running := s.sdn.running.clone()
+	return SDNState{running["zone"], running["vnet"], running["subnet"], !s.sdn.edited.equal(running), s.sdn.lock != ""}
 }
 
 // bridgePath is the ACL path of a vnet, or of a node's own bridge.
@@ -62,130 +84,102 @@ func (s *Sim) bridgePath(bridge string) string {
 
 // checkBridge fails if a NIC cannot be plugged into the bridge on that node.
 func (s *Sim) checkBridge(n *node, bridge string) error {
-	if bridge == "" || isBridge(n.network[bridge]) || s.sdn.running["vnet"][bridge] != nil {
+	if bridge == "" || isBridge(n.network[bridge]) || s.hasVNet(n, bridge) {
 		return nil
 	}
 	return die("bridge '%s' does not exist", bridge)
 }
 
+// hasVNet reports whether a node has made a vnet. A reload leaves out one whose zone's bridge it lacks, and ends well.
+func (s *Sim) hasVNet(n *node, name string) bool {
+	loaded := n.formerSDN
+	if loaded == nil {
+		loaded = s.sdn.running
+	}
+	vnet := loaded["vnet"][name]
+	zone := loaded["zone"][vnet["zone"]]
+	return vnet != nil && (!zone.has("nodes") || among(n.Name, strings.ReplaceAll(zone["nodes"], ",", " "))) &&
+		(!zone.has("bridge") || isBridge(n.network[zone["bridge"]]))
+}
+
 func (s *Sim) sdnRoutes() []route {
-	routes := []route{on("PUT /cluster/sdn", s.needs("/sdn", "SDN.Allocate"), s.applySDN)}
+	allocate := s.needs("/sdn", "SDN.Allocate")
+	routes := []route{on("PUT /cluster/sdn", allocate, s.underSDNLock("could not commit SDN config", s.applySDN))}
 	for _, t := range []struct{ kind, path string }{
 		{"zone", "/cluster/sdn/zones"}, {"vnet", "/cluster/sdn/vnets"}, {"subnet", "/cluster/sdn/vnets/{vnet}/subnets"},
 	} {
 		api, one := sdnAPI{s, t.kind}, t.path+"/{"+t.kind+"}"
+		write := func(verb string, handle handler) handler {
+			return s.underSDNLock(verb+" sdn "+t.kind+" object failed", handle)
+		}
 		routes = append(routes,
-			on("GET "+t.path, nil, api.list), on("POST "+t.path, nil, api.create),
-			on("GET "+one, nil, api.get), on("PUT "+one, nil, api.update), on("DELETE "+one, nil, api.remove))
+			on("GET "+t.path, nil, api.list), on("POST "+t.path, nil, write("create", api.create)),
+			on("GET "+one, nil, api.get), on("PUT "+one, nil, write("update", api.update)), on("DELETE "+one, nil, write("delete", api.remove)))
 	}
-	return routes
+	// Controllers are served only so far that one can be pending.
+	controllers := sdnAPI{s, "controller"}
+	routes = append(routes, on("GET /cluster/sdn/controllers", nil, controllers.list),
+		on("POST /cluster/sdn/controllers", allocate, s.underSDNLock("create sdn controller object failed", controllers.create)),
+		on("DELETE /cluster/sdn/controllers/{controller}", allocate, s.underSDNLock("delete sdn controller object failed", controllers.remove)))
+	if s.spec.Major < 9 {
+		return routes
+	}
+	return append(routes,
+		on("GET /cluster/sdn/fabrics/all", nil, func(*call) (reply, error) { return object{"fabrics": []object{}, "nodes": []object{}}, nil }),
+		on("POST /cluster/sdn/lock", allocate, s.underSDNLock("could not acquire lock for SDN config", s.lockSDN)),
+		on("DELETE /cluster/sdn/lock", allocate, s.underSDNLock("could not release lock", func(*call) (reply, error) { s.sdn.lock = ""; return nil, nil })),
+		on("POST /cluster/sdn/rollback", allocate, s.underSDNLock("could not rollback SDN configuration", s.rollBackSDN)))
 }
 
+// underSDNLock refuses a write that lacks the token of a lock which is held.
+func (s *Sim) underSDNLock(failure string, handle handler) handler {
+	return func(c *call) (reply, error) {
+		if s.sdn.lock != "" && c.params["lock-token"] != s.sdn.lock && !c.params.on("force") {
+			return nil, die("%s: invalid lock token provided!", failure)
+		}
+		return handle(c)
+	}
+}
+
+func (s *Sim) lockSDN(c *call) (reply, error) {
+	if !c.params.on("allow-pending") && !s.sdn.edited.equal(s.sdn.running) {
+		return nil, die("could not acquire lock for SDN config: configuration has pending changes")
+	}
+	s.sdn.locks++
+	s.sdn.lock = fmt.Sprintf("01900000-0000-7000-8000-%012x", s.sdn.locks)
+	return s.sdn.lock, nil
+}
+
+// releaseSDN does not apply the default that the schema gives release-lock.
+func (s *Sim) releaseSDN(c *call) {
+	if c.params.has("lock-token") && c.params.on("release-lock") {
+		s.sdn.lock = ""
+	}
+}
+
+func (s *Sim) rollBackSDN(c *call) (reply, error) {
+	s.sdn.edited = s.sdn.running.clone()
+	s.releaseSDN(c)
+	return nil, nil
+}
+
+// applySDN commits everybody's edits at once. Its task then has each node reload, which
+// applies what is staged there too, and ends well whatever becomes of those reloads.
 func (s *Sim) applySDN(c *call) (reply, error) {
+	for _, n := range s.nodes {
+		if n.formerSDN == nil {
+			n.formerSDN = s.sdn.running
+		}
+	}
+	s.sdn.running = s.sdn.edited.clone()
+	s.releaseSDN(c)
 	c.node = s.node(c.entry)
-	return s.spawn(c, job{kind: "reloadnetworkall", run: func() error { s.sdn.running = s.sdn.edited.clone(); return nil }})
-}
-
-// sdnAPI serves one of the three tables.
-type sdnAPI struct {
-	*Sim
-	kind string
-}
-
-func sdnPath(entry Options) string {
-	return cleanPath("/sdn/zones/" + entry["zone"] + "/" + entry["vnet"])
-}
-
-func sdnRow(entry Options) object { return entry.object("tag", "mtu", "vlanaware", "snat") }
-
-func (a sdnAPI) view(c *call) sdnConfig {
-	if c.params.on("running") {
-		return a.sdn.running
-	}
-	return a.sdn.edited
-}
-
-func (a sdnAPI) list(c *call) (reply, error) {
-	if a.kind == "subnet" {
-		vnet := a.sdn.edited["vnet"][c.params["vnet"]]
-		if vnet == nil {
-			return nil, die("sdn vnet '%s' does not exist", c.params["vnet"])
+	return s.spawn(c, job{kind: "reloadnetworkall", run: func() error {
+		for _, n := range s.nodes {
+			if n.online() {
+				s.spawnAs(RootUser, n, job{kind: "srvreload", id: "networking", run: func() error { n.applyNetwork(); return nil }})
+			}
 		}
-		if err := a.require(c, sdnPath(vnet), "SDN.Audit", "SDN.Allocate"); err != nil {
-			return nil, err
-		}
-	}
-	table := a.view(c)[a.kind]
-	var rows []object
-	for _, id := range sortedKeys(table) {
-		entry := table[id]
-		if cmp.Or(c.params["vnet"], entry["vnet"]) == entry["vnet"] && cmp.Or(c.params["type"], entry["type"]) == entry["type"] &&
-			a.can(c, sdnPath(entry), "SDN.Audit", "SDN.Allocate") {
-			rows = append(rows, sdnRow(entry))
-		}
-	}
-	return a.shuffled(rows), nil
-}
-
-func (a sdnAPI) find(c *call, anyOf ...string) (Options, error) {
-	entry := a.view(c)[a.kind][c.params[a.kind]]
-	if entry == nil {
-		return nil, die("sdn '%s' does not exist", c.params[a.kind])
-	}
-	return entry, a.require(c, sdnPath(entry), anyOf...)
-}
-
-func (a sdnAPI) get(c *call) (reply, error) {
-	entry, err := a.find(c, "SDN.Audit", "SDN.Allocate")
-	return sdnRow(entry), err
-}
-
-func (a sdnAPI) create(c *call) (reply, error) {
-	entry := c.params.without("lock-token")
-	switch a.kind {
-	case "vnet":
-		if entry["type"] = "vnet"; a.sdn.edited["zone"][entry["zone"]] == nil {
-			return nil, die("sdn zone '%s' does not exist", entry["zone"])
-		}
-	case "subnet":
-		vnet := a.sdn.edited["vnet"][entry["vnet"]]
-		if vnet == nil {
-			return nil, die("sdn vnet '%s' does not exist", entry["vnet"])
-		}
-		maps.Copy(entry, subnetEntry(vnet["zone"], entry["vnet"], entry["subnet"]))
-	}
-	if err := a.require(c, sdnPath(entry), "SDN.Allocate"); err != nil {
-		return nil, err
-	}
-	if a.sdn.edited[a.kind][entry[a.kind]] != nil {
-		return nil, die("sdn %s object ID '%s' already defined", a.kind, entry[a.kind])
-	}
-	a.sdn.edited[a.kind][entry[a.kind]] = entry
-	return nil, nil
-}
-
-func (a sdnAPI) update(c *call) (reply, error) {
-	entry, err := a.find(c, "SDN.Allocate")
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range schema.SplitList(c.params["delete"]) {
-		delete(entry, key)
-	}
-	maps.Copy(entry, c.params.without("delete", "digest", "lock-token"))
-	return nil, nil
-}
-
-func (a sdnAPI) remove(c *call) (reply, error) {
-	if _, err := a.find(c, "SDN.Allocate"); err != nil {
-		return nil, err
-	}
-	id, childKind := c.params[a.kind], Options{"zone": "vnet", "vnet": "subnet"}[a.kind]
-	for child, entry := range a.sdn.edited[childKind] {
-		if entry[a.kind] == id {
-			return nil, die("%s %s is used by %s %s", a.kind, id, childKind, child)
-		}
-	}
-	delete(a.sdn.edited[a.kind], id)
-	return nil, nil
+		return nil
+	}})
 }

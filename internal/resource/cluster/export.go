@@ -41,6 +41,7 @@ var exported = []struct {
 	{intent.ACLs, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Grants }, exportedGrant},
 	{intent.SecurityGroups, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.SecurityGroups }, firewall.ExportedGroup},
 	{intent.BackupJobs, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.BackupOptions }, backupjob.Export},
+	{intent.Zones, func(f *observe.ProxmoxFacts) *observe.Lookup[observe.None, proxmox.Index] { return f.Zones }, exportedZone},
 }
 
 func exportedStorage(_ string, have proxmox.Config) proxmox.Config {
@@ -72,6 +73,11 @@ func exportedGrant(_ string, have proxmox.Config) proxmox.Config {
 		subject = "group"
 	}
 	return proxmox.Config{"path": have["path"], subject: have["ugid"], "role": have["roleid"], "propagate": have["propagate"]}
+}
+
+func exportedZone(id string, have proxmox.Config) proxmox.Config {
+	have["zone"] = id
+	return have
 }
 
 // newExporter reads all that the credential may see.
@@ -124,6 +130,8 @@ func exportEntry(out *resource.Export, kind *intent.Resource, name string, have 
 		out.Lacks(name+"."+attribute, resource.Unsayable)
 	}
 	switch {
+	case kind == intent.Zones:
+		out.Lacks(name+".vlan_group", "a zone's vnets and subnets come from tagged VLANs and prefixes; name their VLAN group")
 	case kind == intent.Tokens:
 		out.Lacks(name+".secret", "Proxmox never gives it back; a token that is made anew gets another")
 	case kind == intent.Users && strings.HasSuffix(have["userid"], "@pve"):

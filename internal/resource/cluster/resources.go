@@ -50,7 +50,9 @@ func (c *Cluster) planResources(row *netbox.Cluster) {
 	}
 	c.checkSecrets()
 	for _, e := range wanted.Entries {
-		c.list.Merge(handlers[e.Resource](c, e))
+		if e.Resource != intent.Zones { // Those wait for the nodes' plans.
+			c.list.Merge(handlers[e.Resource](c, e))
+		}
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"pvebox/internal/netbox"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/intent"
+	"pvebox/internal/resource/sdn"
 )
 
 // subnet is an SDN subnet and its prefix.
@@ -53,11 +55,17 @@ func (s subnet) mirrorVLAN(vid int64) error {
 	return s.Link("vlan", vlan)
 }
 
-// PlanSDN mirrors the vnets' VLANs and subnets. A site is the one that all the nodes are in.
+// PlanSDN pushes the zones that the row lists, and mirrors the VLANs and subnets of
+// the vnets that no tagged row stands for. A site is the one that all the nodes are in.
 func (c *Cluster) PlanSDN(site *netbox.Ref, nodes []choose.Machine) {
 	p := c.Plan
 	if c.left {
 		return
+	}
+	if c.list != nil {
+		sdn.Plan(c.list, c.wanted.Of(intent.Zones), c.wanted.IsFaulty(intent.Zones))
+	} else {
+		sdn.Forget(c.Row.Next)
 	}
 	if p.Proxmox.SDNUnread != "" {
 		p.NotRead("SDN networks", p.Proxmox.SDNUnread)
@@ -73,18 +81,26 @@ func (c *Cluster) PlanSDN(site *netbox.Ref, nodes []choose.Machine) {
 	var listed []string
 	c.Row.Next.VNetVLANs = nil
 	for _, vnet := range p.Proxmox.VNets {
-		if vnet.VLAN != 0 && !p.Settings.Skips("vlans") {
+		if vnet.VLAN != 0 && !p.Settings.Skips("vlans") && !sdn.Claims(c.Row.Next.SDN, proxmox.SDNKey{VNet: vnet.Name}) {
 			c.ensureVLAN(vnet, scope, nodes)
 		}
 		for _, s := range vnet.Subnets {
 			s.Prefix = s.Prefix.Masked()
 			if !p.Settings.Skips("prefixes") && p.Settings.Networks.Covers(s.Prefix.Addr()) && !slices.Contains(listed, s.Prefix.String()) {
 				listed = append(listed, s.Prefix.String())
-				c.planSubnet(subnet{pve: s, vnet: vnet, scope: scope})
+				if !sdn.Claims(c.Row.Next.SDN, proxmox.SDNKey{VNet: vnet.Name, Subnet: s.Prefix.String()}) {
+					c.planSubnet(subnet{pve: s, vnet: vnet, scope: scope})
+				}
 			}
 		}
 	}
 	c.noteFormerSubnets(listed)
+}
+
+// AppliesSDN reports whether the nodes may be about to reload for an apply of pvebox's. Ask once the cluster's plan is finished.
+func (c *Cluster) AppliesSDN() bool {
+	old := c.Row.Old
+	return c.Push != nil && c.Push.Kind == sdn.Apply || old != nil && old.Task != nil && old.Task.Kind == sdn.Apply
 }
 
 // ensureVLAN creates a vnet's VLAN, unless NetBox has one that is in use here or reaches a node.
@@ -201,7 +217,7 @@ func (c *Cluster) planSubnet(s subnet) {
 // never deleted: addresses and plans hang on them.
 func (c *Cluster) noteFormerSubnets(listed []string) {
 	p := c.Plan
-	if !p.Proxmox.Quorate || p.Settings.Skips("prefixes") {
+	if !p.Proxmox.Quorate || p.Proxmox.LeavingVNets != nil || p.Settings.Skips("prefixes") {
 		return
 	}
 	for _, former := range c.Row.Next.Subnets {

@@ -73,10 +73,8 @@ func (g *limiter) vetBridge(name string) (err error) {
 // vidsOn lists the VLANs that a NIC is on, with its vnet's.
 func (g *limiter) vidsOn(props proxmox.Props) []int {
 	vids := parseVIDs(props.Get("tag") + ";" + props.Get("trunks"))
-	for _, vnet := range g.Plan.Proxmox.VNets {
-		if vnet.Name == props.Get("bridge") && vnet.VLAN != 0 {
-			vids = append(vids, vnet.VLAN)
-		}
+	if vid := g.Plan.VNetVLAN(props.Get("bridge")); vid != 0 {
+		vids = append(vids, vid)
 	}
 	return vids
 }

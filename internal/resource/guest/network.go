@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/samber/lo"
 
@@ -121,6 +122,9 @@ func (n *nic) socket(a askedNetwork) (bridge string, tag int, err error) {
 	if why := g.Plan.Proxmox.SDNUnread; why != "" && row.State != nil && row.State.Cluster != "" {
 		return "", 0, resource.Holdf(model.Waiting, "the vnet of %s cannot be read: %s", row.Prefix.String(), why)
 	}
+	if err := n.awaitVNet(row); err != nil {
+		return "", 0, err
+	}
 	named, vid := model.Clean(n.stored.Custom[netbox.FieldBridge]), row.VLAN.VID
 	bridge = cmp.Or(named, g.edit.props(g.edit.config, n.slot, "").Get("bridge"))
 	vnets := n.vnetsOf(row)
@@ -147,9 +151,34 @@ func (n *nic) socket(a askedNetwork) (bridge string, tag int, err error) {
 	return bridge, vid, nil
 }
 
-// vnetsOf lists the vnets that have a prefix as their subnet, or else those on its VLAN.
+// awaitVNet says why the guest cannot be on the vnet that a prefix's tagged VLAN asks for, or not yet.
+func (n *nic) awaitVNet(row *netbox.Prefix) error {
+	p, node := n.guest.Plan, n.guest.pve.Node
+	vnet := p.VNets.OfVLAN(row.VLAN.ID)
+	if vnet == nil {
+		if vlan := choose.RowOf(p.IPAM(), row.VLAN); vlan != nil && vlan.Tags.Manages() && p.VNets.Incomplete {
+			return resource.Holdf(model.Waiting, "the VLAN of %s may be a vnet's, and the cluster's zones are held; its row says why", row.Prefix.String())
+		}
+		return nil
+	}
+	_, missing := p.Awaited(node, func(t resource.Thing) bool { return t.Kind == resource.ThingBridge && t.Name == vnet.Name })
+	switch {
+	case vnet.Leaving:
+		return fmt.Errorf("the VLAN of %s has the tag %s; choose another prefix", row.Prefix, model.TagDestroy)
+	case len(vnet.Nodes) > 0 && !slices.Contains(vnet.Nodes, node):
+		return fmt.Errorf("the vnet of %s is not on the node %s; choose as the device %s", row.Prefix, node, strings.Join(vnet.Nodes, " or "))
+	case missing || vnet.Name == "":
+		return resource.Holdf(model.Waiting, "for the vnet %s of %s; the cluster's row says how that stands", vnet.Name, row.Prefix.String())
+	}
+	return nil
+}
+
+// vnetsOf lists the vnet of a prefix's tagged VLAN, or else those that have the prefix as their subnet, or else those on its VLAN.
 func (n *nic) vnetsOf(row *netbox.Prefix) []string {
 	p, vid := n.guest.Plan, row.VLAN.VID
+	if vnet := p.VNets.OfVLAN(row.VLAN.ID); vnet != nil && vnet.Name != "" {
+		return []string{vnet.Name}
+	}
 	those := func(fits func(proxmox.VNet) bool) []string {
 		return lo.FilterMap(p.Proxmox.VNets, func(v proxmox.VNet, _ int) (string, bool) { return v.Name, fits(v) })
 	}
@@ -170,7 +199,7 @@ func (n *nic) missesNetwork(a askedNetwork, row *netbox.Prefix) string {
 	e := &n.guest.edit
 	props := e.props(e.config, n.slot, "")
 	tag, _ := strconv.Atoi(props.Get("tag"))
-	have, vid, vnets := cmp.Or(tag, n.vnetVLAN(props.Get("bridge"))), row.VLAN.VID, n.vnetsOf(row)
+	have, vid, vnets := cmp.Or(tag, n.guest.Plan.VNetVLAN(props.Get("bridge"))), row.VLAN.VID, n.vnetsOf(row)
 	switch {
 	case slices.Contains(vnets, props.Get("bridge")), vid != 0 && (have == vid || slices.Contains(parseVIDs(props.Get("trunks")), vid)):
 	case have == 0 && (a.Field == "" || n.guest.Plan.Proxmox.SDNUnread != ""):

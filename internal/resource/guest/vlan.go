@@ -111,18 +111,8 @@ func (n *nic) netboxVLANs() vlans {
 	return v.upTo(maxTrunk)
 }
 
-// vnetVLAN is the VLAN of the vnet with a name, or 0.
-func (n *nic) vnetVLAN(bridge string) int {
-	for _, vnet := range n.guest.Plan.Proxmox.VNets {
-		if vnet.Name == bridge {
-			return vnet.VLAN
-		}
-	}
-	return 0
-}
-
 func (n *nic) shownVLANs(v vlans) vlans {
-	v.untagged = cmp.Or(v.untagged, n.vnetVLAN(n.props.Get("bridge")))
+	v.untagged = cmp.Or(v.untagged, n.guest.Plan.VNetVLAN(n.props.Get("bridge")))
 	return v.upTo(maxListed)
 }
 
@@ -167,6 +157,10 @@ func (n *nic) vlan(vid int) (*netbox.Ref, error) {
 			return &netbox.Ref{ID: g.Plan.OriginalVLAN(link)}, nil
 		}
 	}
+	if vnet := g.Plan.VNets.Named(n.props.Get("bridge")); vnet != nil && vnet.VLAN.VID == vid {
+		n.chosen = append(n.chosen, netbox.VLANLink{ID: vnet.VLAN.ID, VID: vid})
+		return &vnet.VLAN.Ref, nil
+	}
 	if n.onPrefix != nil && n.onPrefix.VLAN.VID == vid {
 		n.chosen = append(n.chosen, n.onPrefix.VLAN)
 		return &netbox.Ref{ID: g.Plan.OriginalVLAN(n.onPrefix.VLAN)}, nil
@@ -183,7 +177,7 @@ func (n *nic) pushVLANs(v vlans) error {
 		return errors.New("a NIC in Proxmox has no Q-in-Q mode; use a vnet of a QinQ zone as its bridge")
 	}
 	e, tag := &n.guest.edit, resource.Positive.Format(int64(v.untagged))
-	if v.untagged == n.vnetVLAN(e.props(e.config, n.slot, "").Get("bridge")) {
+	if v.untagged == n.guest.Plan.VNetVLAN(e.props(e.config, n.slot, "").Get("bridge")) {
 		tag = "" // The vnet tags it already.
 	}
 	if v.all {

@@ -22,7 +22,7 @@ const (
 
 // ClusterResources is every key of pvebox_resources, apart from on_drift, in
 // the order in which they are made.
-var ClusterResources = []*Resource{Pools, Storage, Users, Tokens, ACLs, HARules, BackupJobs, SecurityGroups}
+var ClusterResources = []*Resource{Pools, Storage, Users, Tokens, ACLs, HARules, BackupJobs, SecurityGroups, Zones}
 
 // Pools are resource pools.
 var Pools = &Resource{

@@ -19,6 +19,7 @@ var All = []*resource.Kind{
 	&cluster, &guest, &nic, &disk, &address, &vlan, &nodeNetwork, &nodeFiles, &storage, &access, &cloudInit, &ha, &replicas, &actions,
 	&haState, &backups, &snapshots, &replication, &passthrough, &hardware, &storages, &platform,
 	&backupJobs, // After backups, which finds out when the guest was born.
+	&sdn,
 	&order,
 	&firewalls,
 	&heldPlan,

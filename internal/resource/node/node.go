@@ -279,6 +279,9 @@ func (nodes *Nodes) orphan(p *resource.Plan, book *ipam.Book) {
 func (nodes *Nodes) Finish() {
 	for _, n := range nodes.all {
 		if n.list != nil {
+			if nodes.cluster.AppliesSDN() {
+				n.awaitSDN()
+			}
 			n.list.Close()
 		}
 		if !n.left {

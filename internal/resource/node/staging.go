@@ -110,6 +110,15 @@ func (nodes *Nodes) stageNetwork(n *Node) {
 	}
 }
 
+// awaitSDN keeps the node from beginning to stage: the reload that follows an apply of the SDN would apply half of it.
+func (n *Node) awaitSDN() {
+	for i, r := range n.list.Requests {
+		if r.Part == networkPart && n.Row.Next.Staging == nil {
+			n.list.Requests[i].Obstacle, n.Unsettled = resource.Holdf(model.Waiting, "%s", "for the SDN to be applied"), true
+		}
+	}
+}
+
 // skipNetwork is for a network that cannot be merged in this pass.
 func (n *Node) skipNetwork() {
 	n.list.Skip(networkPart, append(n.wanted.Of(intent.Bonds), n.wanted.Of(intent.Bridges)...)...)

@@ -105,6 +105,11 @@ var Extra = map[string]Object{
 	"POST /nodes/{node}/qemu/{vmid}/agent/exec":       merge(guestPath, Object{"command": {Type: "array"}, "input-data": text}),
 	"GET /nodes/{node}/qemu/{vmid}/agent/exec-status": merge(guestPath, Object{"pid": atLeast(0).needed()}),
 	"GET /nodes/{node}/qemu/{vmid}/agent/file-read":   merge(guestPath, Object{"file": text.needed()}),
+
+	"GET /cluster/sdn/controllers":                 {"type": text, "running": boolean, "pending": boolean},
+	"POST /cluster/sdn/controllers":                {"controller": text.needed(), "type": oneOf("bgp evpn faucet isis").needed(), "asn": atLeast(0), "peers": text},
+	"DELETE /cluster/sdn/controllers/{controller}": {"controller": text.needed()},
+	"GET /cluster/sdn/fabrics/all":                 {"running": boolean, "pending": boolean},
 }
 
 // Without returns a copy that lacks the named parameters.

@@ -19,7 +19,7 @@ import (
 
 type options = pvesim.Options
 
-const allowAll = "push: {allow: [configure, power, create, reboot, migrate, destroy, node-network, access, clone-guest, move-disk, pause, user-data, ha, replication, backup], destroy_after: 0s}"
+const allowAll = "push: {allow: [configure, power, create, reboot, migrate, destroy, node-network, sdn, access, clone-guest, move-disk, pause, user-data, ha, replication, backup], destroy_after: 0s}"
 
 func isLong() bool { return os.Getenv("PVEBOX_TEST_LONG") == "1" }
 
