@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 )
@@ -18,7 +20,7 @@ func changeMatters(changes []model.Change) []matter {
 	var matters []matter
 	for _, c := range changes {
 		if c.Action != model.ActionUpdate || len(c.Fields) == 0 {
-			line := strings.TrimSpace(string(c.Action) + " " + code(strings.TrimSpace(c.Part+" "+c.Note)))
+			line := strings.TrimSpace(string(c.Action) + " " + code(strings.Join(lo.Compact([]string{c.Part, c.Note}), ": ")))
 			matters = append(matters, matter{model.Hash(string(c.Action), c.Part, c.Note)[:8], line})
 		}
 		for _, f := range c.Fields {

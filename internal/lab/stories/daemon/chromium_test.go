@@ -27,7 +27,7 @@ func startBrowser(t *testing.T) *browser {
 	profile, err := os.MkdirTemp("", "pvebox-chromium-")
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(profile) })
-	cmd := command("", nil, "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe", "--hide-scrollbars",
+	cmd := command("", nil, "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe", "--hide-scrollbars", "--log-level=3",
 		"--user-data-dir="+profile, "--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
 	cmd.ExtraFiles = []*os.File{childIn, childOut}
 	background(t, cmd)

@@ -46,7 +46,7 @@ func (p person) visit(path string) {
 // follow clicks the link or button with that text.
 func (p person) follow(text string) {
 	p.t.Helper()
-	p.leave(fmt.Sprintf(`[...document.querySelectorAll(".page-wrapper :is(a, button)")].find(e => e.offsetParent && e.innerText.trim() == %q).click()`, text))
+	p.leave(fmt.Sprintf(`[...document.querySelectorAll(".page-wrapper :is(a, button):not([role=tab])")].find(e => e.offsetParent && e.innerText.trim() == %q).click()`, text))
 }
 
 func (p person) read(expression string) (text string) {
@@ -89,6 +89,9 @@ func (p person) choose(field, label string) {
 func (p person) submit(button string) {
 	p.t.Helper()
 	form := p.path()
+	if wrong := p.eval(`[...document.querySelectorAll("form.object-edit :invalid")].map(e => e.name + ": " + e.validationMessage)`); wrong != "[]" {
+		p.t.Fatalf("the browser would not send the form at %s: %s", form, wrong)
+	}
 	if p.follow(button); p.path() == form {
 		p.t.Fatalf("NetBox refused the form at %s:\n%s", form, p.text())
 	}
@@ -126,11 +129,14 @@ func (p person) awaits(page string, texts ...string) (seen string) {
 	return seen
 }
 
-// keep saves a picture of the whole page, if PVEBOX_TEST_PICTURES names a folder.
-func (p person) keep(name string) {
+// keep saves a picture of the page from a heading down, if PVEBOX_TEST_PICTURES names a folder.
+func (p person) keep(name, heading string, height int) {
 	p.t.Helper()
 	if dir := os.Getenv("PVEBOX_TEST_PICTURES"); dir != "" {
-		clip := p.eval(`(box => ({x: box.x, y: 0, width: box.width, height: document.documentElement.scrollHeight, scale: 1}))(document.querySelector(".page-wrapper").getBoundingClientRect())`)
+		clip := p.eval(fmt.Sprintf(`(page => ({
+			x: page.getBoundingClientRect().x, width: page.offsetWidth, height: %d, scale: 1,
+			y: scrollY - 12 + [...page.querySelectorAll("h1, h2, h3")].find(e => e.innerText.includes(%q)).getBoundingClientRect().y,
+		}))(document.querySelector(".page-wrapper"))`, height, heading))
 		picture := p.call("Page.captureScreenshot", `{"captureBeyondViewport": true, "clip": `+clip+`}`)
 		must(p.t, os.WriteFile(filepath.Join(dir, name+".png"), picture.Data, 0o600))
 	}

@@ -59,7 +59,8 @@ func openPortal(t *testing.T) portal {
 	pve := newCluster(t, "portal")
 	_, err := pve.AddGuest(pvesim.Guest{VMID: 900, Config: pvesim.Options{
 		"name": "debian-12", "template": "1", "memory": "1024", "ostype": "l26", "boot": "order=scsi0",
-		"scsi0": "shared:base-900-disk-0,size=4G", "ide2": "shared:vm-900-cloudinit,media=cdrom", "net0": "virtio=BC:24:11:00:09:00,bridge=vmbr1,tag=10",
+		"scsi0": "shared:900/base-900-disk-0.qcow2,size=4G", "ide2": "shared:900/vm-900-cloudinit.qcow2,media=cdrom",
+		"net0": "virtio=BC:24:11:00:09:00,bridge=vmbr1,tag=10",
 	}})
 	must(t, err)
 	team := create(t, "tenancy/tenants", `{"name": "team-a", "slug": "team-a"}`)
@@ -112,16 +113,17 @@ func (p portal) order() (page string, vmid int) {
 	m.choose("cf_pvebox_network", "10.0.30.0/24")
 	m.enter("cf_pvebox_login", "ops")
 	m.enter("cf_pvebox_login_keys", portalKey)
-	m.keep("order-form")
+	m.keep("order-form", "Custom Fields", 400)
 	m.submit("Create")
 
 	page = m.path()
-	m.awaits(page, "Status Active", "synced", "10.0.30.2")
-	m.keep("ordered-guest")
+	m.awaits(page, "Status Active", "Sync synced", "10.0.30.2")
+	m.keep("ordered-guest", "web", 1484)
 	if m.eval(`document.querySelectorAll(".card .mdi-close-thick.text-danger, .card .text-danger .mdi-close-thick").length`) != "0" {
 		p.Error("a healthy guest's page shows a red cross")
 	}
 	m.awaits(page+"journal/", "It is running", "10.0.30.2")
+	m.keep("journal", "web", 700)
 	guest := p.named("web")[0]
 	p.expectOnTheTeamsNetwork(guest)
 	return page, guest.VMID
@@ -139,21 +141,22 @@ func (p portal) snapshotRestartAndRollBack(page string, vmid int) {
 	m := p.member
 	p.act(page, "snapshot", "before-update")
 	eventually(p.T, "the snapshot is there", func() bool { return slices.Contains(p.pve.Guest(vmid).Snapshots, "before-update") })
-	m.awaits(page, "Snapshots", "before-update", "synced")
+	m.awaits(page, "Snapshots", "before-update", "Sync synced")
 
 	m.edit(page, func() { m.enter("vcpus", "4") })
 	m.awaits(page, "pending-reboot")
 	p.act(page, "restart", "")
-	m.awaits(page, "synced")
+	m.awaits(page, "Sync synced")
 	if g := p.pve.Guest(vmid); g.Restarts != 1 || g.Booted["cores"] != "4" {
 		p.Errorf("after a restart: %d restarts, and it booted with %v", g.Restarts, g.Booted)
 	}
 
 	p.act(page, "rollback", "before-update")
-	m.awaits(page, "Virtual CPUs 2", "Status Active", "synced")
-	if g := p.pve.Guest(vmid); g.Status != "running" || g.Config["cores"] != "2" {
-		p.Errorf("after a rollback it is %s, with %v", g.Status, g.Config)
-	}
+	m.awaits(page, "Virtual CPUs 2", "Status Active", "Sync synced")
+	eventually(p.T, "it runs again, as it was", func() bool {
+		g := p.pve.Guest(vmid)
+		return g.Status == "running" && g.Booted["cores"] == "2"
+	})
 }
 
 func (p portal) settleAConflict(page string, vmid int) {
@@ -163,7 +166,6 @@ func (p portal) settleAConflict(page string, vmid int) {
 		must(p.T, p.pve.Set(vmid, pvesim.Options{"memory": "3072"}))
 	})
 	m.awaits(page, "conflict", "use-netbox")
-	m.keep("conflict")
 	p.act(page, "use-netbox", "")
 	eventually(p.T, "Proxmox has the row's memory", func() bool { return p.pve.Guest(vmid).Config["memory"] == "4096" })
 	m.awaits(page, "pending-reboot")
@@ -176,8 +178,6 @@ func (p portal) retire(page string, vmid int) {
 	m.awaits(page, "pvebox-destroy")
 	m.edit(page, func() { m.choose("tags", "pvebox-destroy") })
 	m.awaits(page, "destroyed by pvebox")
-	m.visit(page + "journal/")
-	m.keep("journal")
 	if p.pve.Guest(vmid).Exists {
 		p.Error("the guest is still there")
 	}
@@ -198,12 +198,17 @@ func (p portal) orderMany() {
 	operator.follow("portal")
 	page := operator.path()
 	held := operator.awaits(page, "blocked", "25 guests")
-	operator.keep("held-plan")
+	operator.keep("held-plan", "Custom Fields", 720)
 	if early := p.named("batch-"); len(early) > 0 {
 		p.Fatalf("%d guests were built while the plan was held", len(early))
 	}
-	operator.edit(page, func() { operator.enter("cf_pvebox_accept", regexp.MustCompile(`\b[0-9a-f]{8,}\b`).FindString(held)) })
+	operator.edit(page, func() { operator.enter("cf_pvebox_accept", regexp.MustCompile(`enter (\w+) under`).FindStringSubmatch(held)[1]) })
 
+	for i := range 25 {
+		eventually(p.T, "another guest runs", func() bool {
+			return lo.CountBy(p.named("batch-"), func(g pvesim.GuestState) bool { return g.Status == "running" }) > i
+		})
+	}
 	p.member.awaits(vmList+"?q=batch-&status=active&cf_pvebox_sync=synced", "Results 25")
 	built := p.named("batch-")
 	if addresses := lo.UniqBy(built, func(g pvesim.GuestState) string { return g.Booted["ipconfig0"] }); len(built) != 25 || len(addresses) != 25 {

@@ -366,7 +366,7 @@ func TestAStopAfterEveryWrite(t *testing.T) {
 	if needLong(t); !scene.IsReal() {
 		t.Skip("the stand-in gets every fault")
 	}
-	for _, st := range []story{firstMirror, change, clone} {
+	for _, st := range []story{firstMirror, change, clone, actions} {
 		play(t, st, func(points []point) (trials []trial) {
 			for _, p := range writesOf(points) {
 				trials = append(trials, trial{p, []fault{stopAfter}})
