@@ -63,8 +63,8 @@ lint: ## Run the linters
 generate: ## Write the generated pages of docs/ anew
 	go test ./internal/resource/reference ./internal/doctor -update
 
-screenshot: build lab-tool ## Take the README's picture of the status page anew; needs chromium
-	bin/pvebox-lab screenshot docs/status-page.png
+screenshot: build lab-tool ## Take the manual's picture of the status page anew; needs chromium
+	bin/pvebox-lab screenshot docs/pictures/status-page.png
 
 bench: build lab-tool ## Measure pvebox against NetBox's own speed and other tools
 	bin/pvebox-lab bench $(BENCH_FLAGS)

@@ -47,22 +47,9 @@ func TestAPersonOrdersRunsAndRetiresGuestsWithFormsAlone(t *testing.T) {
 	}
 }
 
-// create adds a row as NetBox's administrator, and returns its id.
-func create(t *testing.T, path, body string, values ...any) int {
-	t.Helper()
-	var row struct{ ID int }
-	must(t, json.Unmarshal(netbox(t, http.MethodPost, path+"/", fmt.Sprintf(body, values...)), &row))
-	return row.ID
-}
-
 func openPortal(t *testing.T) portal {
 	pve := newCluster(t, "portal")
-	_, err := pve.AddGuest(pvesim.Guest{VMID: 900, Config: pvesim.Options{
-		"name": "debian-12", "template": "1", "memory": "1024", "ostype": "l26", "boot": "order=scsi0",
-		"scsi0": "shared:900/base-900-disk-0.qcow2,size=4G", "ide2": "shared:900/vm-900-cloudinit.qcow2,media=cdrom",
-		"net0": "virtio=BC:24:11:00:09:00,bridge=vmbr1,tag=10",
-	}})
-	must(t, err)
+	pve.addTemplate(t)
 	team := create(t, "tenancy/tenants", `{"name": "team-a", "slug": "team-a"}`)
 
 	s := newService(t, portalSettings, pve)

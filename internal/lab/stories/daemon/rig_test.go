@@ -43,6 +43,17 @@ func newCluster(t *testing.T, name string, guests ...string) cluster {
 
 var clusters int
 
+// addTemplate adds debian-12, with the VMID 900.
+func (c cluster) addTemplate(t *testing.T) {
+	t.Helper()
+	_, err := c.AddGuest(pvesim.Guest{VMID: 900, Config: pvesim.Options{
+		"name": "debian-12", "template": "1", "memory": "1024", "ostype": "l26", "boot": "order=scsi0",
+		"scsi0": "shared:900/base-900-disk-0.qcow2,size=4G", "ide2": "shared:900/vm-900-cloudinit.qcow2,media=cdrom",
+		"net0": "virtio=BC:24:11:00:09:00,bridge=vmbr1,tag=10",
+	}})
+	must(t, err)
+}
+
 // variables are the four that are enough, and the simulator's certificate.
 func (c cluster) variables() []string {
 	return []string{
@@ -89,6 +100,14 @@ func netbox(t *testing.T, method, path, body string) []byte {
 		t.Fatalf("%s %s: %d %s", method, path, status, reply)
 	}
 	return reply
+}
+
+// create adds a row as NetBox's administrator, and returns its id.
+func create(t *testing.T, path, body string, values ...any) int {
+	t.Helper()
+	var row struct{ ID int }
+	must(t, json.Unmarshal(netbox(t, http.MethodPost, path+"/", fmt.Sprintf(body, values...)), &row))
+	return row.ID
 }
 
 // request gives status 0, and the error as the body, if there is no reply.

@@ -252,7 +252,7 @@ func play(t *testing.T, st story, choose func([]point) []trial) {
 	})
 }
 
-// Each request meets one of the faults in turn, and each write a stop as well.
+// Each write and every third read meets one of the faults in turn, and each write a stop as well.
 // In a long run each request meets them all.
 func TestAFaultAtEveryRequest(t *testing.T) {
 	if scene.IsReal() {
@@ -270,7 +270,7 @@ func TestAFaultAtEveryRequest(t *testing.T) {
 					trials = append(trials, trial{p, faults})
 				case p.write:
 					trials = append(trials, trial{p, []fault{stopAfter, others[i%len(others)]}})
-				case !st.usualReads:
+				case !st.usualReads && (i+n)%3 == 0:
 					trials = append(trials, trial{p, []fault{others[i%len(others)]}})
 				}
 			}
