@@ -19,6 +19,7 @@ const password = "Only-in-the-lab-1"
 // user may edit one tenant's guests, and nobody else's.
 type user struct {
 	s   *scene.Scene
+	row scene.Row
 	api scene.NetBox
 	// session is set once the user works with NetBox's pages in place of its API.
 	session *http.Client
@@ -36,12 +37,15 @@ func newUser(s *scene.Scene, tenant scene.Row) *user {
 	// The user sees every network, so that it is pvebox that refuses another tenant's, and not the form.
 	grant(`"view"`, "null", "tenancy.tenant", "virtualization.cluster", "dcim.device", "dcim.site", "dcim.platform", "dcim.macaddress",
 		"extras.tag", "ipam.vlan", "ipam.prefix")
-	u := &user{s: s, api: *s.NetBox}
+	u := &user{s: s, row: row, api: *s.NetBox}
 	u.api.Token = s.NetBox.NewToken(row)
 	return u
 }
 
 func (u *user) logIn() {
+	// A form takes only a template that its user can see.
+	u.s.NetBox.Post("users/permissions", `{"name": "templates", "users": [%s], "actions": ["view"], "object_types": ["virtualization.virtualmachine"],
+		"constraints": {"custom_field_data__pvebox_kind": "qemu-template"}}`, u.row)
 	jar, err := cookiejar.New(nil)
 	u.s.Must(err)
 	u.session = &http.Client{
