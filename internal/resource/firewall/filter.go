@@ -52,7 +52,7 @@ func filterSteps(have proxmox.Firewall, want map[string]Filter) (narrow, widen [
 	s := sets{Firewall: have}
 	s.Sets = lo.Assign(have.Sets)
 	for _, narrowing := range []bool{true, false} {
-		narrow, s.steps = s.steps, nil
+		narrow, s.steps, s.effect = s.steps, nil, lo.Ternary(narrowing, closes, opens)
 		for _, nic := range slices.Sorted(maps.Keys(want)) {
 			s.lead(nic, want[nic], narrowing)
 		}
@@ -64,6 +64,8 @@ func filterSteps(have proxmox.Firewall, want map[string]Filter) (narrow, widen [
 type sets struct {
 	proxmox.Firewall
 	steps []Step
+	// effect is that of the steps that are being taken.
+	effect effect
 }
 
 // lead takes the steps of one direction for one NIC.
@@ -120,7 +122,7 @@ func (s *sets) deleteSet(name, old string) {
 }
 
 func (s *sets) take(step Step) {
-	step.field, step.leaves = fieldFilter, filterFingerprint(s.Sets)
+	step.field, step.effect, step.leaves = fieldFilter, s.effect, filterFingerprint(s.Sets)
 	s.steps = append(s.steps, step)
 }
 

@@ -94,6 +94,7 @@ func (g group) request(f field, steps []Step, risk plan.Risk) {
 		if r.Line, r.Risk, r.Stops = part, risk, g.entry.Purged(); !r.Prepares {
 			r.Change.Part, r.Change.Fields[0].Name = g.entry.String(), fieldRules
 		}
+		g.takeTurn(step, &r)
 		g.list.Requests = append(g.list.Requests, g.list.For(part, model.Hash(part, step.kind, step.subject), r))
 	}
 }

@@ -215,11 +215,13 @@ func (g *guest) mergeSwitch(hasRules bool) {
 }
 
 func (g *guest) request() {
-	for _, step := range Steps(g.have, g.goal) {
+	steps := Steps(g.have, g.goal)
+	for _, step := range steps {
 		r := g.fields[step.field].request(g.Object, step)
 		if r.Risk = plan.Disturbs; step.field == fieldRules {
 			r.Needs = g.needs
 		}
 		g.Requests = append(g.Requests, r)
 	}
+	g.takeTurns(steps)
 }

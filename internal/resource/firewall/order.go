@@ -105,7 +105,7 @@ func (l *list) lastAtTop(layout []place, spare []int) proxmox.Rule {
 }
 
 func (l *list) add(r proxmox.Rule) Step {
-	step := Step{Write: l.Add(r), kind: "add rule", subject: describe(r)}
+	step := Step{Write: l.Add(r), kind: "add rule", subject: describe(r), effect: effectOf(r, true)}
 	if l.Rules = slices.Insert(l.Rules, 0, r); !r.Disabled {
 		step.new = step.subject
 	}
@@ -114,7 +114,7 @@ func (l *list) add(r proxmox.Rule) Step {
 
 func (l *list) move(from, before int) Step {
 	r := l.Rules[from]
-	step := Step{Write: l.Move(from, before), kind: "move rule", subject: describe(r)}
+	step := Step{Write: l.Move(from, before), kind: "move rule", subject: describe(r), effect: effectOf(r, true)}
 	if before > from {
 		before--
 	}
@@ -124,16 +124,21 @@ func (l *list) move(from, before int) Step {
 
 func (l *list) replace(at int, r proxmox.Rule) Step {
 	step := Step{Write: l.Replace(at, r), kind: "edit rule", subject: describe(r), new: describe(r)}
-	if old := l.Rules[at]; !old.Disabled || old.Match != r.Match {
+	old := l.Rules[at]
+	if !old.Disabled || old.Match != r.Match {
 		step.old = describe(old)
+	}
+	if old.Disabled || old.Match != r.Match {
+		step.effect = effectOf(old, false) | effectOf(r, true)
 	}
 	l.Rules[at] = r
 	return step
 }
 
 func (l *list) remove(at int) Step {
+	r := l.Rules[at]
 	// Copies of one rule differ in nothing but their position.
-	step := Step{Write: l.Remove(at), kind: "delete rule", subject: strconv.Itoa(at) + " " + describe(l.Rules[at]), old: describe(l.Rules[at])}
+	step := Step{Write: l.Remove(at), kind: "delete rule", subject: strconv.Itoa(at) + " " + describe(r), old: describe(r), effect: effectOf(r, false)}
 	l.Rules = slices.Delete(l.Rules, at, at+1)
 	return step
 }

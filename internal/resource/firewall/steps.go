@@ -38,6 +38,7 @@ type Step struct {
 	subject string
 	// old and new say what it changes. Both are empty if it only prepares another step.
 	old, new string
+	effect   effect
 	// leaves is the fingerprint of what is pvebox's in its field once it is done.
 	leaves string
 }

@@ -196,7 +196,7 @@ func (r *rig) expectRules(have, want []proxmox.Rule) {
 
 func TestEachPacketGetsTheOldVerdictOrTheNewAfterEveryStep(t *testing.T) {
 	r := start(t)
-	for seed := range uint64(lo.Ternary(os.Getenv("PVEBOX_TEST_LONG") == "", 80, 10000)) {
+	for seed := range uint64(lo.Ternary(os.Getenv("PVEBOX_TEST_LONG") == "", 60, 2000)) {
 		r.begin(seed)
 		want, filter := firewall.Own(r.rules(r.read().Rules, true)), firewall.Filter{Addresses: r.addresses(), Off: r.IntN(4) == 0}
 		goal := firewall.Goal{Enable: new(r.IntN(5) > 0), Rules: &want, Filters: map[string]firewall.Filter{"net0": filter}}

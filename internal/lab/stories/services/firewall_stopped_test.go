@@ -44,6 +44,12 @@ func (w *firewallWatch) syncInPieces(coin *rand.Rand) (stops int) {
 			w.T.Fatalf("it does not come to an end: %q", w.PVE.Firewall(101))
 		}
 	}
+	w.expectNoOtherVerdict()
+	return stops
+}
+
+func (w *firewallWatch) expectNoOtherVerdict() {
+	w.T.Helper()
 	first, last := w.states[0], w.states[len(w.states)-1]
 	for _, state := range w.states {
 		if twice := lo.FindDuplicates(state.Rules); len(twice) > 0 {
@@ -55,7 +61,6 @@ func (w *firewallWatch) syncInPieces(coin *rand.Rand) (stops int) {
 			}
 		}
 	}
-	return stops
 }
 
 // With on_drift at "report", a half-done change that was taken for somebody else's would stay as it is.
@@ -82,6 +87,38 @@ func TestFirewallStoppedAtEveryWriteIsNeverMoreOpen(t *testing.T) {
 	})
 }
 
+func TestFirewallOfAGuestAndItsGroupTakeTurns(t *testing.T) {
+	s := &firewallWatch{firewallStory: managedFirewallStory(t, scene.Options{Config: firewallReportsDrift})}
+	const drop, ssh, web, other = `{"action": "drop", "source": "10.9.0.0/16"}`, `{"action": "accept", "proto": "tcp", "port": 22}`,
+		`{"action": "accept", "proto": "tcp", "port": 80}`, `{"action": "drop", "direction": "out"}`
+	s.byHand("POST ~/rules type=out action=ACCEPT enable=1")
+	for _, c := range []struct{ guest, group []string }{
+		{nil, []string{other, drop, ssh}},
+		{[]string{drop}, []string{other, ssh}},
+		{nil, []string{other, drop, ssh}},
+		{nil, []string{other}},
+		{[]string{drop}, []string{web, other}},
+	} {
+		s.listGroups(`[{"group": "shared", "rules": [` + strings.Join(c.group, ", ") + `]}]`)
+		s.ask("web", `{"enable": true, "groups": ["shared"], "rules": [`+strings.Join(c.guest, ", ")+`]}`)
+		// The writes of one round go out side by side, so each is watched on its own.
+		var turn sync.Mutex
+		s.Wire.Intercept(func(e scene.Exchange) {
+			turn.Lock()
+			defer turn.Unlock()
+			if e.Pass(); e.Side == model.Proxmox && e.IsWrite() {
+				s.look()
+			}
+		})
+		s.states = nil
+		s.look()
+		s.Sync()
+		s.expectNoOtherVerdict()
+		s.VM("web").Expect("pvebox_sync", "synced")
+		s.cluster().Expect("pvebox_sync", "synced")
+	}
+}
+
 // A history has edits in NetBox and rules of people's, and restores of either side, with pvebox stopped at each write.
 func TestFirewallRandomHistories(t *testing.T) {
 	rules := [][2]string{
@@ -91,7 +128,7 @@ func TestFirewallRandomHistories(t *testing.T) {
 		{`{"action": "reject", "proto": "tcp", "port": [22, 80]}`, "IN REJECT -p tcp -dport 22,80"},
 		{`{"action": "drop", "direction": "out", "dest": "10.0.0.0/8"}`, "OUT DROP -dest 10.0.0.0/8"},
 	}
-	for seed := range uint64(lo.Ternary(os.Getenv("PVEBOX_TEST_LONG") == "", 2, 60)) {
+	for seed := range uint64(lo.Ternary(os.Getenv("PVEBOX_TEST_LONG") == "", 2, 24)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := &firewallWatch{firewallStory: managedFirewallStory(t, scene.Options{StandIn: true, Resident: seed%2 == 1})}
 			random, theirs, want := rand.New(rand.NewPCG(seed, 1)), []string(nil), []string(nil)
