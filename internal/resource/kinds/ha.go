@@ -39,10 +39,7 @@ var ha = resource.Kind{
 		Codec: resource.Optional(resource.Flag), Home: resource.CustomField[*resource.Guest, *bool](fieldHA),
 		Proxmox: resource.Always(readHA), Push: pushHAField,
 		Alike: func(_ *resource.Guest, have, want *bool) bool { return have == nil && want != nil && !*want },
-		// Those who have not handed HA to pvebox go on managing it in Proxmox.
-		Adopts: func(g *resource.Guest) bool {
-			return !g.Plan.Settings.Push.Allows(model.PermitHA) || !g.Object.Tenant.Has(model.PermitHA)
-		},
+		Adopts: followsProxmox,
 	}},
 	Service: &resource.Service{Key: intent.HA, Plan: planHA, Export: exportHA},
 }
@@ -53,6 +50,12 @@ func readHA(g *resource.Guest) *bool {
 		return nil
 	}
 	return new(true)
+}
+
+// followsProxmox is true for those who have not handed HA to pvebox, and for a guest that has left as its context asks.
+func followsProxmox(g *resource.Guest) bool {
+	hasLeft := !g.Proxmox.HA && g.Wanted != nil && g.Wanted.Purged()
+	return hasLeft || !g.Plan.Settings.Push.Allows(model.PermitHA) || !g.Tenant.Has(model.PermitHA)
 }
 
 // membership is the text of being under HA or not, as the field has it.

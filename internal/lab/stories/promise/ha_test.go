@@ -156,6 +156,7 @@ func (h *haHistory) settle() {
 }
 
 func TestRandomHistoriesOfHAAndReplicationSettle(t *testing.T) {
+	needLong(t)
 	startRandom(t)
 	rapid.Check(t, func(rt *rapid.T) {
 		spec := onZFS(rapid.SampledFrom([]int{8, 9}).Draw(rt, "major"), vm(101, "web"))

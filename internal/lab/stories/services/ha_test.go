@@ -120,6 +120,8 @@ func TestTheFieldAndTheKeyOfHADoNotFight(t *testing.T) {
 		step("")
 		haSetField(s, "web", "true")
 		step("true", "vm:101")
+		s.Must(s.PVE.SetHA(101, false))
+		step("")
 	})
 }
 
