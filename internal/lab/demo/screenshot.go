@@ -47,7 +47,7 @@ func Screenshot(ctx context.Context, binary, path string) error {
 			return err
 		}
 		defer sim.Close()
-		t := &tour{Lab: &Lab{proxmox: sim, netbox: nb}, ctx: ctx, binary: binary, out: io.Discard}
+		t := &tour{Lab: &Lab{proxmox: sim, netbox: nb}, ctx: ctx, binary: binary, config: os.DevNull, out: io.Discard}
 		// A first pass outside the daemon keeps its rows out of the recent changes.
 		t.pvebox("sync", "--once")
 		if c.edit(t); t.err != nil {

@@ -3,6 +3,7 @@ package demo
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,6 +24,7 @@ type tour struct {
 	*Lab
 	ctx    context.Context
 	binary string
+	config string
 	out    io.Writer
 	err    error
 }
@@ -34,7 +36,11 @@ func Run(ctx context.Context, binary string, out io.Writer) error {
 		return err
 	}
 	defer lab.Close()
-	t := &tour{Lab: lab, ctx: ctx, binary: binary, out: out}
+	config, err := os.CreateTemp("", "pvebox-demo-*.yaml")
+	if err != nil {
+		return err
+	}
+	t := &tour{Lab: lab, ctx: ctx, binary: binary, config: config.Name(), out: out}
 	_, t.err = lab.proxmox.AddGuest(pvesim.Guest{VMID: hero, Running: true, Config: pvesim.Options{
 		"name": "shop", "memory": "2048", "cores": "2", "agent": "1", "smbios1": "uuid=6f0d2c1e-6d6b-4a8e-9b59-0f6a5f3f0a01",
 		"net0": "virtio=BC:24:11:AA:00:01,bridge=vmbr1,tag=20", "scsi0": "local-lvm:vm-500-disk-0,size=32G",
@@ -44,7 +50,10 @@ func Run(ctx context.Context, binary string, out io.Writer) error {
 	t.push()
 	t.revert()
 	t.build()
-	return t.err
+	t.services()
+	t.say("Both sides agree again.")
+	t.pvebox("plan", "--exit-code")
+	return errors.Join(t.err, config.Close(), os.Remove(config.Name()))
 }
 
 func (t *tour) mirror() {
@@ -83,8 +92,6 @@ func (t *tour) build() {
 	t.pvebox("sync", "--once")
 	t.show(501, "name", "blog")
 	t.show(501, "scsi0", "size=40G")
-	t.say("Both sides agree again.")
-	t.pvebox("plan", "--exit-code")
 }
 
 func (t *tour) print(text string) {
@@ -99,8 +106,8 @@ func (t *tour) pvebox(args ...string) {
 	if t.print("\n$ pvebox " + strings.Join(args, " ") + "\n"); t.err != nil {
 		return
 	}
-	// Only the lab's variables, and no config file: the demo must never reach anybody's real systems.
-	cmd := exec.CommandContext(t.ctx, t.binary, append(args, "--config", os.DevNull)...)
+	// Only the lab's variables, and a config of its own: the demo must never reach anybody's real systems.
+	cmd := exec.CommandContext(t.ctx, t.binary, append(args, "--config", t.config)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = t.Environment(), t.out, t.out
 	if err := cmd.Run(); err != nil {
 		t.err = fmt.Errorf("%s %s: %w", t.binary, strings.Join(args, " "), err)
@@ -109,10 +116,23 @@ func (t *tour) pvebox(args ...string) {
 
 // show prints a guest's option, and checks it.
 func (t *tour) show(vmid int, option, want string) {
-	value := t.proxmox.Guest(vmid).Config[option]
-	if t.print(fmt.Sprintf("Proxmox now has, for VM %d: %s: %s\n", vmid, option, value)); t.err == nil && !strings.Contains(value, want) {
-		t.err = fmt.Errorf("the option %s of VM %d should have %q", option, vmid, want)
+	t.shows(fmt.Sprintf("for VM %d: %s", vmid, option), t.proxmox.Guest(vmid).Config[option], want)
+}
+
+// shows prints something that Proxmox has, and checks it.
+func (t *tour) shows(what, value, want string) {
+	if t.print(fmt.Sprintf("Proxmox now has, %s: %s\n", what, value)); t.err == nil && !strings.Contains(value, want) {
+		t.err = fmt.Errorf("Proxmox should have %q %s", want, what)
 	}
+}
+
+// create adds a row, and returns its id.
+func (t *tour) create(list, body string) string {
+	var row struct{ ID json.Number }
+	if reply := t.send(http.MethodPost, list, body); t.err == nil {
+		t.err = json.Unmarshal(reply, &row)
+	}
+	return row.ID.String()
 }
 
 // send acts as a person in NetBox.
