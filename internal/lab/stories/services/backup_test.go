@@ -1,16 +1,22 @@
 package services
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/engine"
 	"pvebox/internal/lab/pvesim"
 	"pvebox/internal/lab/scene"
 	"pvebox/internal/model"
+	"pvebox/internal/resource/intent"
 )
 
 const (
@@ -304,4 +310,41 @@ func TestBackupJobsTakeThePrivilegesThatTheManualNames(t *testing.T) {
 	s.name("web", `"nightly"`)
 	s.Sync()
 	s.expectJob("nightly", "vmid", "101")
+}
+
+func TestEveryAttributeOfABackupJobIsSetAndCleared(t *testing.T) {
+	o := backupWith(pvesim.Options{"id": "nightly", "schedule": "02:00", "vmid": "103", "prune-backups": "keep-daily=1"})
+	o.Proxmox.Pools = []pvesim.Pool{{ID: "shop"}}
+	o.Proxmox.Storages = append(pvesim.DefaultStorages(), pvesim.Storage{ID: "pbs", Type: "pbs", Options: pvesim.Options{"content": "backup", "prune-backups": "keep-all=1"}})
+	s := backupStart(t, o, "web", "db", "other")
+	entry := intent.Object{"id": intent.JSON("nightly")}
+	push := func(more intent.Object) pvesim.Options {
+		s.list(string(intent.JSON(lo.Assign(entry, more))))
+		s.Sync()
+		s.cluster().Expect("pvebox_sync", "synced")
+		return s.PVE.BackupJobs()["nightly"]
+	}
+	attributes := lo.Filter(intent.BackupJobs.Attributes, func(a intent.Option, _ int) bool { return !a.IsDirective() })
+	choosers, others := lo.FilterReject(attributes, func(a intent.Option, _ int) bool {
+		return slices.Contains([]string{"vmid", "pool", "all", "exclude"}, a.Path)
+	})
+	check := func(job pvesim.Options, a intent.Option, raw json.RawMessage) {
+		if want, _ := a.Read(raw); job[a.Key] != cmp.Or(want, a.Default) {
+			t.Errorf("%s is %q, want %s", a.Path, job[a.Key], raw)
+		}
+	}
+	for _, a := range choosers {
+		check(push(intent.Object{a.Path: []byte(a.Sample)}), a, []byte(a.Sample))
+	}
+	for _, clears := range []bool{false, true} {
+		for _, a := range others {
+			if entry[a.Path] = []byte(a.Sample); clears && a.Path != "schedule" && a.Path != "storage" {
+				entry[a.Path] = []byte("null")
+			}
+		}
+		job := push(nil)
+		for _, a := range others {
+			check(job, a, entry[a.Path])
+		}
+	}
 }
