@@ -81,7 +81,7 @@ func (p *printer) groups(heading string, list []group) {
 	for _, g := range list {
 		sign, word, c := mark(g.action)
 		p.line(c, "  "+sign+" "+title(g.Object)+word)
-		for _, change := range g.changes {
+		for _, change := range fold(g.changes) {
 			p.change(g, change)
 		}
 	}
