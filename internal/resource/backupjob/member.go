@@ -158,11 +158,12 @@ func (m *member) join(id string, job *proxmox.BackupJob) (resource.Request, erro
 	e, options := m.entry(id), proxmox.Params(nil)
 	// To go back into a job that somebody took it out of only restores what was kept.
 	returns := job != nil && m.Row.Next.Base[resource.IntentPrefix+field(id)].Proxmox == declared.Present
+	isNew := m.Unbuilt || m.Row.Old != nil && m.Row.Old.Build != nil
 	if job == nil {
 		options, r.Needs, r.Change.Note = newOptions(*e), needs(*e), "Proxmox gets the job "+id+" with its first guest"
 		job = new(proxmox.NewBackupJob(proxmox.Config(options)))
 	}
-	if r.Write = m.Proxmox.Ref().JoinBackupJob(id, options); m.Unbuilt || returns {
+	if r.Write = m.Proxmox.Ref().JoinBackupJob(id, options); isNew || returns {
 		return r, nil
 	}
 	born := m.Row.Next.Backups.Born
