@@ -40,8 +40,16 @@ func (p *pass) listMirrored(ops []*netbox.Op, adopted func(*resource.Object) boo
 
 // describe puts into the report what the plan would do.
 func (p *pass) describe() {
+	var made []resource.Thing
 	for _, o := range p.pushing() {
 		p.report.Changes = append(p.report.Changes, model.Shortened(slices.Concat(o.Push.First, o.Push.Later))...)
+		made = append(made, o.Push.Made...)
+	}
+	for _, o := range p.plan.Objects {
+		if o.Foreseen != nil && p.selected(o) && lo.Every(made, o.Foreseen.Needs) {
+			// Its wait ends within the pass, so its row is never told of that.
+			p.report.Changes, o.Holds, o.Ops = append(p.report.Changes, model.Shortened(o.Foreseen.Changes)...), nil, nil
+		}
 	}
 	p.listMirrored(p.mirrorOps(), p.selected)
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
+
+	"pvebox/internal/model"
 )
 
 // Thing is something in Proxmox that others can depend on.
@@ -33,6 +35,12 @@ type Use struct {
 	By      string
 	Of      Thing
 	Leaving bool
+}
+
+// Foreseen is what an object will change as soon as some things are there.
+type Foreseen struct {
+	Needs   []Thing
+	Changes []model.Change
 }
 
 // Order is what a plan knows of dependencies, so that things are made before

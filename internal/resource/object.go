@@ -48,6 +48,8 @@ type Object struct {
 	// Desired are the fields that are to change in Proxmox, and Push is the next step there.
 	Desired []DesiredChange
 	Push    *Push
+	// Foreseen is set if it has no push yet, but will once other objects' have made something.
+	Foreseen *Foreseen
 	// Risky are the changes that a guard would hold.
 	Risky    []plan.RiskyChange
 	Adoption model.Adoption

@@ -123,6 +123,8 @@ type Push struct {
 	Record []*netbox.Op
 	// First are the request's changes, and Later those of the ones that follow.
 	First, Later []model.Change
+	// Made has what it and those make.
+	Made []Thing
 	// VMID is the guest to read again afterwards, if any.
 	VMID int
 	// Task is how the request is recorded in the state.

@@ -37,7 +37,7 @@ func (t *tour) services() {
 
 	t.pvebox("sync", "--once")
 	t.show(wiki, "net0", "bridge=intranet")
-	t.shows("under HA", lineWith(t.proxmox.HA(), "vm:502"), "vm:502")
+	t.shows("in HA", lineWith(t.proxmox.HA(), "vm:502"), "vm:502")
 	t.shows("in the backup job evening", t.proxmox.BackupJobs()["evening"]["vmid"], "502")
 	t.shows("as a replication job", lineWith(t.proxmox.Replications(), "502-"), "to pve2")
 	t.shows("as a firewall rule", lineWith(t.proxmox.Firewall(wiki).Rules, "ACCEPT"), "-dport 443")

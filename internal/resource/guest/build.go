@@ -49,6 +49,9 @@ func (g *builder) planBuild() {
 		g.Examined = true
 		return
 	}
+	if design != nil && design.vnets != nil && len(g.Holds) == holds+len(lo.Uniq(design.vnets)) {
+		g.foresee(design)
+	}
 	if design == nil || len(g.Holds) > holds {
 		return
 	}
@@ -65,6 +68,22 @@ func (g *builder) planBuild() {
 			}
 		}
 	}
+}
+
+// foresee tells the guards and the plan of a build that waits only for its vnets.
+func (g *builder) foresee(d *design) {
+	foreseen := &resource.Foreseen{Needs: d.vnets}
+	for _, s := range d.steps {
+		if !g.queue.Declare(g.requests.complete(s)) {
+			return
+		}
+		for _, change := range s.Changes() {
+			change.Object, change.Target = g.Object.Object, model.Proxmox
+			change.Key = model.GuestKey(g.kind, d.vmid)
+			foreseen.Changes = append(foreseen.Changes, change)
+		}
+	}
+	g.Foreseen = foreseen
 }
 
 // listLacks turns what would hold a build into a list of things to do.

@@ -59,6 +59,8 @@ type guest struct {
 	returned, replaced bool
 	// awaits is something of NetBox's that a build must not start without.
 	awaits string
+	// vnets are those that a blueprint is on, and that are still to be made.
+	vnets []resource.Thing
 
 	// machine is where the guest is, and cameFrom where its row had it if it has moved.
 	machine  choose.Machine

@@ -50,6 +50,9 @@ func (g registered) mergeNew(picks func(*resource.Kind) bool) (steps []step, del
 	}
 	for i := range steps {
 		steps[i].Risk &^= plan.Disturbs
+		for j := range steps[i].Change.Fields {
+			steps[i].Change.Fields[j].Reason = "" // All of a build is asked for in NetBox.
+		}
 	}
 	g.Building = building
 	return steps, delaysStart

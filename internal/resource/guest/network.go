@@ -122,7 +122,7 @@ func (n *nic) socket(a askedNetwork) (bridge string, tag int, err error) {
 	if why := g.Plan.Proxmox.SDNUnread; why != "" && row.State != nil && row.State.Cluster != "" {
 		return "", 0, resource.Holdf(model.Waiting, "the vnet of %s cannot be read: %s", row.Prefix.String(), why)
 	}
-	if err := n.awaitVNet(row); err != nil {
+	if err := n.awaitVNet(row, labelOf(a.Setting)); err != nil {
 		return "", 0, err
 	}
 	named, vid := model.Clean(n.stored.Custom[netbox.FieldBridge]), row.VLAN.VID
@@ -152,7 +152,7 @@ func (n *nic) socket(a askedNetwork) (bridge string, tag int, err error) {
 }
 
 // awaitVNet says why the guest cannot be on the vnet that a prefix's tagged VLAN asks for, or not yet.
-func (n *nic) awaitVNet(row *netbox.Prefix) error {
+func (n *nic) awaitVNet(row *netbox.Prefix, field string) error {
 	p, node := n.guest.Plan, n.guest.pve.Node
 	vnet := p.VNets.OfVLAN(row.VLAN.ID)
 	if vnet == nil {
@@ -168,7 +168,13 @@ func (n *nic) awaitVNet(row *netbox.Prefix) error {
 	case len(vnet.Nodes) > 0 && !slices.Contains(vnet.Nodes, node):
 		return fmt.Errorf("the vnet of %s is not on the node %s; choose as the device %s", row.Prefix, node, strings.Join(vnet.Nodes, " or "))
 	case missing || vnet.Name == "":
-		return resource.Holdf(model.Waiting, "for the vnet %s of %s; the cluster's row says how that stands", vnet.Name, row.Prefix.String())
+		wait := resource.Holdf(model.Waiting, "for the vnet %s of %s; the cluster's row says how that stands", vnet.Name, row.Prefix.String())
+		if !n.guest.blueprint || vnet.Name == "" {
+			return wait
+		}
+		// The draft goes on as if it were there, so that the plan can show the build.
+		n.guest.HoldFor(field, wait)
+		n.guest.vnets = append(n.guest.vnets, resource.Thing{Kind: resource.ThingBridge, Name: vnet.Name})
 	}
 	return nil
 }

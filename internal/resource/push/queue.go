@@ -161,7 +161,7 @@ func (q *Queue) attempt(ready []resource.Request) {
 	push := &resource.Push{Request: r, VMID: q.VMID, Failed: q.failedNow, Task: &model.Task{
 		Kind: r.Kind, Part: r.Part, RequestHash: r.Hash, At: q.Plan.Now, Node: r.Node, Target: r.Target, Options: r.Options, Fields: r.Fields,
 	}}
-	push.First = r.Changes()
+	push.First, push.Made = r.Changes(), lo.Map(ready, func(r resource.Request, _ int) resource.Thing { return r.Makes })
 	push.Later = lo.FlatMap(ready[1:], func(later resource.Request, _ int) []model.Change { return later.Changes() })
 	switch setbacks := q.setbacks(); {
 	case !q.Plan.Proxmox.Quorate:

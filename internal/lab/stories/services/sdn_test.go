@@ -146,7 +146,7 @@ func TestSDNAGuestIsBuiltOnTheVNetOfATaggedVLAN(t *testing.T) {
 		s.NetBox.Post(scene.Prefixes, `{"prefix": "10.0.31.0/24", "vlan": %s}`, vlan)
 		row := s.order("shop", "pve2", prefix)
 		plan := s.Plan()
-		for _, part := range []string{"zone lan", "vnet web", "subnet 10.0.30.0/24 of web", "every node reloads", "for the vnet web"} {
+		for _, part := range []string{"zone lan", "vnet web", "subnet 10.0.30.0/24 of web", "every node reloads", "{qemu/100 shop "} {
 			if text := fmt.Sprint(plan.Changes, plan.Holds); !strings.Contains(text, part) {
 				t.Errorf("the plan lacks %q: %s", part, text)
 			}

@@ -103,13 +103,12 @@ func TestAllFiveFromABareClusterInOneSync(t *testing.T) {
 		s.allow(major, serviceWords...)
 		s.ask(true)
 		planned := s.run("plan")
-		s.T.Log(planned)
-		for _, part := range []string{"zone lan", "vnet web", "shop", "backup.nightly", "replication", "port 443", "ha"} {
+		for _, part := range []string{"zone lan", "vnet web", "+ qemu/200 shop", "backup.nightly", "replication.target", "port 443", "ha.nodes"} {
 			if !strings.Contains(planned, part) {
 				s.T.Errorf("the plan lacks %q:\n%s", part, planned)
 			}
 		}
-		s.T.Log(s.run("sync --once"))
+		s.run("sync --once")
 		s.expectAllFive(200)
 		s.run("sync --once")
 		s.ExpectNoWrites(model.Proxmox, model.NetBox)
@@ -145,6 +144,7 @@ func TestAllFiveMadeByHandAreAdoptedWithoutAWrite(t *testing.T) {
 	}, func(spec *pvesim.Spec) {
 		shop := haVM(101, "shop")
 		shop.Config["net0"], shop.Config["ipconfig0"] = "virtio=BC:24:11:00:01:01,bridge=web,firewall=1", "ip=10.0.30.2/24,gw=10.0.30.1"
+		shop.Config["ide2"] = "tank:vm-101-cloudinit,media=cdrom"
 		spec.Guests = append(spec.Guests, shop)
 		spec.Zones = []pvesim.Zone{{ID: "lan", Type: "vlan", Bridge: "vmbr1", VNets: []pvesim.VNet{
 			{ID: "web", Tag: 30, Subnets: []pvesim.Subnet{{CIDR: "10.0.30.0/24", Gateway: "10.0.30.1"}}},
@@ -177,7 +177,6 @@ func TestAllFiveWithoutTheirWords(t *testing.T) {
 				row.Expect("pvebox_sync", "blocked", "pvebox_message", fmt.Sprintf("~add %q to push.allow", word))
 			}
 		}
-		s.T.Log(s.VM("shop").Get("pvebox_message"), "\n", s.cluster().Get("pvebox_message"))
 		lacks(s.VM("shop"), "ha", "backup", "replication", "firewall")
 		lacks(s.cluster(), "sdn", "backup")
 		s.Quiet()
