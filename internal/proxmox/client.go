@@ -69,7 +69,6 @@ type Client struct {
 	expiry    atomic.Pointer[knownExpiry]
 
 	repooled sync.Map // VMIDs whose pool this client has set
-	revising sync.Mutex
 }
 
 // New returns a client. It sends nothing yet.

@@ -30,8 +30,6 @@ type Write struct {
 	file string
 	// network, if set, is what a node must still have staged.
 	network *stagedNetwork
-	// revision, if set, makes the parameters.
-	revision *revision
 	// member, if set, is a change to a backup job's guests, which is worked out as it is sent.
 	member *jobMember
 	// sdn, if set, is how the SDN must still stand.
@@ -63,9 +61,6 @@ const slowestUpload = 256 << 10
 
 // Submit sends a write, and returns its task, or "" if it was done at once.
 func (c *Client) Submit(ctx context.Context, w Write) (UPID, error) {
-	if w.revision != nil {
-		return c.submitRevised(ctx, w)
-	}
 	if strings.HasPrefix(w.Path, backupJobsPath) {
 		return "", c.writeBackupJob(ctx, w)
 	}
