@@ -189,6 +189,14 @@ var wishes = []struct {
 		m.Live.Replicas.Set(observe.None{}, nil)
 		intend(&m.vm.Host, `{"replication": "pve2"}`)
 	}, "POST /cluster/replication id=100-0 target=pve2 type=local"},
+	{"a backup job", "backup", func(m *managed) {
+		m.Live.BackupJobs.Set(observe.None{}, []proxmox.BackupJob{proxmox.NewBackupJob(proxmox.Config{"id": "nightly", "all": "1", "schedule": "02:00"})})
+		m.Cluster.Custom[netbox.FieldResources] = `{"backup_jobs": [{"id": "nightly", "notes-template": "x"}]}`
+	}, "PUT /cluster/backup/nightly notes-template=x storage=local"},
+	{"a security group", "firewall", func(m *managed) {
+		m.Live.SecurityGroups.Set(observe.None{}, nil)
+		m.Cluster.Custom[netbox.FieldResources] = `{"security_groups": [{"group": "web"}]}`
+	}, "POST /cluster/firewall/groups group=web"},
 	{"a bridge's MTU", "node-network", func(m *managed) { m.device.Ports[1].MTU = 1400 },
 		"PUT /nodes/pve1/network/vmbr0 cidr=10.0.0.1/24 mtu=1400 type=bridge"},
 	{"a resolver", "node", func(m *managed) { intend(&m.device.Host, `{"dns": {"search": "new.example"}}`) }, "PUT /nodes/pve1/dns search=new.example"},
