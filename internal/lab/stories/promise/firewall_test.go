@@ -8,6 +8,13 @@ import (
 	"pvebox/internal/model"
 )
 
+// The stories of package services stop a firewall's change at each write, so the other faults are left to a long run.
+func init() {
+	if isLong() {
+		stories = append(stories, firewallChange)
+	}
+}
+
 // firewallChange has each kind of request of a guest's firewall, and a rule of people's in the way.
 var firewallChange = story{
 	name: "firewall", usualReads: true,

@@ -263,4 +263,4 @@ var token = story{
 }
 
 var stories = []story{firstMirror, firstMirrorOfOld, takeover, churn, change, clone, fromImage, newContainer, migrate, restart, destroy, network, token,
-	cloneAcross, moveAndPause, sdnMade, underHA, firewallChange, backupJobs}
+	cloneAcross, moveAndPause, sdnMade, underHA, backupJobs}
