@@ -21,6 +21,13 @@ type DeclaredVNets struct {
 	All []DeclaredVNet
 	// Incomplete is true if a tagged VLAN that is not among them may be a vnet's all the same.
 	Incomplete bool
+	// Linked names all that have been a tagged VLAN's, and are not known to be no longer.
+	Linked []string
+}
+
+// IsUnknown reports whether a vnet may be that of a tagged VLAN which this plan cannot see.
+func (d DeclaredVNets) IsUnknown(name string) bool {
+	return d.Incomplete && d.Named(name) == nil && slices.Contains(d.Linked, name)
 }
 
 // OfVLAN returns the vnet of the VLAN with an id, or nil.

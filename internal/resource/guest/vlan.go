@@ -98,6 +98,7 @@ func (n *nic) proxmoxVLANs() (vlans, bool) {
 	}
 	// With SDN unread, a VLAN that NetBox shows may be the vnet's.
 	mayBeVNet := v.untagged == 0 && p.Proxmox.SDNUnread != "" && n.Next.Base["vlan"].Proxmox == "" && n.Next.Base["vlan"].NetBox != ""
+	mayBeVNet = mayBeVNet || p.VNets.IsUnknown(n.props.Get("bridge"))
 	return v.upTo(maxTrunk), !p.Settings.Skips("vlans") && !mayBeVNet && !n.unplaced
 }
 

@@ -116,6 +116,7 @@ func fieldOf(k key) string { return entryOf(k).Field() }
 
 func (s *planner) link(k key, row int) {
 	if !Claims(*s.state, k) {
+		s.Plan.VNets.Linked = append(s.Plan.VNets.Linked, k.VNet)
 		s.state.Links = append(s.state.Links, model.SDNLink{Zone: k.Zone, VNet: k.VNet, Subnet: k.Subnet, Row: row})
 		slices.SortFunc(s.state.Links, func(a, b model.SDNLink) int { return keyOf(a).Compare(keyOf(b)) })
 	}

@@ -104,6 +104,9 @@ func (h *sdnHistory) pass(rt *rapid.T) {
 }
 
 func TestRandomSDNHistoriesApplyOnlyWhatNetBoxAsks(t *testing.T) {
+	if !isLong() {
+		t.Skip("only in a long run")
+	}
 	startRandom(t)
 	rapid.Check(t, func(rt *rapid.T) {
 		h := &sdnHistory{vid: 30, gateway: "10.0.30.1", Scene: scene.Start(rapidTB{t, rt}, scene.Options{
@@ -111,7 +114,7 @@ func TestRandomSDNHistoriesApplyOnlyWhatNetBoxAsks(t *testing.T) {
 		})}
 		h.EndsUnsettled() // A history that rapid cuts short may end anywhere.
 		h.vlan, h.prefix = listZone(h.Scene)
-		for i := range rapid.IntRange(1, map[bool]int{false: 3, true: 12}[isLong()]).Draw(rt, "passes") {
+		for i := range rapid.IntRange(1, 12).Draw(rt, "passes") {
 			if i > 0 {
 				h.edit(rt)
 			}

@@ -3,6 +3,9 @@ package services
 import (
 	"fmt"
 	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +15,7 @@ import (
 	"pvebox/internal/lab/pvesim"
 	"pvebox/internal/lab/scene"
 	"pvebox/internal/model"
+	"pvebox/internal/netbox"
 )
 
 const (
@@ -51,9 +55,15 @@ func sdnBuilt(t *testing.T, o scene.Options) (s sdnStory, vlan, prefix scene.Row
 	return s, vlan, prefix
 }
 
-func sdnOnBoth(t *testing.T, story func(*testing.T, scene.Options)) {
+func sdnIsLong() bool { return os.Getenv("PVEBOX_TEST_LONG") == "1" }
+
+// sdnOnBoth plays a story on both releases in a long run, and otherwise on one.
+func sdnOnBoth(t *testing.T, usual int, story func(*testing.T, scene.Options)) {
 	t.Helper()
 	for _, major := range []int{8, 9} {
+		if major != usual && !sdnIsLong() {
+			continue
+		}
 		t.Run(fmt.Sprint("Proxmox ", major), func(t *testing.T) { story(t, scene.Options{Proxmox: pvesim.Spec{Major: major}}) })
 	}
 }
@@ -138,7 +148,7 @@ func (s sdnStory) beforeApply(act func()) {
 }
 
 func TestSDNAGuestIsBuiltOnTheVNetOfATaggedVLAN(t *testing.T) {
-	sdnOnBoth(t, func(t *testing.T, o scene.Options) {
+	sdnOnBoth(t, 9, func(t *testing.T, o scene.Options) {
 		s := sdnStart(t, o)
 		s.zones(sdnLAN)
 		vlan, prefix := s.network("Web", 30)
@@ -170,7 +180,7 @@ func TestSDNAGuestIsBuiltOnTheVNetOfATaggedVLAN(t *testing.T) {
 }
 
 func TestSDNSimpleAndVXLANZones(t *testing.T) {
-	sdnOnBoth(t, func(t *testing.T, o scene.Options) {
+	sdnOnBoth(t, 8, func(t *testing.T, o scene.Options) {
 		s := sdnStart(t, o)
 		s.zones(`{"zone": "nat", "type": "simple", "vlan_group": "guests", "nodes": ["pve1"]}`,
 			`{"zone": "overlay", "type": "vxlan", "vlan_group": "tunnels", "peers": ["10.255.0.2", "10.255.0.1"], "mtu": 1450}`)
@@ -210,6 +220,10 @@ func TestSDNFollowsEditsOfTheVLANAndThePrefix(t *testing.T) {
 	s.NetBox.Patch(prefix, `{"custom_fields": {"pvebox_gateway": null}}`)
 	s.Sync()
 	s.ExpectNoWrites(model.Proxmox)
+	s.zones(`{"zone": "lan", "type": "vlan", "vlan_group": "Guests"}`)
+	s.Sync()
+	s.ExpectNoWrites(model.Proxmox)
+	s.zones(sdnLAN)
 	s.byHand("DELETE", "/zones/theirs", nil)
 	s.Sync()
 	s.expectSDN("lan", "web:35", "lan-10.0.30.0-24")
@@ -240,6 +254,25 @@ func TestSDNFollowsEditsOfTheVLANAndThePrefix(t *testing.T) {
 	s.expectCluster("synced", "")
 }
 
+func TestSDNAnEditOfAVLANOrPrefixCallsTheWebhook(t *testing.T) {
+	calls := make(chan struct{}, 8)
+	daemon := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls <- struct{}{} }))
+	t.Cleanup(daemon.Close)
+	s := sdnStart(t, scene.Options{})
+	s.Sync()
+	vlan, prefix := s.network("web", 30)
+	_, err := s.Engine().NetBox().InstallWebhook(t.Context(), netbox.Hook{URL: daemon.URL, Secret: model.NewSecret("example")})
+	s.Must(err)
+	for _, row := range []scene.Row{vlan, prefix} {
+		s.NetBox.Patch(row, `{"description": "edited"}`)
+		select {
+		case <-calls:
+		case <-time.After(2 * time.Minute):
+			t.Fatalf("no call for %s", row.List)
+		}
+	}
+}
+
 func TestSDNDriftFollowsThePolicy(t *testing.T) {
 	s, _, prefix := sdnBuilt(t, scene.Options{})
 	drift := func() {
@@ -262,7 +295,7 @@ func TestSDNDriftFollowsThePolicy(t *testing.T) {
 }
 
 func TestSDNMadeByHandIsAdoptedWithoutAWrite(t *testing.T) {
-	sdnOnBoth(t, func(t *testing.T, o scene.Options) {
+	sdnOnBoth(t, 9, func(t *testing.T, o scene.Options) {
 		o.Config = sdnAllow
 		o.Proxmox.Zones = []pvesim.Zone{{ID: "lan", Type: "vlan", Bridge: "vmbr1", VNets: []pvesim.VNet{
 			{ID: "dmz", Alias: "Theirs", Tag: 50, Subnets: []pvesim.Subnet{{CIDR: "10.0.50.0/24", Gateway: "10.0.50.1"}}},
@@ -290,7 +323,7 @@ func TestSDNMadeByHandIsAdoptedWithoutAWrite(t *testing.T) {
 }
 
 func TestSDNNeedsItsWordAndItsPrivilege(t *testing.T) {
-	sdnOnBoth(t, func(t *testing.T, o scene.Options) {
+	sdnOnBoth(t, 8, func(t *testing.T, o scene.Options) {
 		o.Config = "push: {allow: [configure, power, create]}"
 		s := sdnStart(t, o)
 		s.zones(sdnLAN)
@@ -348,7 +381,7 @@ func TestSDNManyNewVNetsWaitForAcceptance(t *testing.T) {
 }
 
 func TestSDNNeverAppliesSomebodysPendingEdit(t *testing.T) {
-	sdnOnBoth(t, func(t *testing.T, o scene.Options) {
+	sdnOnBoth(t, 9, func(t *testing.T, o scene.Options) {
 		s, vlan, _ := sdnBuilt(t, o)
 		do := func(method, path string, params pvesim.Options) func() {
 			return func() { _, err := s.PVE.Do(method, path, params); s.Must(err) }
@@ -416,7 +449,7 @@ func TestSDNTakesBackAnEditThatIsWithdrawn(t *testing.T) {
 }
 
 func TestSDNNeverRemovesAVNetInUse(t *testing.T) {
-	sdnOnBoth(t, func(t *testing.T, o scene.Options) {
+	sdnOnBoth(t, 8, func(t *testing.T, o scene.Options) {
 		o.Proxmox.Guests = []pvesim.Guest{{VMID: 100, Node: "pve2", Running: true, Config: pvesim.Options{
 			"name": "theirs", "hotplug": "0", "net0": "virtio=BC:24:11:00:01:00,bridge=vmbr0",
 		}}}
@@ -517,7 +550,10 @@ func TestSDNAndANodesNetworkTakeTurns(t *testing.T) {
 
 // The fault suite stops pvebox at reads and at writes to NetBox too.
 func TestSDNStoppedAtAnyWriteLeavesNoLock(t *testing.T) {
-	sdnOnBoth(t, func(t *testing.T, o scene.Options) {
+	if !sdnIsLong() {
+		t.Skip("only in a long run")
+	}
+	sdnOnBoth(t, 9, func(t *testing.T, o scene.Options) {
 		s := sdnStart(t, o)
 		isWrite := func(r scene.Request) bool { return r.Side == model.Proxmox && r.IsWrite() }
 		s.network("web", 30)
