@@ -63,7 +63,7 @@ func (s SDN) Keys() []SDNKey { return slices.SortedFunc(maps.Keys(s), SDNKey.Com
 
 // Differences lists the entries that are not the same in another, sorted.
 func (s SDN) Differences(other SDN) []SDNKey {
-	return slices.DeleteFunc(SDN(lo.Assign(s, other)).Keys(), func(k SDNKey) bool { return s.Same(other, k) })
+	return slices.DeleteFunc(lo.Assign(s, other).Keys(), func(k SDNKey) bool { return s.Same(other, k) })
 }
 
 // Same reports whether both have an entry alike, or both lack it.

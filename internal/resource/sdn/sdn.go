@@ -39,6 +39,8 @@ type planner struct {
 	wishes map[key]resource.Request
 	// groups has the zone of each VLAN group.
 	groups map[int]string
+	// unread is true if NetBox withheld VLANs or prefixes. Nothing is sent then: it might take back what they ask for.
+	unread bool
 }
 
 // Plan adds to a cluster's list the requests that its zones need. Call it once the nodes
@@ -148,7 +150,7 @@ func Forget(state *model.State) {
 // merge decides one entry. Vet is asked before it is given new options, or with nil removed.
 func (s *planner) merge(k key, e intent.Entry, vet func(proxmox.Config) error) {
 	change := func(changed proxmox.Params) (resource.Request, error) {
-		options := proxmox.Config(lo.OmitByValues(lo.Assign(s.running[k], proxmox.Config(changed)), []string{""}))
+		options := lo.OmitByValues(lo.Assign(s.running[k], proxmox.Config(changed)), []string{""})
 		if e.Purged() {
 			options = nil
 		}

@@ -38,7 +38,7 @@ func (s *planner) stage() {
 		return
 	}
 	edits, err := s.Plan.Live.SDNEdits.Get(observe.None{})
-	if err != nil || s.Busy {
+	if err != nil || s.Busy || s.unread {
 		for _, r := range s.wishes {
 			s.Skip(r.Part)
 		}

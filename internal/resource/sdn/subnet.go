@@ -34,6 +34,7 @@ func (s *planner) planSubnets(vnets []vnet) {
 	for _, v := range vnets {
 		rows, err := s.Plan.Rows.OnVLAN.Get(v.vlan.ID)
 		if err != nil {
+			s.unread = true
 			s.HoldFor(fieldOf(v.key), err)
 		}
 		if err != nil || slices.Contains(s.Plan.Proxmox.LeavingVNets, v.VNet) {
@@ -83,6 +84,7 @@ func (s *planner) planFormerSubnet(link model.SDNLink) {
 	rows, err := s.Plan.Rows.PrefixByID.Get(link.Row)
 	switch k := keyOf(link); {
 	case err != nil:
+		s.unread, s.Partial = true, true
 		s.keep(k)
 		s.HoldFor(fieldOf(k), err)
 	case len(rows) > 0 && rows[0].Tags.Manages() && !resource.IsTooNew(&rows[0].Row):

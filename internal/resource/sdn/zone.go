@@ -60,6 +60,7 @@ func (s *planner) vlansOf(zone intent.Entry) ([]*netbox.VLAN, error) {
 	}
 	s.groups[groups[0].ID] = zone.ID()
 	vlans, err := s.Plan.Rows.ManagedVLANs.Get(groups[0].ID)
+	s.unread = s.unread || err != nil
 	return lo.Filter(vlans, func(v *netbox.VLAN, _ int) bool { return v.Tags.Manages() }), err
 }
 

@@ -399,6 +399,9 @@ func TestSDNNeverAppliesSomebodysPendingEdit(t *testing.T) {
 		} {
 			// It is there before pvebox begins, or comes in at the last moment.
 			for late := range 2 {
+				if late != i%2 && !sdnIsLong() {
+					continue
+				}
 				before, vid := s.running(), 100+2*i+late
 				if s.NetBox.Patch(vlan, `{"vid": %d}`, vid); late == 1 {
 					s.beforeApply(edit.make)
