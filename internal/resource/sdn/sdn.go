@@ -39,7 +39,7 @@ type planner struct {
 	wishes map[key]resource.Request
 	// groups has the zone of each VLAN group.
 	groups map[int]string
-	// unread is true if NetBox withheld VLANs or prefixes. Nothing is sent then: it might take back what they ask for.
+	// unread is true if VLANs, prefixes or bridges could not be read. Nothing is sent then: it might take back what is still wanted.
 	unread bool
 }
 

@@ -105,6 +105,7 @@ func (s *planner) checkBridge(node, name string) error {
 		return resource.Holdf(model.Waiting, "for %s", thing.String())
 	}
 	network, err := s.Plan.Live.Network.Get(node)
+	s.unread = s.unread || err != nil
 	isIt := func(i proxmox.NodeInterface) bool {
 		return i.Name == name && (i.Type == "bridge" || i.Type == "OVSBridge")
 	}

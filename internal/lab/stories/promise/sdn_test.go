@@ -3,6 +3,7 @@ package promise
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,6 +38,15 @@ var sdnMade = story{
 	check: func(s *scene.Scene) {
 		expectVNet(s, "30 10.0.30.1")
 		expect(s, "the reloads", s.PVE.Node("pve1").Reloads, 1)
+	},
+	// An edit that Proxmox refuses holds up only itself: the rest is applied, and it follows with an apply of its own.
+	excused: func(s *scene.Scene) bool {
+		journal := strings.Join(scene.Column(s.NetBox.List(scene.Journal, ""), "comments"), "\n")
+		if s.PVE.Node("pve1").Reloads != 2 || !strings.Contains(journal, "the SDN edit request failed") {
+			return false
+		}
+		expectVNet(s, "30 10.0.30.1")
+		return true
 	},
 }
 

@@ -258,7 +258,7 @@ func TestSDNAnEditOfAVLANOrPrefixCallsTheWebhook(t *testing.T) {
 	calls := make(chan struct{}, 8)
 	daemon := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { calls <- struct{}{} }))
 	t.Cleanup(daemon.Close)
-	s := sdnStart(t, scene.Options{})
+	s := sdnStart(t, scene.Options{StandIn: true})
 	s.Sync()
 	vlan, prefix := s.network("web", 30)
 	_, err := s.Engine().NetBox().InstallWebhook(t.Context(), netbox.Hook{URL: daemon.URL, Secret: model.NewSecret("example")})
