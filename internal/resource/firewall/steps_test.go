@@ -155,6 +155,12 @@ func (r *rig) follow(what string, lines func() []string, steps func() []firewall
 	theirs := func(lines []string) []string {
 		return lo.Reject(lines, func(line string, _ int) bool { return strings.Contains(line, "# pvebox") })
 	}
+	twice := func(lines []string) []string {
+		return lo.FindDuplicates(lo.FilterMap(lines, func(line string, _ int) (string, bool) {
+			rule, _, ours := strings.Cut(strings.TrimPrefix(line, "|"), "# pvebox")
+			return rule, ours
+		}))
+	}
 	foreseen, before := steps(), lines()
 	verdicts, story := [][]bool{r.Admits(vmid, packets...)}, fmt.Sprintf("%s: from %q", what, r.Firewall(vmid))
 	for left := foreseen; len(left) > 0; left = steps() {
@@ -165,7 +171,7 @@ func (r *rig) follow(what string, lines func() []string, steps func() []firewall
 		verdicts, story = append(verdicts, r.Admits(vmid, packets...)), fmt.Sprintf("%s\n%d: %s %s: %q", story, len(verdicts), left[0].Write.Method, left[0].Write.Path, lines())
 		if now := lines(); !slices.Equal(theirs(now), theirs(before)) {
 			r.t.Fatalf("%s\npeople's rules have changed", story)
-		} else if len(lo.Without(lo.FindDuplicates(now), lo.FindDuplicates(before)...)) > 0 {
+		} else if len(lo.Without(twice(now), twice(before)...)) > 0 {
 			r.t.Fatalf("%s\na rule is there twice", story)
 		}
 	}

@@ -128,7 +128,7 @@ func TestFirewallRandomHistories(t *testing.T) {
 		{`{"action": "reject", "proto": "tcp", "port": [22, 80]}`, "IN REJECT -p tcp -dport 22,80"},
 		{`{"action": "drop", "direction": "out", "dest": "10.0.0.0/8"}`, "OUT DROP -dest 10.0.0.0/8"},
 	}
-	for seed := range uint64(lo.Ternary(os.Getenv("PVEBOX_TEST_LONG") == "", 2, 24)) {
+	for seed := range uint64(lo.Ternary(os.Getenv("PVEBOX_TEST_LONG") == "", 1, 24)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := &firewallWatch{firewallStory: managedFirewallStory(t, scene.Options{StandIn: true, Resident: seed%2 == 1})}
 			random, theirs, want := rand.New(rand.NewPCG(seed, 1)), []string(nil), []string(nil)

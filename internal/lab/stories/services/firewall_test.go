@@ -2,6 +2,7 @@ package services
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -17,9 +18,10 @@ import (
 	"pvebox/internal/resource/intent"
 )
 
+// firewallOnBothVersions leaves Proxmox 8, whose firewall has the same routes, to a long run and to a real NetBox.
 func firewallOnBothVersions(t *testing.T, story func(*testing.T, pvesim.Spec)) {
 	t.Parallel()
-	for _, major := range []int{8, 9} {
+	for _, major := range lo.Ternary(scene.IsReal() || os.Getenv("PVEBOX_TEST_LONG") != "", []int{8, 9}, []int{9}) {
 		t.Run(fmt.Sprint("Proxmox ", major), func(t *testing.T) {
 			t.Parallel()
 			story(t, pvesim.Spec{Major: major})
