@@ -42,8 +42,8 @@ func (s *planner) stage() {
 		for _, r := range s.wishes {
 			s.Skip(r.Part)
 		}
+		s.Partial = true
 		if s.Skip(part); err != nil {
-			s.Partial = true
 			s.HoldFor(part, resource.Unreadable(err))
 		}
 		return
