@@ -81,6 +81,7 @@ func (s backupStory) expectHeld() (accept func()) {
 	hold := s.Sync().Guard
 	if s.ExpectNoWrites(model.Proxmox); hold == nil {
 		s.T.Fatal("nothing is held")
+		return nil
 	}
 	s.cluster().Expect("pvebox_sync", "blocked", "pvebox_message", "~lower a retention", "pvebox_message", "~"+hold.Hash)
 	return func() { s.SyncWith(engine.Request{Accept: []string{hold.Hash}}) }
