@@ -38,7 +38,7 @@ var ha = resource.Kind{
 		Owner: model.OwnedByProxmox, Class: model.InPlace, Permit: model.PermitHA, Traits: resource.Refilled,
 		Codec: resource.Optional(resource.Flag), Home: resource.CustomField[*resource.Guest, *bool](fieldHA),
 		Proxmox: resource.Always(readHA), Push: pushHAField,
-		Alike: func(_ *resource.Guest, have, want *bool) bool { return have == nil && want != nil && !*want },
+		Alike:  func(_ *resource.Guest, have, want *bool) bool { return have == nil && want != nil && !*want },
 		Adopts: followsProxmox,
 	}},
 	Service: &resource.Service{Key: intent.HA, Plan: planHA, Export: exportHA},
