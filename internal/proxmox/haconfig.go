@@ -19,8 +19,9 @@ const (
 	haGroups    = "/cluster/ha/groups"
 	haRules     = "/cluster/ha/rules"
 
-	// NodeAffinity and ResourceAffinity are the types of HA rule.
-	NodeAffinity     = "node-affinity"
+	// NodeAffinity is the type of HA rule that gives guests their nodes.
+	NodeAffinity = "node-affinity"
+	// ResourceAffinity is the type that keeps guests together, or apart.
 	ResourceAffinity = "resource-affinity"
 
 	// formerGroup starts the name of the rule that Proxmox 9 makes of a group.
