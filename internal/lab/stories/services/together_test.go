@@ -17,22 +17,19 @@ var serviceWords = []string{"ha", "backup", "replication", "firewall", "sdn"}
 // together is a cluster with ZFS, a template, and its firewall turned on, which pvebox never does.
 type together struct{ firewallStory }
 
-func togetherOnBoth(t *testing.T, story func(together, int), change func(*pvesim.Spec)) {
+func togetherOnBoth(t *testing.T, usual int, story func(together, int), change func(*pvesim.Spec)) {
 	t.Helper()
-	t.Parallel()
-	for _, major := range []int{8, 9} {
-		t.Run(fmt.Sprint("Proxmox ", major), func(t *testing.T) {
-			template := haTemplate()
-			template.Config["net0"], template.Config["ide2"] = "virtio=BC:24:11:00:09:00,bridge=vmbr0", "tank:vm-900-cloudinit,media=cdrom"
-			spec := haCluster(major, template)
-			if change != nil {
-				change(&spec)
-			}
-			s := together{firewallStory{scene.Start(t, scene.Options{Proxmox: spec})}}
-			s.byHand("PUT /cluster/firewall/options enable=1")
-			story(s, major)
-		})
-	}
+	haOnBoth(t, usual, func(t *testing.T, major int) {
+		template := haTemplate()
+		template.Config["net0"], template.Config["ide2"] = "virtio=BC:24:11:00:09:00,bridge=vmbr0", "tank:vm-900-cloudinit,media=cdrom"
+		spec := haCluster(major, template)
+		if change != nil {
+			change(&spec)
+		}
+		s := together{firewallStory{scene.Start(t, scene.Options{Proxmox: spec})}}
+		s.byHand("PUT /cluster/firewall/options enable=1")
+		story(s, major)
+	})
 }
 
 // allow adds some words to the default, and gives the token just what the manual names for them.
@@ -99,7 +96,7 @@ func (s together) expectAllFive(vmid int) {
 }
 
 func TestAllFiveFromABareClusterInOneSync(t *testing.T) {
-	togetherOnBoth(t, func(s together, major int) {
+	togetherOnBoth(t, 9, func(s together, major int) {
 		s.allow(major, serviceWords...)
 		s.ask(true)
 		planned := s.run("plan")
@@ -116,7 +113,7 @@ func TestAllFiveFromABareClusterInOneSync(t *testing.T) {
 }
 
 func TestAllFiveMadeByHandAreAdoptedWithoutAWrite(t *testing.T) {
-	togetherOnBoth(t, func(s together, major int) {
+	togetherOnBoth(t, 8, func(s together, major int) {
 		s.allow(major, append(slices.Clone(serviceWords), "storage", "access", "node", "node-network")...)
 		s.byHand(
 			"POST /cluster/firewall/groups group=web", "POST /cluster/firewall/groups/web type=in action=ACCEPT proto=tcp dport=443 enable=1",
@@ -162,7 +159,7 @@ func TestAllFiveMadeByHandAreAdoptedWithoutAWrite(t *testing.T) {
 }
 
 func TestAllFiveWithoutTheirWords(t *testing.T) {
-	togetherOnBoth(t, func(s together, major int) {
+	togetherOnBoth(t, 9, func(s together, major int) {
 		s.allow(major)
 		s.ask(false)
 		s.Sync()
