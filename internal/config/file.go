@@ -72,8 +72,8 @@ type settingsFile struct {
 	SecretsDir  string          `json:"secrets_dir,omitempty" jsonschema:"Where the secret of a new Proxmox API token is saved."`
 	Definitions definitionsFile `json:"definitions,omitempty" jsonschema:"How environment definitions are built."`
 
-	FullPassInterval *duration `json:"full_pass_interval,omitempty" jsonschema:"How long the daemon trusts what it remembers of NetBox. Default: 15m."`
-	AgentInterval    *duration `json:"agent_interval,omitempty" jsonschema:"How often the daemon asks an unchanged guest for its addresses. Default: 1m."`
+	FullPassInterval *duration `json:"full_pass_interval,omitempty" jsonschema:"How long the daemon trusts what it remembers of either side. Default: 15m."`
+	AgentInterval    *duration `json:"agent_interval,omitempty" jsonschema:"How often the daemon asks an unchanged guest for its addresses. Default: 1m, or with Sys.Syslog, whenever it reads the guest."`
 }
 
 type placementFile struct {

@@ -76,7 +76,7 @@ func (e *clusterExam) reach(ctx context.Context) (working *proxmox.Client, stand
 func (e *clusterExam) checkPrivileges(s proxmox.Standing) {
 	settings := &e.config.Settings
 	var missing, partial, extras []string
-	var facts []resource.Privilege
+	var facts, options []resource.Privilege
 	for _, p := range kinds.Privileges() {
 		if p.Facts != "" {
 			facts = append(facts, p)
@@ -88,6 +88,8 @@ func (e *clusterExam) checkPrivileges(s proxmox.Standing) {
 			switch all, part := reach(p, s.Privileges, name); {
 			case all, p.Only != "" && (part || slices.Contains(missing, name)):
 			case name == s.Version.AgentPrivilege() && settings.Skips("addresses"):
+			case p.Only != "" && p.Words == nil:
+				options = append(options, p)
 			case p.Only != "":
 				extras = append(extras, name)
 			case part:
@@ -118,6 +120,10 @@ func (e *clusterExam) checkPrivileges(s proxmox.Standing) {
 	if extras != nil {
 		e.add(Check{Name: "extra privileges", Level: Note, Detail: "a few kinds of push need more, such as pools, downloads and snapshots",
 			Missing: set(extras), Fix: "grant those that you use; docs/permissions.md says what each is for"})
+	}
+	for _, p := range options {
+		e.add(Check{Name: "optional privilege", Level: Note, Detail: "not allowed: " + p.Only,
+			Missing: p.On(s.Version.Major), Fix: "if you want that, grant it on " + p.Path})
 	}
 	for _, p := range facts {
 		if !settings.Skips(string(p.Facts)) {

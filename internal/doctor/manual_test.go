@@ -63,6 +63,8 @@ func privilegeTable(extras bool) string {
 			purpose = "facts: " + p.Only
 		case p.Facts != "":
 			purpose = "facts: `" + string(p.Facts) + "`"
+		case extras && p.Words == nil:
+			purpose = p.Only
 		case extras:
 			purpose += ": " + p.Only
 		case p.Words == nil:

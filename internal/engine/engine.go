@@ -39,6 +39,8 @@ type Options struct {
 	Resident bool
 	// Patience is how long a pass waits for a task before it leaves it to the next.
 	Patience time.Duration
+	// GuestsInTurn is how many guests a pass of the daemon reads with no hint that they have changed.
+	GuestsInTurn int
 }
 
 // Request says what kind of pass is wanted.
@@ -124,7 +126,7 @@ type site struct {
 // New returns an engine. It sends nothing yet.
 func New(cfg *config.Config, o Options) *Engine {
 	o.Logger, o.Patience = cmp.Or(o.Logger, slog.New(slog.DiscardHandler)), cmp.Or(o.Patience, 2*time.Second)
-	if o.Now == nil {
+	if o.GuestsInTurn = cmp.Or(o.GuestsInTurn, guestsInTurn); o.Now == nil {
 		o.Now = time.Now
 	}
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -66,11 +65,11 @@ func (r *reader) observeEdited(ctx context.Context) (keys []model.Key) {
 	if surveyErr != nil || !e.Proxmox.Quorate || r.findCluster() != nil || !r.remembersCluster() {
 		return nil
 	}
-	copyConfigs(e.Proxmox, r.memory.proxmox)
+	e.Proxmox.Inherit(r.memory.proxmox)
 
 	var guests []*proxmox.Guest
 	for _, vm := range e.Inventory.VMs {
-		if g := establishedGuest(vm, e.Proxmox); g != nil && r.refreshed.vms[vm.ID] {
+		if g := establishedGuest(vm, e.Proxmox); g != nil && r.edited[vm.ID] {
 			keys, guests = append(keys, model.Key(vm.State.Key)), append(guests, g)
 		}
 	}
@@ -93,24 +92,8 @@ func establishedGuest(vm *netbox.VM, s *proxmox.Snapshot) *proxmox.Guest {
 		slices.Contains([]netbox.Choice{plan.Planned, plan.Staged, plan.Decommissioning}, vm.Status) {
 		return nil
 	}
-	vmid, _ := strconv.Atoi(model.Key(state.Key).ID())
-	if g := s.Guest(vmid); g != nil && g.Config != nil {
+	if g := s.Guest(vmidOf(model.Key(state.Key))); g != nil && g.Config != nil {
 		return g
 	}
 	return nil
-}
-
-// copyConfigs fills a survey with the configs and networks of an earlier snapshot.
-func copyConfigs(s, earlier *proxmox.Snapshot) {
-	s.SDN, s.VNets, s.LeavingVNets, s.SDNUnread = earlier.SDN, earlier.VNets, earlier.LeavingVNets, earlier.SDNUnread
-	for _, node := range s.Nodes {
-		if was := earlier.Node(node.Name); was != nil && node.Online {
-			node.Interfaces, node.Staged, node.Unread = was.Interfaces, was.Staged, was.Unread
-		}
-	}
-	for _, g := range s.Guests {
-		if was, node := earlier.Guest(g.VMID), s.Node(g.Node); was != nil && was.Ref() == g.Ref() && node != nil && node.Online {
-			g.Config, g.Unread = was.Config, was.Unread
-		}
-	}
 }

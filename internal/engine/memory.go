@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -19,10 +20,10 @@ import (
 // none that is half refreshed is ever used. What a pass writes moves stamps in
 // NetBox, so the next one reads those rows again like anybody else's edit.
 //
-// Memory decides only what is looked at. A row is read again before anything is
-// written for it, so an edit that left no trace is late, and never overwritten.
+// Memory decides only what is looked at. A row and its guest are read again before
+// anything is written for them, so an edit that left no trace is late, and never overwritten.
 type memory struct {
-	// read is when NetBox was last read whole.
+	// read is when both sides were last read whole.
 	read       time.Time
 	watch      *netbox.Watch
 	generation int64
@@ -74,6 +75,8 @@ func (r *reader) saveMemory() bool {
 		}
 		if fresh, err := e.Live.Fresh.Get(g); err == nil {
 			g.Config, g.Unread = fresh.Config, fresh.Unread
+		} else {
+			g.Config, g.Unread = nil, err.Error()
 		}
 	}
 	m.catalog, m.inventory, m.facts, m.proxmox, m.generation = e.Catalog, e.Inventory, e.Rows.Keep(), e.Proxmox, r.generation
@@ -108,7 +111,8 @@ func (r *reader) refreshMemory(ctx context.Context, watch *netbox.Watch) bool {
 	}
 	r.estate.Catalog, r.estate.Inventory, r.generation = m.catalog, m.inventory, m.generation
 	r.estate.Rows.Inherit(m.facts, since)
-	r.refreshed = &refreshed{vms: lo.SliceToMap(since.VMs, func(id int) (int, bool) { return id, true })}
+	r.edited = lo.SliceToMap(since.VMs, func(id int) (int, bool) { return id, true })
+	r.refreshed = &refreshed{vms: maps.Clone(r.edited)}
 	return true
 }
 
@@ -145,9 +149,19 @@ func (r *reader) tokenExpiry(ctx context.Context, fromMemory bool) time.Time {
 	return at
 }
 
-// confirm reads again the remembered rows for which a plan would write anything,
-// and reports whether there were any.
+// confirm reads again all that is remembered and that a plan's writes rest on, and reports whether there was any.
 func (r *reader) confirm(ctx context.Context, next *resource.Plan, selected func(*resource.Object) bool) (bool, error) {
+	guests, err := r.confirmGuests(ctx, next, selected)
+	if err != nil {
+		return false, err
+	}
+	rows, err := r.confirmRows(ctx, next, selected)
+	return guests || rows, err
+}
+
+// confirmRows reads again the remembered rows for which a plan would write anything,
+// and reports whether there were any.
+func (r *reader) confirmRows(ctx context.Context, next *resource.Plan, selected func(*resource.Object) bool) (bool, error) {
 	known := r.refreshed
 	if known == nil {
 		return false, nil

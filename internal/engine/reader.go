@@ -34,6 +34,8 @@ type reader struct {
 	// memory is nil outside the daemon, and refreshed in a pass that has read all of NetBox.
 	memory    *memory
 	refreshed *refreshed
+	// edited has the ids of the virtual machines that have changed in NetBox since the last pass.
+	edited map[int]bool
 }
 
 func newReader(e *Engine, s *site, log *slog.Logger) *reader {
@@ -73,10 +75,10 @@ func (r *reader) observe(ctx context.Context, req Request) error {
 // fill reads the guests, and the cluster's rows.
 func (r *reader) fill(ctx context.Context, dryRun bool) error {
 	s, e := r.site, r.estate
-	fromMemory := r.refreshed != nil
+	fromMemory, recall := r.refreshed != nil, r.recall(dryRun)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		want := proxmox.Want{Networks: true, Addresses: !s.Settings.Skips("addresses"), Guest: guest.Wanted(&s.Settings)}
+		want := proxmox.Want{Networks: true, Addresses: !s.Settings.Skips("addresses"), Guest: guest.Wanted(&s.Settings), Recall: recall}
 		// An answer that is only planned with must not count as mirrored.
 		if r.engine.options.Resident && !dryRun {
 			want.AgentInterval = s.Settings.AgentInterval

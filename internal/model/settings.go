@@ -48,10 +48,12 @@ type Settings struct {
 	// ISOStorage takes the ISOs that carry cloud-init packages. Empty means the
 	// first storage of the node that holds ISOs.
 	ISOStorage string
-	// FullPassInterval is how long the daemon trusts what it remembers of NetBox.
+	// FullPassInterval is how long the daemon trusts what it remembers of either side.
 	FullPassInterval time.Duration
 	// AgentInterval is how often the daemon asks an unchanged guest for its addresses.
 	AgentInterval time.Duration
+	// AgentsInTurn is true unless the config gives that interval. It then yields where the daemon reads guests in turn.
+	AgentsInTurn bool
 }
 
 // Images maps an image to a template's name or VMID.
@@ -63,6 +65,7 @@ func DefaultSettings() Settings {
 		ContextKey:       "proxmox",
 		FullPassInterval: 15 * time.Minute,
 		AgentInterval:    time.Minute,
+		AgentsInTurn:     true,
 		Push: Push{
 			Allow:        []Permit{PermitConfigure, PermitPower, PermitCreate},
 			OnDrift:      Revert,

@@ -32,19 +32,30 @@ type Want struct {
 	// Meanwhile its Live is nil. With 0 every guest is asked, silent ones aside,
 	// and no answer is remembered: use it for a pass that only plans.
 	AgentInterval time.Duration
+	// Recall, if set, spares the guests that show no sign of a change.
+	Recall *Recall
 }
 
 // Fill reads into a snapshot what a survey leaves out. A part that cannot be read
 // is marked, and spoils no other. The error is for what spoils them all: the
 // context ended, the credential was refused, or no URL can be reached.
 func (c *Client) Fill(ctx context.Context, s *Snapshot, want Want) error {
+	return c.fill(ctx, s, want, func(ctx context.Context, f *filler) []*Guest {
+		f.want.Recall = nil // Or each snapshot would keep all that came before it.
+		guests := f.recall(ctx, want.Recall, slices.DeleteFunc(slices.Clone(s.Guests), func(g *Guest) bool { return want.Guest != nil && !want.Guest(g) }))
+		s.want = f.want
+		return guests
+	})
+}
+
+func (c *Client) fill(ctx context.Context, s *Snapshot, want Want, pick func(context.Context, *filler) []*Guest) error {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	f := &filler{client: c, snapshot: s, want: want, abort: abort, health: map[string]nodeHealth{}, recheck: map[string]func(){}}
 	for _, node := range s.Nodes {
 		f.recheck[node.Name] = sync.OnceFunc(func() { c.limiter.recheck(ctx, node.Name) })
 	}
-	guests := slices.DeleteFunc(slices.Clone(s.Guests), func(g *Guest) bool { return want.Guest != nil && !want.Guest(g) })
+	guests := pick(ctx, f)
 
 	var networks sync.WaitGroup
 	if want.Networks {
@@ -185,7 +196,7 @@ func (f *filler) network(ctx context.Context, node *Node) {
 }
 
 func (f *filler) config(ctx context.Context, g *Guest) {
-	g.Config, g.Live, g.LiveUnread = nil, nil, ""
+	g.Config, g.Live, g.LiveUnread, g.Remembered, g.trace.read = nil, nil, "", false, f.client.options.Now()
 	err := f.on(g.Node, func() error { return g.readConfig(ctx, f.client) })
 	g.Unread = reason(err)
 	if err == nil && g.Status == PowerUnknown {

@@ -83,8 +83,12 @@ func (g *Guest) readConfig(ctx context.Context, c *Client) error {
 		return &ReplyError{http.MethodGet, path, "it has no digest"}
 	}
 	delete(config, "lxc") // raw keys are never mirrored, and may hold a container's environment
-	g.Config, g.Tags, g.Template, g.Lock = config, SplitTags(config["tags"]), config.Bool("template"), config["lock"]
+	g.setConfig(config)
 	return nil
+}
+
+func (g *Guest) setConfig(config Config) {
+	g.Config, g.Tags, g.Template, g.Lock = config, SplitTags(config["tags"]), config.Bool("template"), config["lock"]
 }
 
 // readStatus sets a guest's power state from its node, with no lag.

@@ -43,6 +43,10 @@ type Snapshot struct {
 	Identity string
 	// TokenExpiry is zero if there is none, or it cannot be read.
 	TokenExpiry time.Time
+
+	// log is nil unless the cluster log was read before the guests were, as want says.
+	log  *logMark
+	want Want
 }
 
 // Guest returns the guest with a VMID, or nil.
@@ -176,6 +180,10 @@ type Guest struct {
 	LiveUnread string
 	// Detail is set by [Client.Refresh].
 	Detail *Detail
+	// Remembered is true if Config is from an earlier pass. Live is then unknown.
+	Remembered bool
+
+	trace trace
 }
 
 // Ref says where the guest is.

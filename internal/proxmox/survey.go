@@ -109,17 +109,22 @@ func (s *Snapshot) setMembers(members, nodes []Config) error {
 // that the credential may not see.
 func (c *Client) List(ctx context.Context) ([]*Guest, error) {
 	const path = "/cluster/resources"
-	entries, err := c.GetList(ctx, path, Params{"type": "vm"})
+	entries, err := get[[]struct {
+		listedAs
+		VMID, Uptime scalar
+	}](ctx, c, path, Params{"type": "vm"})
 	if err != nil {
 		return nil, err
 	}
 	guests := make([]*Guest, 0, len(entries))
 	for _, e := range entries {
 		g := &Guest{
-			VMID: int(e.Int("vmid")), Kind: model.Kind(e["type"]), Node: e["node"], Name: e["name"], Pool: e["pool"],
-			Tags: SplitTags(e["tags"]), Template: e.Bool("template"), HA: e["hastate"] != "", Lock: e["lock"],
-			Status: powerOf(e["status"]), Uptime: seconds(e, "uptime"), Unread: NotAsked,
+			VMID: int(e.VMID.int()), Kind: model.Kind(e.Type), Node: string(e.Node), Name: string(e.Name), Pool: string(e.Pool),
+			Tags: SplitTags(string(e.Tags)), HA: e.HAState != "", Lock: string(e.Lock),
+			Status: powerOf(string(e.Status)), Uptime: time.Duration(e.Uptime.int()) * time.Second, Unread: NotAsked,
 		}
+		g.Template, _ = ParseBool(string(e.Template))
+		g.trace = trace{listed: e.listedAs, uptime: g.Uptime}
 		if g.Kind != model.KindQEMU && g.Kind != model.KindLXC {
 			continue
 		}

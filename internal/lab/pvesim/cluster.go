@@ -31,6 +31,7 @@ func (s *Sim) clusterRoutes() []route {
 		on("GET /version", nil, s.getVersion),
 		on("GET /cluster/status", s.needs("/", "Sys.Audit"), s.clusterStatus),
 		on("GET /cluster/resources", nil, s.listResources),
+		on("GET /cluster/log", nil, s.readLog),
 		on("GET /cluster/nextid", nil, s.nextID),
 		on("GET /cluster/options", nil, s.getDatacenter),
 		on("PUT /cluster/options", s.needs("/", "Sys.Modify"), s.updateDatacenter),

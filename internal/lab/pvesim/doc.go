@@ -44,7 +44,7 @@
 //   - Inside guests: [Agent], [Sim.SetAgent], [Spec.DHCP], [Sim.SetBootDelay].
 //   - Break things: [Sim.SetNodeOnline], [Sim.SetQuorum], [Sim.SetListingLag], [Sim.Inject],
 //     [Sim.SetLatency], [Sim.HoldTasks], [Sim.FailNextTask], [Sim.FailNextTaskLate], [Sim.LogNextTask],
-//     [Sim.SetTaskDuration], [Sim.SetStorageOnline], [Sim.SetStorageDelay].
+//     [Sim.SetTaskDuration], [Sim.SetStorageOnline], [Sim.SetStorageDelay], [Sim.LogIn], [Sim.RestartClusterService].
 //   - Watch: [Sim.Requests], [Sim.Writes], [Sim.RequestCount], [Sim.MaxInFlight].
 //
 // Not simulated are moving disks, the few workers that make a busy node queue

@@ -176,6 +176,7 @@ func (s *Sim) createTicket(c *call) (reply, error) {
 		return nil, unauthorized("authentication failure")
 	}
 	c.user = id
+	s.logLogin(cmp.Or(s.node(c.entry), s.nodes[0]), id)
 	t := ticket{id, fmt.Sprintf("%08X:%s", s.now().Unix(), rand.Text()), s.now()}
 	text := fmt.Sprintf("PVE:%s:%08X::%s", id, s.now().Unix(), rand.Text())
 	s.access.tickets[text] = t

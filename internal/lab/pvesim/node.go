@@ -61,6 +61,7 @@ func (s *Sim) SetNodeOnline(name string, online bool) error {
 		return nil
 	case online:
 		n.offlineSince = time.Time{}
+		s.restartLog(n)
 		return n.listen()
 	}
 	n.offlineSince = s.now()

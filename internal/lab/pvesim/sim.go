@@ -50,6 +50,7 @@ type Sim struct {
 	firewalls  firewalls
 	tasks      taskQueue
 	listing    listing
+	log        clusterLog
 	bootDelay  time.Duration
 	byPerson   bool // the call in hand comes from the Go API
 }

@@ -78,6 +78,7 @@ func (q *taskQueue) record(user string, n *node, j job, start time.Time) *task {
 func (s *Sim) spawnAs(user string, n *node, j job) *task {
 	q := &s.tasks
 	t := q.record(user, n, j, s.now())
+	s.addLine(n, user, "starting task "+t.UPID)
 	if s.byPerson {
 		s.finish(t)
 		return t
@@ -137,6 +138,7 @@ func (s *Sim) finish(t *task) {
 	} else if t.outcome.warning != "" {
 		t.ExitStatus = "WARNINGS: 1"
 	}
+	s.addLine(s.node(t.Node), t.User, "end task "+t.UPID+" "+t.ExitStatus)
 	if t.job.ended != nil {
 		t.job.ended()
 	}

@@ -20,6 +20,7 @@ func (s *Sim) updateVM(c *call, g *guest) (reply, error) {
 	if i := slices.Index(e.deletes, "cdrom"); i >= 0 {
 		e.deletes[i] = "ide2"
 	}
+	s.logUpdate(c, g)
 	if err := s.prepareVMOptions(c, g, e.set); err != nil {
 		return nil, err
 	}

@@ -119,6 +119,7 @@ func (s *Sim) startDumps(run BackupRun) (dumps []dump, err error) {
 				j.id = fmt.Sprint(vmids[0])
 			}
 			t := s.tasks.record(RootUser, n, j, cmp.Or(run.At, s.now()))
+			s.addLine(n, RootUser, "starting task "+t.UPID)
 			t.log = []string{"INFO: starting new backup job: " + commandLine(options)}
 			dumps = append(dumps, dump{t, options, n, vmids, maps.Clone(run.Fail)})
 		}

@@ -38,7 +38,7 @@ func (s *Scene) Engine() Engine {
 		cfg, err := config.Load(config.Source{Path: s.ConfigFile(), Getenv: func(string) string { return "" }})
 		s.Must(err)
 		s.engine = engine.New(cfg, engine.Options{
-			Now: now, Resident: s.options.Resident, Patience: 100 * time.Millisecond,
+			Now: now, Resident: s.options.Resident, Patience: 100 * time.Millisecond, GuestsInTurn: s.options.GuestsInTurn,
 		})
 	}
 	return Engine{s.engine, now}

@@ -43,6 +43,8 @@ type Options struct {
 	Cluster []string
 	// Resident runs passes as the daemon does, on one engine that remembers.
 	Resident bool
+	// GuestsInTurn, if not 0, is how many guests such a pass reads with no hint.
+	GuestsInTurn int
 }
 
 // Scene is a story in progress.

@@ -3,6 +3,7 @@ package kinds
 import (
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
 )
 
@@ -26,7 +27,10 @@ var cluster = resource.Kind{
 		{Name: netbox.FieldState, Label: "pvebox state", Description: "What pvebox remembers of this row. Do not edit it.", Type: netbox.JSONField, Hidden: true,
 			On: on(netbox.Clusters, netbox.Devices, netbox.DevicePorts, netbox.VMs, netbox.VMPorts, netbox.Disks, netbox.MACs, netbox.Addresses, netbox.VLANs, netbox.Prefixes)},
 	},
-	Privileges: []resource.Privilege{{Names: "Sys.Audit", Path: "/"}},
+	Privileges: []resource.Privilege{
+		{Names: "Sys.Audit", Path: "/"},
+		{Names: proxmox.LogPrivilege, Path: "/", Only: "the cluster log, by which the daemon reads only the guests that have changed; it also opens the nodes' journals"},
+	},
 }
 
 var vlan = resource.Kind{
