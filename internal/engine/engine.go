@@ -96,6 +96,8 @@ type Engine struct {
 	options  Options
 	netbox   *netbox.Client
 	clusters []*site
+	// lookout is nil unless there are several clusters to share it.
+	lookout *netbox.Lookout
 
 	shared sharedRows
 	// ledgerTurn admits one pass at a time to the tenants' quotas.
@@ -131,6 +133,9 @@ func New(cfg *config.Config, o Options) *Engine {
 	}
 
 	e := &Engine{options: o, netbox: netbox.New(cfg.NetBox), shared: sharedRows{turn: make(chan struct{}, 1)}, ledgerTurn: make(chan struct{}, 1)}
+	if len(cfg.Clusters) > 1 {
+		e.lookout = netbox.NewLookout()
+	}
 	for _, c := range cfg.Clusters {
 		s := &site{Cluster: c, busy: make(chan struct{}, 1), accepted: map[model.Key]acceptance{}}
 		observe := func(call model.Call) {

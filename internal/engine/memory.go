@@ -92,7 +92,7 @@ func (r *reader) startNetBox(ctx context.Context) (err error) {
 		return nil
 	}
 	r.memory.read = r.engine.options.Now()
-	if r.memory.watch, err = r.site.netbox.StartWatch(ctx); err != nil {
+	if r.memory.watch, err = r.site.netbox.StartWatch(ctx, r.engine.lookout); err != nil {
 		// A pass can do without; if NetBox is at fault, the catalog's error says how.
 		r.log.Debug("cannot watch NetBox for changes", "error", err)
 		r.memory.watch = nil

@@ -51,39 +51,61 @@ type changeSet struct {
 	catalog, contexts, devices bool
 }
 
-// advance asks all of its sources at once.
-func (w *Watch) advance(ctx context.Context, c *Client) (*changeSet, error) {
-	windows := slices.Concat(w.shared, w.own)
-	movements := make([]movement, len(windows))
-	var records []*record
-	complete := true
+// news is what a watch's sources have shown.
+type news struct {
+	records []*record
+	// complete is false if there were other records too.
+	complete  bool
+	movements []movement
+}
+
+// look asks all of its sources at once. With a lookout, the windows come after it and the log, and only where those show anything.
+func (w *Watch) look(ctx context.Context, c *Client) (*news, error) {
+	found, windows := &news{complete: true}, slices.Concat(w.shared, w.own)
 	group, groupCtx := errgroup.WithContext(ctx)
 	if w.log != nil {
 		group.Go(func() (err error) {
-			records, complete, err = w.log.advance(groupCtx, c)
+			found.records, found.complete, err = w.log.advance(groupCtx, c)
 			return err
 		})
 	}
+	if before := w.sight; w.lookout != nil {
+		group.Go(func() (err error) {
+			w.sight, err = w.lookout.after(groupCtx, c, before)
+			return err
+		})
+		if err := group.Wait(); err != nil || !found.complete {
+			return found, err
+		}
+		windows = slices.DeleteFunc(windows, func(t *window) bool { return !w.sight.moved(before, t.model, found.records) })
+		group, groupCtx = errgroup.WithContext(ctx)
+	}
+	found.movements = make([]movement, len(windows))
 	for i, window := range windows {
 		group.Go(func() (err error) {
-			movements[i], err = window.advance(groupCtx, c)
+			found.movements[i], err = window.advance(groupCtx, c)
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
+	return found, group.Wait()
+}
+
+// advance finds out what has happened, and moves the watch on.
+func (w *Watch) advance(ctx context.Context, c *Client) (*changeSet, error) {
+	found, err := w.look(ctx, c)
+	if err != nil {
 		return nil, err
 	}
-
 	// Without the log, nothing is known of the tables that have no window.
 	blind := w.log == nil
-	n := &changeSet{Refreshed: Refreshed{Lost: !complete, Guests: blind, Others: blind}, contexts: blind, touched: rowSet{}}
+	n := &changeSet{Refreshed: Refreshed{Lost: !found.complete, Guests: blind, Others: blind}, contexts: blind, touched: rowSet{}}
 	deleted := map[string]int{}
-	for _, r := range records {
+	for _, r := range found.records {
 		if n.addRecord(r); r.Action == "delete" {
 			deleted[r.Type]++
 		}
 	}
-	for _, m := range movements {
+	for _, m := range found.movements {
 		n.addMovement(m, deleted[m.model.Type])
 	}
 	if n.Lost {
@@ -126,7 +148,7 @@ func (n *changeSet) addMovement(m movement, deleted int) {
 		// A table that holds the cluster's rows alone is counted afterwards.
 		n.Guests, n.Lost = true, n.Lost || m.scope == nil && m.lost != deleted
 	case m.model == ConfigContexts:
-		n.contexts = true
+		n.contexts, n.Others = true, true
 	case m.model == DevicePorts:
 		n.devices = true
 	default:

@@ -26,6 +26,9 @@ type Watch struct {
 	log *bookmark
 	// shared tables are noted before the catalog is read, and own ones before the inventory.
 	shared, own []*window
+	// lookout is nil for a watch that is on its own. None of the windows is older than sight.
+	lookout *Lookout
+	sight   *sight
 }
 
 // Cluster is the id of the row that the watch covers, or 0.
@@ -43,8 +46,8 @@ func (w *Watch) LogOnly() *Watch {
 	return &Watch{cluster: w.cluster, log: &log}
 }
 
-// StartWatch is to be called before the catalog is read.
-func (c *Client) StartWatch(ctx context.Context) (*Watch, error) {
+// StartWatch is to be called before the catalog is read. The lookout may be nil.
+func (c *Client) StartWatch(ctx context.Context, lookout *Lookout) (*Watch, error) {
 	w := &Watch{}
 	models := []*Model{Clusters, ConfigContexts}
 	var err error
@@ -53,8 +56,18 @@ func (c *Client) StartWatch(ctx context.Context) (*Watch, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	w.shared, err = openWindows(ctx, c, lo.Map(models, func(m *Model, _ int) *window { return &window{model: m} }))
+	if w.log != nil && lookout != nil {
+		w.lookout = lookout
+		if w.sight, err = lookout.after(ctx, c, nil); err != nil {
+			return nil, err
+		}
+	}
+	w.shared, err = openWindows(ctx, c, windowsOn(models))
 	return w, err
+}
+
+func windowsOn(models []*Model) []*window {
+	return lo.Map(models, func(m *Model, _ int) *window { return &window{model: m} })
 }
 
 // Cover extends a watch to a cluster. It is to be called before the inventory is read.
@@ -62,7 +75,9 @@ func (c *Client) Cover(ctx context.Context, w *Watch, cat *Catalog, cluster int)
 	scope := url.Values{"cluster_id": IDs(cluster)}
 	own := []*window{{model: Devices, scope: scope}, {model: VMs, scope: scope}, {model: VMPorts, scope: scope}, {model: Disks}, {model: MACs}, {model: Addresses}}
 	if cat.Proxbox {
-		own = append(own, &window{model: CloudInits})
+		if own = append(own, &window{model: CloudInits}); w.lookout != nil {
+			w.lookout.proxbox.Store(true)
+		}
 	}
 	own, err := openWindows(ctx, c, own)
 	if err != nil {

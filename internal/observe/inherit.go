@@ -12,6 +12,7 @@ func (f *NetBoxFacts) Inherit(old *NetBoxFacts, since netbox.Refreshed) {
 	f.VLANs.inherit(old.VLANs)
 	f.Prefixes.inherit(old.Prefixes)
 	f.Populated.inherit(old.Populated)
+	f.ByPlatform.inherit(old.ByPlatform)
 	f.inherit(old.IPAMFacts)
 	if since.Guests {
 		return

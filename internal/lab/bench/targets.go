@@ -58,6 +58,12 @@ const small, large = 200, 2000
 // MaxResidentRequests is how many requests to NetBox the daemon may make in a pass with nothing to do.
 const MaxResidentRequests = 12
 
+// ManyClusters in one daemon may make MaxRoundRequests to NetBox, in all, when none has anything to do.
+const ManyClusters, MaxRoundRequests = 30, 40
+
+// MaxProxmoxRequests is how many requests to Proxmox the daemon may make in such a pass, unless it is a full one.
+const MaxProxmoxRequests = 100
+
 // MaxRequests is how many requests to NetBox an unchanged "sync --once" may make.
 func MaxRequests(guests int) float64 {
 	switch {

@@ -65,6 +65,7 @@ func TestRequestsGrowWithPagesNotGuests(t *testing.T) {
 			s.Quiet()
 			s.Quiet()
 			expectAtMost(s, "NetBox requests of an unchanged pass in the daemon", netbox(), bench.MaxResidentRequests)
+			expectAtMost(s, "Proxmox requests of an unchanged pass in the daemon", countRequests(s.Wire.Requests(), model.Proxmox), bench.MaxProxmoxRequests)
 
 			s.NetBox.Patch(row, `{"comments": "edited"}`)
 			s.SyncWith(engine.Request{Woken: true})

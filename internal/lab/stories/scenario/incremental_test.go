@@ -173,6 +173,7 @@ type follower struct {
 	s         *scene.Scene
 	client    *netbox.Client
 	cluster   int
+	lookout   *netbox.Lookout
 	watch     *netbox.Watch
 	catalog   *netbox.Catalog
 	inventory *netbox.Inventory
@@ -189,7 +190,7 @@ func (f *follower) check() bool {
 	}
 	var err error
 	if lost {
-		f.watch, err = f.client.StartWatch(ctx)
+		f.watch, err = f.client.StartWatch(ctx, f.lookout)
 		s.Must(err)
 	}
 	catalog, err := f.client.ReadCatalog(ctx)
@@ -230,12 +231,12 @@ func TestIncrementalAndFullPassesGiveTheSamePlan(t *testing.T) {
 			}
 			s.Manage("vm1", "vm2", "vm3", "vm4")
 			s.EndsUnsettled()
-			compareRounds(&meddler{Scene: s, Rand: rand.New(rand.NewPCG(uint64(seed), 10))}, rounds)
+			compareRounds(&meddler{Scene: s, Rand: rand.New(rand.NewPCG(uint64(seed), 10))}, rounds, seed%4 == 2)
 		})
 	}
 }
 
-func compareRounds(m *meddler, rounds int) {
+func compareRounds(m *meddler, rounds int, shared bool) {
 	t, ctx, now := m.T, m.T.Context(), time.Now()
 	cfg := loadedConfig(m.Scene)
 	start := func(resident bool) *engine.Engine {
@@ -244,6 +245,9 @@ func compareRounds(m *meddler, rounds int) {
 	daemon, label, home := start(true), cfg.Clusters[0].Label, m.NetBox.One(scene.Clusters, "")
 	m.NetBox.Post(scene.Clusters, `{"name": "elsewhere", "type": %s}`, home.Get("type.id"))
 	f := &follower{s: m.Scene, cluster: home.ID(), client: netbox.New(netbox.Options{URL: m.NetBox.URL, Token: cfg.NetBox.Token, Timeout: time.Minute})}
+	if shared {
+		f.lookout = netbox.NewLookout()
+	}
 	f.check()
 	daemon.Pass(ctx, label, engine.Request{})
 
