@@ -70,6 +70,8 @@ type RecentChange struct {
 type board struct {
 	// asked holds one token, so any number of requests make one more pass.
 	asked chan struct{}
+	// woken has one for the pass that is running, if a webhook has come since it began.
+	woken chan struct{}
 
 	mu      sync.Mutex
 	pending engine.Request
@@ -78,7 +80,7 @@ type board struct {
 }
 
 func newBoard() *board {
-	return &board{asked: make(chan struct{}, 1), status: ClusterStatus{
+	return &board{asked: make(chan struct{}, 1), woken: make(chan struct{}, 1), status: ClusterStatus{
 		Queued: true, Objects: []model.Count{}, Holds: []model.Hold{}, Unread: []model.Unread{}, Recent: []RecentChange{},
 	}}
 }
@@ -91,8 +93,14 @@ func (b *board) ask(req engine.Request) {
 	b.pending.Woken = b.pending.Woken || req.Woken
 	b.pending.Accept = slices.Compact(append(b.pending.Accept, req.Accept...))
 	b.dropAccepted(req.Accept)
+	if signal(b.asked); req.Woken {
+		signal(b.woken)
+	}
+}
+
+func signal(token chan<- struct{}) {
 	select {
-	case b.asked <- struct{}{}:
+	case token <- struct{}{}:
 	default:
 	}
 }
@@ -115,11 +123,14 @@ func (b *board) dropAccepted(hashes []string) {
 func (b *board) begin() engine.Request {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	select {
-	case <-b.asked:
-	default:
+	for _, token := range []chan struct{}{b.asked, b.woken} {
+		select {
+		case <-token:
+		default:
+		}
 	}
 	req := b.pending
+	req.Wake = b.woken
 	b.pending, b.status.Queued, b.status.Running, b.status.NextPass = engine.Request{}, false, true, time.Time{}
 	return req
 }

@@ -54,6 +54,8 @@ type Request struct {
 	Resolve *Resolve
 	// Woken is true for a pass that a webhook asked for.
 	Woken bool
+	// Wake tells of a webhook that comes while the pass runs. The caller still asks for a woken pass to follow.
+	Wake <-chan struct{}
 	// Stop, once closed, ends the pass before its next write.
 	Stop <-chan struct{}
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -35,6 +36,22 @@ type memory struct {
 	proxmox   *proxmox.Snapshot
 }
 
+func (m *memory) isYounger(now time.Time, age time.Duration) bool {
+	return !now.Before(m.read) && now.Sub(m.read) < age
+}
+
+// spare returns a copy that the fast path can use while a pass refreshes this one, or nil.
+// They share the rows, of which the fast path changes only the cluster's and those that it has read itself.
+func (m *memory) spare() *memory {
+	if m.inventory == nil || m.watch.LogOnly() == m.watch {
+		return nil
+	}
+	spare := *m
+	spare.watch, spare.catalog, spare.inventory = m.watch.LogOnly(), new(*m.catalog), new(*m.inventory)
+	spare.catalog.Clusters = lo.Map(m.catalog.Clusters, func(row *netbox.Cluster, _ int) *netbox.Cluster { return new(*row) })
+	return &spare
+}
+
 // refreshed is what a pass that builds on memory has read for itself.
 type refreshed struct {
 	vms map[int]bool
@@ -48,11 +65,21 @@ func (p *pass) runWithMemory(ctx context.Context) error {
 	if !p.engine.options.Resident || s.Settings.FullPassInterval <= 0 {
 		return p.run(ctx)
 	}
-	if r.memory, s.memory = s.memory, nil; r.memory == nil || now.Before(r.memory.read) || now.Sub(r.memory.read) >= s.Settings.FullPassInterval {
-		r.memory = &memory{}
+	last := cmp.Or(s.memory, &memory{})
+	// The fast path may still use what is due to be replaced: it reads all that it pushes for.
+	if s.memory = nil; !last.isYounger(now, 2*s.Settings.FullPassInterval) {
+		last = &memory{}
 	}
-	if err := p.fastPath(ctx); err != nil {
-		return err
+	if p.Woken {
+		if _, err := p.fastPath(ctx, last); err != nil {
+			return err
+		}
+	}
+	if p.Wake != nil {
+		p.spare = last.spare()
+	}
+	if r.memory = last; !last.isYounger(now, s.Settings.FullPassInterval) {
+		r.memory = &memory{}
 	}
 	if err := p.run(ctx); err != nil {
 		return err

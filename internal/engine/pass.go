@@ -38,6 +38,8 @@ type pass struct {
 	unread    []model.Unread
 	// consentWaits is true if the cluster's row has a hash that the pass could not take.
 	consentWaits bool
+	// spare is for the fast path, until the pass has read both sides.
+	spare *memory
 }
 
 func newPass(e *Engine, s *site, req Request) *pass {
@@ -65,7 +67,7 @@ func (p *pass) observe(ctx context.Context) error {
 }
 
 func (p *pass) run(ctx context.Context) error {
-	if err := p.observe(ctx); err != nil {
+	if err := (editPusher{p}).observe(ctx); err != nil {
 		return err
 	}
 	if err := p.replan(ctx); err != nil {

@@ -51,7 +51,7 @@ type Client struct {
 
 // common is what the clients of one process share.
 type common struct {
-	slots *semaphore.Weighted
+	slots, urgentSlots *semaphore.Weighted
 	// own has the ids of this process's writes, and suspects the fingerprints of those that met a crash.
 	own, suspects *lru.Cache[string, struct{}]
 	granted       sync.Map // of permissions that a preflight has found
@@ -59,7 +59,7 @@ type common struct {
 
 // New returns a client. It sends nothing yet.
 func New(o Options) *Client {
-	shared := &common{slots: semaphore.NewWeighted(inFlight)}
+	shared := &common{slots: semaphore.NewWeighted(inFlight), urgentSlots: semaphore.NewWeighted(inFlight / 2)}
 	shared.own, shared.suspects = lo.Must(lru.New[string, struct{}](remembered)), lo.Must(lru.New[string, struct{}](remembered))
 	return (&Client{options: o, common: shared}).Observed(nil)
 }
@@ -81,6 +81,11 @@ func (c *Client) URL() string { return c.options.URL }
 // OwnRequest reports whether a request id belongs to a recent write of this process.
 func (c *Client) OwnRequest(id string) bool { return id != "" && c.own.Contains(id) }
 
+type urgent struct{}
+
+// Urgent gives a context's requests a few slots of their own, so that they do not queue behind the pages of a full read.
+func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgent{}, true) }
+
 // Request is one call to the API.
 type Request struct {
 	Method string
@@ -100,10 +105,14 @@ func (c *Client) Do(ctx context.Context, r Request) (json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.slots.Acquire(ctx, 1); err != nil {
+	slots := c.slots
+	if ctx.Value(urgent{}) != nil {
+		slots = c.urgentSlots
+	}
+	if err := slots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer c.slots.Release(1)
+	defer slots.Release(1)
 
 	resp, err := c.http.Do(req)
 	if err != nil {
