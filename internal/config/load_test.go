@@ -120,7 +120,7 @@ func eastSettings() model.Settings {
 		PruneAfter: 720 * time.Hour, ContextKey: "pve", TouchCloudInit: true,
 		Secrets: model.Secrets{"ops": model.NewSecret("MARKER-ops")}, SecretsDir: "/var/lib/pvebox",
 		Images: model.Images{"debian-12": "9000"}, ISOStorage: "local",
-		FullPassInterval: time.Hour, AgentInterval: 5 * time.Minute,
+		FullPassInterval: time.Hour, AgentInterval: 5 * time.Minute, AgentIntervalGiven: true,
 		Tenants: model.Tenants{"*": {Quota: model.Quota{model.Guests: 0}}, "team-a": {
 			Quota: model.Quota{model.Guests: 20, model.VCPUs: 64, model.Memory: 128 << 10, model.Disk: 1536 << 10},
 			Allow: []model.Permit{model.PermitConfigure, model.PermitPower}, Pools: []string{"team-a"}, Bridges: []string{"vmbr[01]"},

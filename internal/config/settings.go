@@ -47,7 +47,7 @@ func (l *loader) settings(s model.Settings, f *settingsFile, key string) model.S
 	s.ISOStorage = cmp.Or(f.Definitions.Storage, s.ISOStorage)
 	setDuration(&s.FullPassInterval, f.FullPassInterval)
 	setDuration(&s.AgentInterval, f.AgentInterval)
-	s.AgentsInTurn = s.AgentsInTurn && f.AgentInterval == nil
+	s.AgentIntervalGiven = s.AgentIntervalGiven || f.AgentInterval != nil
 	return s
 }
 

@@ -20,7 +20,7 @@ func (r *reader) recall(dryRun bool) *proxmox.Recall {
 	if r.memory == nil || dryRun {
 		return nil
 	}
-	recall := &proxmox.Recall{Share: r.engine.options.GuestsInTurn, AgentsInTurn: r.site.Settings.AgentsInTurn, Edited: map[int]bool{}}
+	recall := &proxmox.Recall{Share: r.engine.options.GuestsInTurn, AgentsInTurn: !r.site.Settings.AgentIntervalGiven, Edited: map[int]bool{}}
 	if r.refreshed == nil {
 		return recall
 	}

@@ -52,8 +52,8 @@ type Settings struct {
 	FullPassInterval time.Duration
 	// AgentInterval is how often the daemon asks an unchanged guest for its addresses.
 	AgentInterval time.Duration
-	// AgentsInTurn is true unless the config gives that interval. It then yields where the daemon reads guests in turn.
-	AgentsInTurn bool
+	// AgentIntervalGiven is false for the default, which yields where the daemon reads guests in turn.
+	AgentIntervalGiven bool
 }
 
 // Images maps an image to a template's name or VMID.
@@ -65,7 +65,6 @@ func DefaultSettings() Settings {
 		ContextKey:       "proxmox",
 		FullPassInterval: 15 * time.Minute,
 		AgentInterval:    time.Minute,
-		AgentsInTurn:     true,
 		Push: Push{
 			Allow:        []Permit{PermitConfigure, PermitPower, PermitCreate},
 			OnDrift:      Revert,

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"pvebox/internal/model"
 )
@@ -211,7 +212,7 @@ func TestRefresh(t *testing.T) {
 		Config: Config{"digest": "d", "hostname": "db"}, Live: []LiveInterface{{Name: "lo"}},
 		Detail: &Detail{PID: 42, Pending: []Pending{{Key: "mp0", Current: "a", Delete: true}, {Key: "swap", Current: "0", Value: "512"}}},
 	}
-	if diff := cmp.Diff(want, got); err != nil || diff != "" || old.Node != "pve1" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(Guest{}, Snapshot{})); err != nil || diff != "" || old.Node != "pve1" {
 		t.Fatal(err, diff, old)
 	}
 

@@ -38,7 +38,7 @@ func TestSurvey(t *testing.T) {
 			{VMID: 102, Kind: model.KindQEMU, Node: "pve1", Status: PowerUnknown, Uptime: 100 * time.Second, Unread: NotAsked},
 		},
 	}
-	if diff := cmp.Diff(want, got, netipValues); err != nil || diff != "" {
+	if diff := cmp.Diff(want, got, netipValues, cmpopts.IgnoreUnexported(Guest{}, Snapshot{})); err != nil || diff != "" {
 		t.Fatal(err, diff)
 	}
 	if again, err := c.Survey(t.Context()); err != nil || !again.TokenExpiry.Equal(want.TokenExpiry) || f.count("/access/users") != 2 {

@@ -114,10 +114,10 @@ func TestRandomHistoriesWithLostHintsEndAsAFullPassWould(t *testing.T) {
 	startRandom(t)
 	rapid.Check(t, func(rt *rapid.T) {
 		h := newHintHistory(t, rt)
-		rt.Repeat(map[string]func(*rapid.T){
-			"edit": h.edit, "edit again": h.edit, "spoil the log": h.spoilLog, "pass": h.pass,
-			"wait": func(rt *rapid.T) { h.wait(4 * time.Minute); h.pass(rt) },
-		})
+		steps := []func(*rapid.T){h.edit, h.edit, h.edit, h.spoilLog, h.pass, func(rt *rapid.T) { h.wait(4 * time.Minute); h.pass(rt) }}
+		for range map[bool]int{false: 8, true: 30}[isLong()] {
+			steps[rapid.IntRange(0, len(steps)-1).Draw(rt, "step")](rt)
+		}
 		h.wait(model.DefaultSettings().FullPassInterval)
 		h.pass(rt)
 		h.Quiet()
