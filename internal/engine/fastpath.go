@@ -87,7 +87,7 @@ func (p editPusher) observe(ctx context.Context) error {
 
 func (p editPusher) catchUp(ctx context.Context, written map[int]model.Key) error {
 	r, e, before := p.reader, p.estate, p.estate.Cluster
-	e.Now = r.now()
+	e.Now, r.memory.idle = r.now(), nil
 	if err := r.readCatalog(ctx); err != nil {
 		return err
 	}

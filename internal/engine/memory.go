@@ -34,6 +34,8 @@ type memory struct {
 	inventory *netbox.Inventory
 	facts     *observe.NetBoxFacts
 	proxmox   *proxmox.Snapshot
+	// idle is nil unless the last pass found nothing to do.
+	idle *idleness
 }
 
 func (m *memory) isYounger(now time.Time, age time.Duration) bool {
@@ -57,6 +59,8 @@ type refreshed struct {
 	vms map[int]bool
 	// rest is true once it has read the catalog, the nodes and the lookups.
 	rest bool
+	// unchanged is true if nothing at all has been written to NetBox since the last pass.
+	unchanged bool
 }
 
 // runWithMemory runs a pass with the site's memory.
@@ -84,7 +88,7 @@ func (p *pass) runWithMemory(ctx context.Context) error {
 	if err := p.run(ctx); err != nil {
 		return err
 	}
-	if r.saveMemory() {
+	if (idler{p}).note(); r.saveMemory() {
 		s.memory = r.memory
 	}
 	return nil
@@ -139,7 +143,7 @@ func (r *reader) refreshMemory(ctx context.Context, watch *netbox.Watch) bool {
 	r.estate.Catalog, r.estate.Inventory, r.generation = m.catalog, m.inventory, m.generation
 	r.estate.Rows.Inherit(m.facts, since)
 	r.edited = lo.SliceToMap(since.VMs, func(id int) (int, bool) { return id, true })
-	r.refreshed = &refreshed{vms: maps.Clone(r.edited)}
+	r.refreshed = &refreshed{vms: maps.Clone(r.edited), unchanged: !since.Guests && !since.Others && since.VMs == nil}
 	return true
 }
 

@@ -70,6 +70,9 @@ func (p *pass) run(ctx context.Context) error {
 	if err := (editPusher{p}).observe(ctx); err != nil {
 		return err
 	}
+	if repeated, err := (idler{p}).repeat(ctx); repeated || err != nil {
+		return err
+	}
 	if err := p.replan(ctx); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/netip"
 	"reflect"
+	"slices"
 	"time"
 
 	clone "github.com/huandu/go-clone/generic"
@@ -300,7 +301,22 @@ func (s *State) Clone() *State {
 	if s == nil {
 		return &State{Version: StateVersion}
 	}
-	return clone.Clone(s)
+	if !s.isPlain() {
+		return clone.Clone(s)
+	}
+	next := *s
+	next.Base, next.Birthmark = maps.Clone(s.Base), slices.Clone(s.Birthmark)
+	return &next
+}
+
+// isPlain reports whether a state has only what nearly every row's does, which is
+// quickly copied by hand. Any other field, a new one too, is left to the library.
+func (s *State) isPlain() bool {
+	rest := *s
+	rest.Version, rest.Row, rest.Parent, rest.Created, rest.Managed, rest.OwnMAC = 0, 0, 0, false, false, false
+	rest.Cluster, rest.Key, rest.Address, rest.Origin, rest.DNSName = "", "", "", "", ""
+	rest.Base, rest.Birthmark, rest.System, rest.Backups, rest.Tenant = nil, nil, System{}, BackupBounds{}, AddressTenant{}
+	return reflect.ValueOf(&rest).Elem().IsZero()
 }
 
 // Equal reports whether two states would be stored alike. Row does not count:
@@ -314,7 +330,7 @@ func (s *State) Equal(other *State) bool {
 	}
 	a, b := *s, *other
 	a.Row, b.Row, a.Base, b.Base = 0, 0, nil, nil
-	return bytes.Equal(a.JSON(), b.JSON())
+	return reflect.DeepEqual(&a, &b) || bytes.Equal(a.JSON(), b.JSON())
 }
 
 // JSON is the stored form.

@@ -150,7 +150,7 @@ func (n *changeSet) addMovement(m movement, deleted int) {
 	case m.model == ConfigContexts:
 		n.contexts, n.Others = true, true
 	case m.model == DevicePorts:
-		n.devices = true
+		n.devices, n.Others = true, true
 	default:
 		n.Lost = true
 	}

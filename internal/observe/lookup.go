@@ -73,6 +73,10 @@ type lookup interface {
 	reset()
 	findNothing()
 	fetchWanted(context.Context) error
+	size() int
+	// A twin is the same lookup in another pass.
+	askAs(twin lookup)
+	answersAs(twin lookup) bool
 }
 
 type set []lookup

@@ -44,6 +44,7 @@ func (g *Guest) readLive(ctx context.Context, c *Client) error {
 	switch {
 	case err == nil:
 		g.Live = parseLive(data, nicMACs(g))
+		g.noteLive()
 	case isDenied && g.Kind == model.KindQEMU && denied.Privilege != "":
 		privilege, _, _ := strings.Cut(denied.Privilege, "|")
 		g.LiveUnread = agentDenial(denied.Identity, privilege)

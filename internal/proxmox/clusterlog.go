@@ -34,6 +34,8 @@ type logNews struct {
 	named map[int]time.Time
 	// complete is false if lines may have been lost.
 	complete bool
+	// busy is true if any is about a guest or a task, as those of logins are not.
+	busy bool
 }
 
 // readLog returns the log's end, and what it has gained since an earlier one, which may be nil.
@@ -67,6 +69,7 @@ func (m *logMark) advance(lines []logLine) (*logMark, logNews) {
 			news.complete = false
 		}
 		next.last[line.Node] = line.UID.int()
+		news.busy = news.busy || namingLine.MatchString(string(line.Msg))
 		for _, vmid := range guestsIn(string(line.Msg)) {
 			news.named[vmid] = unixTime(line.Time.int())
 		}

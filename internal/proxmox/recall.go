@@ -40,6 +40,8 @@ type trace struct {
 	uptime time.Duration
 	// read is when its config was read. It is read again until that is after hinted.
 	read, hinted time.Time
+	// heard is a hash of the addresses that it last reported.
+	heard uint64
 }
 
 // listedAs is all that the listing says of a guest, but for what moves by itself.
@@ -60,7 +62,7 @@ func (f *filler) recall(ctx context.Context, r *Recall, guests []*Guest) []*Gues
 	if err != nil {
 		return guests
 	}
-	if s.log = mark; r.AgentsInTurn {
+	if s.log, s.quiet = mark, news.complete && !news.busy; r.AgentsInTurn {
 		f.want.AgentInterval = 0
 	}
 	var unhinted []*Guest
@@ -73,7 +75,7 @@ func (f *filler) recall(ctx context.Context, r *Recall, guests []*Guest) []*Gues
 		case named || !g.looksLike(was):
 			g.trace.hinted = now.Add(hintLife)
 		default:
-			g.trace.read, g.trace.hinted = was.trace.read, was.trace.hinted
+			g.trace.read, g.trace.hinted, g.trace.heard = was.trace.read, was.trace.hinted, was.trace.heard
 			passing := g.trace.read.Before(g.trace.hinted) || g.Status == PowerUnknown || was.Config["lock"] != ""
 			if news.complete && !passing && !r.Edited[g.VMID] && !f.isAgentDue(r, g, was) {
 				unhinted = append(unhinted, g)

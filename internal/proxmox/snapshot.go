@@ -47,6 +47,8 @@ type Snapshot struct {
 	// log is nil unless the cluster log was read before the guests were, as want says.
 	log  *logMark
 	want Want
+	// quiet is true if the log is known to have had no line about a guest or a task since the last pass.
+	quiet bool
 }
 
 // Guest returns the guest with a VMID, or nil.

@@ -154,6 +154,7 @@ func TestARememberedGuestOverwritesNothing(t *testing.T) {
 	startAfresh(s)
 	s.Must(s.PVE.Overwrite(105, options{"description": "unseen"}))
 	s.Must(s.PVE.SetBackupJob(options{"id": "nightly", "vmid": "105", "schedule": "02:00", "storage": "local"}))
+	s.Advance(5 * time.Minute)
 	s.Sync()
 	s.VM("vm5").Expect("comments", "unseen", "pvebox_backup_jobs", "~nightly")
 }
@@ -174,6 +175,7 @@ func TestWhatOnlyAnAgentShowsDoesNotFlap(t *testing.T) {
 	startAfresh(s)
 	s.VM("vm6").Expect("pvebox_message", "~is also used here")
 	for range 3 {
+		s.Advance(5 * time.Minute)
 		s.Quiet()
 	}
 }
