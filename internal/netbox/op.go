@@ -100,14 +100,14 @@ func (op *Op) Needs() []*Op {
 	// Planning asks this of every op many times, so only the relations are sorted.
 	relations := make([]string, 0, 8)
 	for name, attr := range op.Body.Attrs {
-		if attr.refs != nil {
+		if attr.relation != nil {
 			relations = append(relations, name)
 		}
 	}
 	slices.Sort(relations)
 	add(op.Body.Holder)
 	for _, name := range relations {
-		add(op.Body.Attrs[name].refs...)
+		add(op.Body.Attrs[name].refs()...)
 	}
 	add(op.Row, op.From)
 	return needs
@@ -128,18 +128,24 @@ func (r *Ref) describe() string {
 	return strconv.Itoa(r.ID)
 }
 
-// Attr is the value of a field in a write.
+// Attr is the value of a field in a write. It is small, as a first pass holds some fifty for each guest.
 type Attr struct {
-	raw  json.RawMessage
+	raw      string
+	relation *relation
+}
+
+type relation struct {
 	refs []*Ref
 	list bool
 }
 
 // Null clears a field.
-var Null = Attr{raw: json.RawMessage("null")}
+var Null = Attr{raw: "null"}
 
 // Raw is a value that is already JSON.
-func Raw(value json.RawMessage) Attr { return Attr{raw: value} }
+func Raw(value json.RawMessage) Attr { return Attr{raw: string(value)} }
+
+func (a Attr) refs() []*Ref { return lo.FromPtr(a.relation).refs }
 
 // Text is a text.
 func Text(text string) Attr {
@@ -160,7 +166,7 @@ func Literal(text string) Attr {
 	if text == "" {
 		return Null
 	}
-	return Raw(json.RawMessage(text))
+	return Attr{raw: text}
 }
 
 // To is a relation, and null for nil.
@@ -168,19 +174,19 @@ func To(ref *Ref) Attr {
 	if ref == nil {
 		return Null
 	}
-	return Attr{refs: []*Ref{ref}}
+	return Attr{relation: &relation{refs: []*Ref{ref}}}
 }
 
 // ToAll is a relation to many rows.
-func ToAll(refs []*Ref) Attr { return Attr{refs: refs, list: true} }
+func ToAll(refs []*Ref) Attr { return Attr{relation: &relation{refs: refs, list: true}} }
 
 // MarshalJSON implements json.Marshaler. All rows referred to must exist by now.
 func (a Attr) MarshalJSON() ([]byte, error) {
-	if a.raw != nil {
-		return a.raw, nil
+	if a.relation == nil {
+		return []byte(a.raw), nil
 	}
-	ids := lo.Map(a.refs, func(ref *Ref, _ int) int { return ref.ID })
-	if a.list {
+	ids := lo.Map(a.refs(), func(ref *Ref, _ int) int { return ref.ID })
+	if a.relation.list {
 		return json.Marshal(ids)
 	}
 	return json.Marshal(ids[0])
@@ -220,8 +226,8 @@ func (b *Body) describe() string {
 	var parts []string
 	for _, attrs := range []Attrs{b.Attrs, b.Custom} {
 		for _, name := range slices.Sorted(maps.Keys(attrs)) {
-			parts = append(parts, name, string(attrs[name].raw))
-			for _, ref := range attrs[name].refs {
+			parts = append(parts, name, attrs[name].raw)
+			for _, ref := range attrs[name].refs() {
 				parts = append(parts, ref.describe())
 			}
 		}
@@ -271,4 +277,4 @@ func bodyOf(request json.Marshaler) Body {
 }
 
 // String is the value as [Custom] would hold it.
-func (a Attr) String() string { return customText(a.raw) }
+func (a Attr) String() string { return customText([]byte(a.raw)) }

@@ -209,6 +209,10 @@ func (r *Row) SetBase(key string, pair model.Pair) {
 
 // SetMirroredBase records a baseline that holds only once the mirrored value is written.
 func (r *Row) SetMirroredBase(key string, pair model.Pair) {
+	if r.IsNew() {
+		r.SetBase(key, pair) // Nothing is pushed for it, so nothing records its state ahead of its values.
+		return
+	}
 	if r.unsafe == nil {
 		r.unsafe = map[string]*model.Pair{}
 	}
