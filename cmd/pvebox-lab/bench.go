@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,10 +18,15 @@ func init() {
 		Long: `Measure pvebox on a real NetBox and the Proxmox simulator, and print each target
 with its verdict. It starts the lab "bench", empties it between cases and
 discards it at the end. A missed target does not change the exit code.`,
-		Example: "  pvebox-lab bench --guests 20,200 --peers-up-to 0",
+		Example: "  pvebox-lab bench --guests 20,200 --stand-in 0 --peers-up-to 0",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.Log = cmd.ErrOrStderr()
+			for _, sizes := range []*[]int{&o.Sizes, &o.StandInSizes} {
+				if slices.Equal(*sizes, []int{0}) {
+					*sizes = nil
+				}
+			}
 			sizes, err := bench.Run(cmd.Context(), o)
 			if len(sizes) == 0 {
 				return err
@@ -32,7 +38,9 @@ discards it at the end. A missed target does not change the exit code.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntSliceVar(&o.Sizes, "guests", []int{200, 2000}, "the sizes to measure, smallest first")
+	flags.IntSliceVar(&o.Sizes, "guests", []int{200, 2000}, "the sizes to measure on a real NetBox, smallest first; 0 for none")
+	flags.IntSliceVar(&o.StandInSizes, "stand-in", []int{2000, 20000}, "the sizes to measure on NetBox's stand-in; 0 for none")
+	flags.IntVar(&o.Clusters, "clusters", bench.ManyClusters, "how many clusters to run in one daemon, on the stand-in")
 	flags.IntVar(&o.PeersUpTo, "peers-up-to", 200, "run the other tools at sizes up to this many `guests`; 0 leaves them out")
 	flags.IntVar(&o.SSOTUpTo, "ssot-up-to", 0, "run netbox-ssot also at sizes up to this many `guests`")
 	flags.StringVar(&o.Pvebox, "pvebox", "bin/pvebox", "the `path` of the program to measure")

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"pvebox/internal/lab/estate"
-	"pvebox/internal/lab/pvesim"
 )
 
 const (
@@ -29,6 +28,9 @@ const (
 type Options struct {
 	// Sizes are numbers of guests, smallest first.
 	Sizes []int
+	// StandInSizes run on NetBox's stand-in, and so do as many Clusters in one daemon.
+	StandInSizes []int
+	Clusters     int
 	// PeersUpTo is the largest size at which the other programs run. SSOTUpTo can
 	// raise it for netbox-ssot, which is by far the faster of them.
 	PeersUpTo, SSOTUpTo int
@@ -42,10 +44,26 @@ type Options struct {
 
 // Size is all that was measured with one number of guests. What did not run is nil.
 type Size struct {
-	Guests               int
+	Guests int
+	// StandIn is true if NetBox was not a real one, and Clusters is 0 for a single one.
+	StandIn              bool
+	Clusters             int
 	Floor, Pvebox        Passes
 	SSOT, PVESync        Passes
 	Resident, EditToPush *Sample
+	// EditInFullPass is EditToPush while the daemon reads everything.
+	EditInFullPass *Sample
+}
+
+// String names the size in the report.
+func (s *Size) String() string {
+	switch {
+	case s.Clusters > 0:
+		return fmt.Sprintf("%d clusters, stand-in", s.Clusters)
+	case s.StandIn:
+		return fmt.Sprintf("%d guests, stand-in", s.Guests)
+	}
+	return fmt.Sprintf("%d guests", s.Guests)
 }
 
 // Passes are a program's first run, and one with nothing to do.
@@ -69,29 +87,42 @@ func Run(ctx context.Context, o Options) (sizes []*Size, err error) {
 	if s.dir, err = os.MkdirTemp("", "pvebox-bench-"); err != nil {
 		return nil, err
 	}
-	s.lab = &lab{checkout: o.Checkout, name: o.Lab}
-	defer func() {
-		err = errors.Join(err, s.lab.script(context.WithoutCancel(ctx), "down"), os.RemoveAll(s.dir))
-	}()
-	if err := s.warmUp(ctx); err != nil {
-		return nil, err
-	}
-	for _, guests := range o.Sizes {
-		size := &Size{Guests: guests}
-		sizes = append(sizes, size)
-		if err := s.measure(ctx, size); err != nil {
-			return sizes, fmt.Errorf("at %d guests: %w", guests, err)
+	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
+	take := func(size *Size, measure func(context.Context, *Size) error) {
+		if err == nil {
+			if sizes, err = append(sizes, size), measure(ctx, size); err != nil {
+				err = fmt.Errorf("at %s: %w", size, err)
+			}
 		}
 	}
-	return sizes, nil
+	if len(o.Sizes) > 0 {
+		s.lab = &lab{checkout: o.Checkout, name: o.Lab}
+		err = s.warmUp(ctx)
+		for _, guests := range o.Sizes {
+			take(&Size{Guests: guests}, s.measure)
+		}
+		err = errors.Join(err, s.lab.script(context.WithoutCancel(ctx), "down"))
+	}
+	for _, guests := range o.StandInSizes {
+		take(&Size{Guests: guests, StandIn: true}, s.measureOnStandIn)
+	}
+	if o.Clusters > 0 {
+		take(&Size{Guests: o.Clusters * guestsEach, StandIn: true, Clusters: o.Clusters}, s.measureClusters)
+	}
+	return sizes, err
 }
 
 // prepare finds every fault of the options before the first long step.
 func (s *session) prepare(ctx context.Context) (err error) {
-	for i, guests := range s.Sizes {
-		if guests < 1 || guests > estate.MaxGuests || i > 0 && guests <= s.Sizes[i-1] {
-			return fmt.Errorf("--guests must be rising numbers from 1 to %d, such as 200,2000", estate.MaxGuests)
+	for _, sizes := range [][]int{s.Sizes, s.StandInSizes} {
+		for i, guests := range sizes {
+			if guests < 1 || guests > estate.MaxGuests || i > 0 && guests <= sizes[i-1] {
+				return fmt.Errorf("--guests and --stand-in take rising numbers from 1 to %d, such as 200,2000; or 0 alone, for none", estate.MaxGuests)
+			}
 		}
+	}
+	if s.Clusters < 0 || s.Clusters > estate.MaxRange {
+		return fmt.Errorf("--clusters takes a number from 0 to %d", estate.MaxRange)
 	}
 	if s.Pvebox, err = program(s.Pvebox); err != nil {
 		return fmt.Errorf("%w; run make build, or give --pvebox", err)
@@ -156,7 +187,7 @@ func (s *session) measure(ctx context.Context, size *Size) error {
 // takeMedians fills in pvebox's and the floor's cases from some turns.
 func (s *Size) takeMedians(turns []*Size) {
 	cases := func(s *Size) []**Sample {
-		return []**Sample{&s.Floor.First, &s.Floor.Unchanged, &s.Pvebox.First, &s.Pvebox.Unchanged, &s.Resident, &s.EditToPush}
+		return []**Sample{&s.Floor.First, &s.Floor.Unchanged, &s.Pvebox.First, &s.Pvebox.Unchanged, &s.Resident, &s.EditToPush, &s.EditInFullPass}
 	}
 	for i, place := range cases(s) {
 		var samples []*Sample
@@ -174,27 +205,20 @@ func (s *session) stage(ctx context.Context, guests int) (*stage, error) {
 	if err := s.lab.reset(ctx); err != nil {
 		return nil, err
 	}
-	spec, err := estate.New(estate.Options{Shape: estate.Bench, Guests: guests, Seed: 1})
+	st, err := newStage(s.lab, api{s.lab.url, s.lab.token}, s.dir)
 	if err != nil {
 		return nil, err
 	}
-	st, err := newStage(s.lab, s.dir)
-	if err != nil {
+	if err := st.startProxmox(estate.Options{Guests: guests}); err != nil {
+		st.close()
 		return nil, err
 	}
-	// Checking each request against the schema would take a core from NetBox.
-	spec.NoSchema, spec.Wrap = true, st.meter.wrapProxmox
-	if st.sim, err = pvesim.Start(spec); err != nil {
-		st.proxy.Close()
-		return nil, err
-	}
-	st.sim.SetLatency(latency)
 	return st, nil
 }
 
 // note logs a case that has been measured.
 func (s *session) note(size *Size, name string, sample *Sample) {
 	if sample != nil {
-		fmt.Fprintf(s.Log, "%d guests, %s: %s\n", size.Guests, name, seconds(sample.Wall))
+		fmt.Fprintf(s.Log, "%s, %s: %s\n", size, name, seconds(sample.Wall))
 	}
 }

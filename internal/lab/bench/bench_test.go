@@ -16,8 +16,11 @@ func took(seconds float64) *Sample {
 
 func TestVerdicts(t *testing.T) {
 	sizes := []*Size{
-		{Guests: 200, Floor: Passes{First: took(40)}, Pvebox: Passes{took(50), took(2)}, PVESync: Passes{took(190), took(94)}, EditToPush: took(0.5)},
-		{Guests: 2000, Pvebox: Passes{took(600), took(25)}, EditToPush: took(0.9)},
+		{Guests: 200, Floor: Passes{First: took(46)}, Pvebox: Passes{took(50), took(2)}, PVESync: Passes{took(190), took(94)}, EditToPush: took(0.5)},
+		{Guests: 2000, Pvebox: Passes{took(600), took(25)}, EditToPush: took(0.9), SSOT: Passes{Unchanged: took(130)}, Resident: took(1)},
+		{Guests: 2000, StandIn: true, Resident: took(0.25)},
+		{Guests: 20000, StandIn: true, Resident: took(1), Pvebox: Passes{First: took(60)}},
+		{Guests: 150, StandIn: true, Clusters: 30, Resident: &Sample{NetBox: Traffic{Requests: 41}}},
 	}
 	type key struct {
 		guests int
@@ -25,7 +28,7 @@ func TestVerdicts(t *testing.T) {
 	}
 	verdicts := map[key]string{}
 	for _, c := range Checks(sizes) {
-		verdicts[key{c.Guests, c.Name}] = c.Verdict()
+		verdicts[key{c.Size.Guests, c.Name}] = c.Verdict()
 	}
 	for k, want := range map[key]string{
 		{200, "first pass, times the floor"}:                   "met",
@@ -37,6 +40,11 @@ func TestVerdicts(t *testing.T) {
 		{2000, "first pass, times that at 200 guests"}:         "met",
 		{2000, "unchanged, times that at 200 guests"}:          "MISSED",
 		{2000, "edit to push, times that at 200 guests"}:       "met",
+		{2000, "edit to push, seconds"}:                        "MISSED",
+		{2000, "daemon, times faster than netbox-ssot"}:        "met",
+		{20000, "daemon, times that at 2000 guests"}:           "MISSED",
+		{20000, "first pass, peak memory in MiB"}:              "met",
+		{150, "daemon, NetBox requests of a round"}:            "MISSED",
 	} {
 		if verdicts[k] != want {
 			t.Errorf("%v is %q, want %q", k, verdicts[k], want)

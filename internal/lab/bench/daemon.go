@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"time"
 )
 
@@ -21,21 +22,61 @@ type daemon struct {
 	api
 	stage *stage
 	pid   int
+	env   []string
 	// seen is when the latest pass that has been waited for began.
 	seen time.Time
 }
 
 // runDaemon measures a pass with nothing to do, and an edit's way to Proxmox.
-func (s *session) runDaemon(ctx context.Context, st *stage, size *Size) (err error) {
+func (s *session) runDaemon(ctx context.Context, st *stage, size *Size) error {
 	vm, err := manageOne(ctx, st.direct)
 	if err != nil {
 		return err
 	}
+	err = s.withDaemon(ctx, st, "full_pass_interval: 24h", st.settings(), func(d *daemon) (err error) {
+		if size.Resident, err = d.unchanged(ctx); err != nil {
+			return err
+		}
+		s.note(size, "daemon, unchanged", size.Resident)
+		if err := s.installWebhook(ctx, d); err != nil {
+			return err
+		}
+		size.EditToPush, err = st.median(ctx, repeats, func(sample *Sample) error { return d.edit(ctx, vm, sample) })
+		s.note(size, "daemon, edit to push", size.EditToPush)
+		return err
+	})
+	// A smaller cluster's pass is over before an edit can arrive, and a larger one's has no target.
+	if err != nil || size.Guests != large {
+		return err
+	}
+	// What the daemon remembers must be due for a full pass after one wait, and not yet be of no use.
+	interval := (2*size.Pvebox.Unchanged.Slowest + 5*time.Second).Round(time.Second)
+	return s.withDaemon(ctx, st, "full_pass_interval: "+interval.String(), st.settings(), func(d *daemon) (err error) {
+		if err := s.installWebhook(ctx, d); err != nil {
+			return err
+		}
+		size.EditInFullPass, err = st.median(ctx, repeats, func(sample *Sample) error {
+			if err := d.startFullPass(ctx, interval); err != nil {
+				return err
+			}
+			return d.edit(ctx, vm, sample)
+		})
+		s.note(size, "daemon, edit to push during a full pass", size.EditInFullPass)
+		return err
+	})
+}
+
+// withDaemon runs some work once a new daemon has made its first pass.
+func (s *session) withDaemon(ctx context.Context, st *stage, config string, env []string, work func(*daemon) error) (err error) {
 	address, err := freeAddress()
 	if err != nil {
 		return err
 	}
-	env := st.settings("PVEBOX_LISTEN="+address, "PVEBOX_SCHEDULE=@every 24h", "PVEBOX_WEBHOOK_SECRET="+rand.Text()+rand.Text())
+	file, err := st.writeConfig(config)
+	if err != nil {
+		return err
+	}
+	env = append(env, file, "PVEBOX_LISTEN="+address, "PVEBOX_SCHEDULE=@every 24h", "PVEBOX_WEBHOOK_SECRET="+rand.Text()+rand.Text())
 	var output bytes.Buffer
 	cmd := exec.CommandContext(ctx, s.Pvebox, "sync")
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = st.dir, environment(env...), &output, &output
@@ -47,30 +88,45 @@ func (s *session) runDaemon(ctx context.Context, st *stage, size *Size) (err err
 			err = fmt.Errorf("the daemon: %w\n%s", errors.Join(err, ended), tail(output.Bytes()))
 		}
 	}()
-	d := &daemon{api: api{url: "http://" + address}, stage: st, pid: cmd.Process.Pid}
-
-	// The first pass reads everything and takes the tagged row in hand; the second reads that row back.
+	d := &daemon{api: api{url: "http://" + address}, stage: st, pid: cmd.Process.Pid, env: env}
 	if err := d.await(ctx); err != nil {
 		return err
 	}
-	if err := d.pass(ctx, &Sample{}); err != nil {
-		return err
-	}
-	if size.Resident, err = st.median(ctx, repeats, func(sample *Sample) error { return d.pass(ctx, sample) }); err != nil {
-		return err
-	}
-	s.note(size, "daemon, unchanged", size.Resident)
+	return work(d)
+}
 
+func (s *session) installWebhook(ctx context.Context, d *daemon) error {
 	// Only a worker sends webhooks.
-	if err := st.lab.startWorker(ctx); err != nil {
+	if err := d.stage.lab.startWorker(ctx); err != nil {
 		return err
 	}
-	if err := command(ctx, st.dir, env, s.Pvebox, "webhook", "install", "--url", d.url)(&Sample{}); err != nil {
+	return command(ctx, d.stage.dir, d.env, s.Pvebox, "webhook", "install", "--url", d.url)(&Sample{})
+}
+
+// unchanged measures a pass with nothing to do, after one that reads back what the first has written.
+func (d *daemon) unchanged(ctx context.Context) (*Sample, error) {
+	if err := d.pass(ctx, &Sample{}); err != nil {
+		return nil, err
+	}
+	return d.stage.median(ctx, repeats, func(sample *Sample) error { return d.pass(ctx, sample) })
+}
+
+// startFullPass asks for a pass once a full one is due, and returns when that is reading the guests.
+func (d *daemon) startFullPass(ctx context.Context, interval time.Duration) error {
+	select {
+	case <-time.After(interval):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if _, err := d.do(ctx, http.MethodPost, "v1/sync", nil); err != nil {
 		return err
 	}
-	size.EditToPush, err = st.median(ctx, repeats, func(sample *Sample) error { return d.edit(ctx, vm, sample) })
-	s.note(size, "daemon, edit to push", size.EditToPush)
-	return err
+	for start := time.Now(); d.stage.meter.proxmoxRequests() <= MaxProxmoxRequests; time.Sleep(5 * time.Millisecond) {
+		if ctx.Err() != nil || time.Since(start) > patience {
+			return errors.New("no full pass began")
+		}
+	}
+	return nil
 }
 
 // manageOne tags a machine for pushing, and returns its path.
@@ -130,17 +186,16 @@ func (d *daemon) edit(ctx context.Context, vm string, sample *Sample) error {
 	return err
 }
 
-// await waits until a new pass has ended, and no other is asked for.
+// await waits until a new pass over each cluster has ended, and no other is asked for.
 func (d *daemon) await(ctx context.Context) error {
-	type status struct {
-		Clusters []struct {
-			Running, Queued bool
-			LastPass        struct {
-				Started time.Time
-				Error   string
-			} `json:"last_pass"`
-		}
+	type cluster struct {
+		Running, Queued bool
+		LastPass        struct {
+			Started time.Time
+			Error   string
+		} `json:"last_pass"`
 	}
+	type status struct{ Clusters []cluster }
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for poll := time.Tick(20 * time.Millisecond); ; <-poll {
@@ -151,11 +206,17 @@ func (d *daemon) await(ctx context.Context) error {
 		if err != nil || len(now.Clusters) == 0 {
 			continue // It is still starting.
 		}
-		if c := now.Clusters[0]; !c.Running && !c.Queued && c.LastPass.Started.After(d.seen) {
-			if d.seen = c.LastPass.Started; c.LastPass.Error != "" {
+		if slices.ContainsFunc(now.Clusters, func(c cluster) bool { return c.Running || c.Queued || !c.LastPass.Started.After(d.seen) }) {
+			continue
+		}
+		for _, c := range now.Clusters {
+			if c.LastPass.Error != "" {
 				return errors.New(c.LastPass.Error)
 			}
-			return nil
+			if c.LastPass.Started.After(d.seen) {
+				d.seen = c.LastPass.Started
+			}
 		}
+		return nil
 	}
 }

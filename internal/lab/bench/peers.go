@@ -71,7 +71,7 @@ func (s *session) runPVESync(ctx context.Context, size *Size) error {
 		id, secret, _ := strings.Cut(rest, "=")
 		return command(ctx, st.dir, []string{
 			"PVE_API_HOST=" + strings.TrimPrefix(st.sim.URL(), "https://"), "PVE_API_USER=" + user, "PVE_API_TOKEN=" + id, "PVE_API_SECRET=" + secret,
-			"NB_API_URL=" + st.proxy.URL, "NB_API_TOKEN=" + st.lab.token, "NB_CLUSTER_ID=" + cluster,
+			"NB_API_URL=" + st.proxy.URL, "NB_API_TOKEN=" + st.direct.token, "NB_CLUSTER_ID=" + cluster,
 			// The requests library would let these override the choice not to verify the simulator's certificate.
 			"REQUESTS_CA_BUNDLE=", "CURL_CA_BUNDLE=", "no_proxy=*",
 		}, s.pveSync), err
@@ -120,7 +120,7 @@ func (s *session) runSSOT(ctx context.Context, size *Size) error {
 		if err != nil {
 			return nil, err
 		}
-		config := fmt.Appendf(nil, ssotConfig, st.lab.token, st.proxy.Listener.Addr().(*net.TCPAddr).Port, host, port, pvesim.RootUser, pvesim.RootPassword)
+		config := fmt.Appendf(nil, ssotConfig, st.direct.token, st.proxy.Listener.Addr().(*net.TCPAddr).Port, host, port, pvesim.RootUser, pvesim.RootPassword)
 		return command(ctx, dir, nil, s.SSOT), os.WriteFile(filepath.Join(dir, "config.yaml"), config, 0o600)
 	})
 }

@@ -8,7 +8,7 @@ import (
 // settings are the variables that aim pvebox at the stage.
 func (st *stage) settings(more ...string) []string {
 	return append(more,
-		"PVEBOX_NETBOX_URL="+st.proxy.URL, "PVEBOX_NETBOX_TOKEN="+st.lab.token,
+		"PVEBOX_NETBOX_URL="+st.proxy.URL, "PVEBOX_NETBOX_TOKEN="+st.direct.token,
 		"PVEBOX_PROXMOX_URL="+st.sim.URL(), "PVEBOX_PROXMOX_TOKEN="+st.sim.Token(), "PVEBOX_PROXMOX_FINGERPRINT="+st.sim.Fingerprints()[0],
 	)
 }
@@ -32,18 +32,9 @@ func (s *session) runProduct(ctx context.Context, size *Size) (rows *floor, err 
 		return nil, err
 	}
 	defer st.close()
-	if size.Pvebox.First, err = st.once(ctx, s.syncOnce(ctx, st)); err != nil {
+	if err := s.runOnce(ctx, st, size); err != nil {
 		return nil, err
 	}
-	s.note(size, "pvebox, first pass", size.Pvebox.First)
-	if err := st.expectGuests(ctx, "pvebox", size.Guests); err != nil {
-		return nil, err
-	}
-	if size.Pvebox.Unchanged, err = st.median(ctx, repeats, s.syncOnce(ctx, st)); err != nil {
-		return nil, err
-	}
-	s.note(size, "pvebox, unchanged", size.Pvebox.Unchanged)
-
 	size.Floor.Unchanged, err = st.median(ctx, repeats, func(*Sample) (err error) {
 		rows, err = readPages(ctx, st.metered)
 		return err
@@ -56,6 +47,20 @@ func (s *session) runProduct(ctx context.Context, size *Size) (rows *floor, err 
 		return nil, err
 	}
 	return rows, s.runDaemon(ctx, st, size)
+}
+
+// runOnce measures the first "sync --once", and one with nothing to do.
+func (s *session) runOnce(ctx context.Context, st *stage, size *Size) (err error) {
+	if size.Pvebox.First, err = st.once(ctx, s.syncOnce(ctx, st)); err != nil {
+		return err
+	}
+	s.note(size, "pvebox, first pass", size.Pvebox.First)
+	if err := st.expectGuests(ctx, "pvebox", size.Guests); err != nil {
+		return err
+	}
+	size.Pvebox.Unchanged, err = st.median(ctx, repeats, s.syncOnce(ctx, st))
+	s.note(size, "pvebox, unchanged", size.Pvebox.Unchanged)
+	return err
 }
 
 // runFloor lets pvebox make its custom fields, the cluster and the nodes, and

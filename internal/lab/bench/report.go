@@ -24,14 +24,14 @@ func (s *Size) samples() []namedSample {
 		{"first pass, netbox-ssot", s.SSOT.First}, {"first pass, netbox-pve-sync", s.PVESync.First},
 		{"unchanged, floor", s.Floor.Unchanged}, {"unchanged, pvebox", s.Pvebox.Unchanged},
 		{"unchanged, netbox-ssot", s.SSOT.Unchanged}, {"unchanged, netbox-pve-sync", s.PVESync.Unchanged},
-		{"unchanged, daemon", s.Resident}, {"edit to push, daemon", s.EditToPush},
+		{"unchanged, daemon", s.Resident}, {"edit to push, daemon", s.EditToPush}, {"edit to push during a full pass", s.EditInFullPass},
 	}, func(n namedSample) bool { return n.Sample == nil })
 }
 
 // Report prints the measurements, and each target with its verdict.
 func Report(w io.Writer, sizes []*Size) error {
 	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(t, "Guests\tCase\tTime\tRange\tNetBox CPU\tNetBox requests (writes)\tProxmox requests (writes)\tOwn CPU\tPeak memory")
+	fmt.Fprintln(t, "Size\tCase\tTime\tRange\tNetBox CPU\tNetBox requests (writes)\tProxmox requests (writes)\tOwn CPU\tPeak memory")
 	for _, size := range sizes {
 		for _, s := range size.samples() {
 			own, peak := "-", "-"
@@ -42,10 +42,10 @@ func Report(w io.Writer, sizes []*Size) error {
 			if s.Fastest < s.Slowest {
 				spread = seconds(s.Fastest) + " to " + seconds(s.Slowest)
 			}
-			fmt.Fprintf(t, "%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", size.Guests, s.name, seconds(s.Wall), spread, seconds(s.NetBoxCPU), s.NetBox, s.Proxmox, own, peak)
+			fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", size, s.name, seconds(s.Wall), spread, seconds(s.NetBoxCPU), s.NetBox, s.Proxmox, own, peak)
 		}
 	}
-	fmt.Fprintln(t, "\nGuests\tFigure\tMeasured\tTarget\tVerdict")
+	fmt.Fprintln(t, "\nSize\tFigure\tMeasured\tTarget\tVerdict")
 	for _, c := range Checks(sizes) {
 		target := number(c.Limit)
 		switch {
@@ -55,7 +55,7 @@ func Report(w io.Writer, sizes []*Size) error {
 		default:
 			target = "at most " + target
 		}
-		fmt.Fprintf(t, "%d\t%s\t%s\t%s\t%s\n", c.Guests, c.Name, number(c.Value), target, c.Verdict())
+		fmt.Fprintf(t, "%s\t%s\t%s\t%s\t%s\n", c.Size, c.Name, number(c.Value), target, c.Verdict())
 	}
 	return t.Flush()
 }
@@ -65,7 +65,7 @@ func Profile(w io.Writer, sizes []*Size) error {
 	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, size := range sizes {
 		for _, s := range size.samples() {
-			fmt.Fprintf(t, "%d guests, %s\tRequests\tOpen for\n", size.Guests, s.name)
+			fmt.Fprintf(t, "%s, %s\tRequests\tOpen for\n", size, s.name)
 			for _, name := range slices.SortedFunc(maps.Keys(s.Routes), func(a, b string) int { return cmp.Compare(s.Routes[b].Open, s.Routes[a].Open) }) {
 				fmt.Fprintf(t, "  %s\t%d\t%s\n", name, s.Routes[name].Requests, seconds(s.Routes[name].Open))
 			}

@@ -43,8 +43,10 @@ type Route struct {
 
 // stage is a NetBox and a Proxmox, with a meter in front of each.
 type stage struct {
-	lab   *lab
+	lab backend
+	// sim is the last of sims.
 	sim   *pvesim.Sim
+	sims  []*pvesim.Sim
 	proxy *httptest.Server
 	meter *meter
 	dir   string
@@ -52,8 +54,8 @@ type stage struct {
 	direct, metered api
 }
 
-func newStage(l *lab, dir string) (*stage, error) {
-	target, err := url.Parse(l.url)
+func newStage(l backend, netbox api, dir string) (*stage, error) {
+	target, err := url.Parse(netbox.url)
 	if err != nil {
 		return nil, err
 	}
@@ -63,13 +65,15 @@ func newStage(l *lab, dir string) (*stage, error) {
 	st := &stage{lab: l, dir: dir, meter: &meter{pushed: make(chan time.Time, 1)}}
 	st.meter.take()
 	st.proxy = httptest.NewServer(st.meter.wrapNetBox(forward))
-	st.direct, st.metered = api{l.url, l.token}, api{st.proxy.URL, l.token}
+	st.direct, st.metered = netbox, api{st.proxy.URL, netbox.token}
 	return st, nil
 }
 
 func (st *stage) close() {
 	st.proxy.Close()
-	st.sim.Close()
+	for _, sim := range st.sims {
+		sim.Close()
+	}
 }
 
 // once measures some work. NetBox's CPU time includes the jobs that it leaves behind.
@@ -78,7 +82,6 @@ func (st *stage) once(ctx context.Context, work func(*Sample) error) (*Sample, e
 		return nil, err
 	}
 	st.meter.take()
-	st.sim.ResetRequests()
 	before, err := st.lab.cpu()
 	if err != nil {
 		return nil, err
@@ -153,6 +156,12 @@ func (m *meter) take() (netbox, proxmox Traffic, routes Routes) {
 	netbox, proxmox, routes = m.netbox, m.proxmox, maps.Clone(m.routes)
 	m.netbox, m.proxmox, m.routes = Traffic{}, Traffic{}, Routes{}
 	return netbox, proxmox, routes
+}
+
+func (m *meter) proxmoxRequests() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.proxmox.Requests
 }
 
 func isWrite(r *http.Request) bool {
