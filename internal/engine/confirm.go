@@ -42,11 +42,12 @@ func vmidOf(key model.Key) int {
 	return vmid
 }
 
+func isRemembered(g *proxmox.Guest) bool { return g.Remembered }
+
 // confirmGuests reads the remembered guests on which a plan's writes rest, and reports whether there were any.
 func (r *reader) confirmGuests(ctx context.Context, next *resource.Plan, selected func(*resource.Object) bool) (bool, error) {
 	e := r.estate
-	remembered := func(g *proxmox.Guest) bool { return g.Remembered && !e.Live.Fresh.Asked(g) }
-	if !slices.ContainsFunc(e.Proxmox.Guests, remembered) {
+	if !slices.ContainsFunc(e.Proxmox.Guests, isRemembered) {
 		return false, nil
 	}
 	all, written := next.Err != nil || next.Tenancy != nil && next.Tenancy.Grows(), map[int]bool{}
@@ -55,7 +56,7 @@ func (r *reader) confirmGuests(ctx context.Context, next *resource.Plan, selecte
 			written[vmidOf(o.Key)], all = true, all || r.restsOnAll(o)
 		}
 	}
-	picks := func(g *proxmox.Guest) bool { return (all || written[g.VMID]) && remembered(g) }
+	picks := func(g *proxmox.Guest) bool { return (all || written[g.VMID]) && g.Remembered }
 	if !slices.ContainsFunc(e.Proxmox.Guests, picks) {
 		return false, nil
 	}

@@ -128,8 +128,10 @@ func (r *reader) observeEdited(ctx context.Context) map[int]model.Key {
 	for _, vm := range e.Inventory.VMs {
 		if g := establishedGuest(vm, e.Proxmox); g != nil && r.edited[vm.ID] {
 			keys[vm.ID], guests = model.Key(vm.State.Key), append(guests, g)
+			g.Remembered = false // Nothing is pushed for it without a fresh read.
 		}
 	}
+	e.Recall(r.memory.proxmox, r.memory.answers, func(g *proxmox.Guest) bool { return !slices.Contains(guests, g) })
 	// Planning asks for the guests that it would push to, and their tasks. For a few, asking first saves it a round.
 	if len(guests) <= objectsAtOnce {
 		for _, g := range guests {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"pvebox/internal/model"
-	"pvebox/internal/observe"
 	"pvebox/internal/resource"
 )
 
@@ -19,7 +18,6 @@ const idleLife = 5 * time.Minute
 type idleness struct {
 	planned time.Time
 	report  model.Report
-	answers *observe.ProxmoxFacts
 }
 
 // idler lets a pass of the daemon do without a plan.
@@ -38,7 +36,7 @@ func (p idler) repeat(ctx context.Context) (bool, error) {
 	if m.idle == nil || known == nil || !known.unchanged || e.Now.Sub(m.idle.planned).Abs() >= idleLife || !e.Proxmox.Repeats(m.proxmox) {
 		return false, nil
 	}
-	if same, err := e.AnswersAs(ctx, m.idle.answers); !same {
+	if same, err := e.AnswersAs(ctx, m.answers); !same {
 		return false, err
 	}
 	r, last := p.report, m.idle.report
@@ -55,7 +53,7 @@ func (p idler) note() {
 	busy := slices.ContainsFunc(p.plan.Objects, isBusy)
 	p.dropPlan()
 	if m.idle = nil; p.isUsual() && !busy && !p.report.Unsettled && len(p.report.Changes)+len(p.report.Unread) == 0 && p.report.Guard == nil && p.estate.CanAskAgain() {
-		m.idle = &idleness{planned: p.estate.Now, report: *p.report, answers: p.estate.Live}
+		m.idle = &idleness{planned: p.estate.Now, report: *p.report}
 	}
 }
 

@@ -34,6 +34,7 @@ type memory struct {
 	inventory *netbox.Inventory
 	facts     *observe.NetBoxFacts
 	proxmox   *proxmox.Snapshot
+	answers   *observe.ProxmoxFacts
 	// idle is nil unless the last pass found nothing to do.
 	idle *idleness
 }
@@ -111,6 +112,7 @@ func (r *reader) saveMemory() bool {
 		}
 	}
 	m.catalog, m.inventory, m.facts, m.proxmox, m.generation = e.Catalog, e.Inventory, e.Rows.Keep(), e.Proxmox, r.generation
+	m.answers = e.Live
 	return true
 }
 

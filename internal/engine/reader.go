@@ -83,7 +83,11 @@ func (r *reader) fill(ctx context.Context, dryRun bool) error {
 		if r.engine.options.Resident && !dryRun {
 			want.AgentInterval = s.Settings.AgentInterval
 		}
-		return s.proxmox.Fill(ctx, e.Proxmox, want)
+		err := s.proxmox.Fill(ctx, e.Proxmox, want)
+		if recall != nil && recall.Earlier != nil {
+			e.Recall(recall.Earlier, r.memory.answers, isRemembered)
+		}
+		return err
 	})
 	group.Go(func() error { return r.startInventory(ctx) })
 	group.Go(func() error {

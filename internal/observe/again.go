@@ -8,8 +8,8 @@ import (
 // CanAskAgain reports whether a later pass could tell that each answer which planning
 // had is still true. [Facts] are left out: they only inform.
 func (e *Estate) CanAskAgain() bool {
-	// NetBox's answers must be ones that are inherited. A fresh guest is never the same twice.
-	return e.Rows.Keep().set.size() == e.Rows.set.size() && e.Live.Fresh.size() == 0
+	// NetBox's answers must be ones that are inherited. What is asked by a guest is of its snapshot alone.
+	return e.Rows.Keep().set.size() == e.Rows.set.size() && e.Live.Fresh.size()+e.Live.Firewalls.size() == 0
 }
 
 // AnswersAs asks Proxmox all that an earlier pass did on demand, and reports whether it says the same.

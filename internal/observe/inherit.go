@@ -1,6 +1,9 @@
 package observe
 
-import "pvebox/internal/netbox"
+import (
+	"pvebox/internal/netbox"
+	"pvebox/internal/proxmox"
+)
 
 // Inherit takes over an earlier pass's facts, less those that may have changed.
 // It is for tables that nothing has been asked of yet.
@@ -40,4 +43,14 @@ func (f *NetBoxFacts) Keep() *NetBoxFacts {
 	kept := NewNetBoxFacts(nil, nil)
 	kept.Inherit(f, netbox.Refreshed{})
 	return kept
+}
+
+// Recall takes over an earlier pass's firewalls of some guests. To read such a guest again
+// is to replace it in the snapshot, so its firewall is then read again too.
+func (e *Estate) Recall(earlier *proxmox.Snapshot, answers *ProxmoxFacts, picks func(*proxmox.Guest) bool) {
+	for was, a := range answers.Firewalls.known {
+		if g := e.Proxmox.Guest(was.VMID); a.err == nil && was == earlier.Guest(was.VMID) && g != nil && g.Ref() == was.Ref() && picks(g) {
+			e.Live.Firewalls.Set(g, a.value)
+		}
+	}
 }

@@ -200,3 +200,24 @@ func TestAnEditOfOneRowReadsOnlyItsGuest(t *testing.T) {
 	expectOptions(s, 111, "memory", "3072", "description", "~drift")
 	expectRead(s, 107, 111)
 }
+
+func TestAFirewallIsReadWithItsGuestAndBeforeItIsWritten(t *testing.T) {
+	s := followingHints(t, allow("firewall"), "vm5", "vm6")
+	for _, name := range []string{"vm5", "vm6"} {
+		s.Intend(s.VM(name), `{"firewall": {"rules": [{"direction": "in", "action": "accept", "proto": "tcp", "port": 22}]}}`)
+	}
+	s.Sync()
+	startAfresh(s)
+	firewallRead := func(vmid int) bool {
+		return slices.ContainsFunc(s.Wire.Requests(), func(r scene.Request) bool { return strings.Contains(r.Path, fmt.Sprint(vmid, "/firewall")) })
+	}
+	s.Quiet()
+	expect(s, "whether a remembered guest's firewall is read", firewallRead(106), false)
+
+	// The rule that pvebox remembers is gone, so there is none to change.
+	s.Must(s.PVE.DoGuest(106, http.MethodDelete, "/firewall/rules/0", nil))
+	s.Intend(s.VM("vm6"), `{"firewall": {"rules": []}}`)
+	s.SyncWith(engine.Request{Woken: true})
+	s.ExpectNoWrites(model.Proxmox)
+	expect(s, "whether the other guest's firewall is read", firewallRead(105), false)
+}
