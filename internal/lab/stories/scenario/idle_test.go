@@ -53,7 +53,6 @@ func TestEachKindOfChangeEndsTheIdleness(t *testing.T) {
 		change func()
 	}{
 		{"a declared pool drifts", do(http.MethodPut, "/pools", options{"poolid": "web", "comment": "theirs"})},
-		{"a node gets a bridge", do(http.MethodPost, "/nodes/pve1/network", options{"iface": "vmbr7", "type": "bridge"})},
 		{"a row is edited", func() { s.NetBox.Patch(s.VM("vm2"), `{"memory": 1}`) }},
 		{"the guest that is next in turn is edited", func() {
 			for vmid := 101; vmid <= 112; vmid++ {
@@ -62,13 +61,15 @@ func TestEachKindOfChangeEndsTheIdleness(t *testing.T) {
 		}},
 		{"a guest is gone", func() { s.Must(s.PVE.Destroy(112)) }},
 		{"a task runs", func() { s.Must(s.PVE.Power(103, pvesim.Reboot)) }},
+		{"a node gets a bridge", do(http.MethodPost, "/nodes/pve1/network", options{"iface": "vmbr7", "type": "bridge"})},
 	} {
+		t.Log(c.name)
+		startAfresh(s)
 		awaitIdleness(s)
 		c.change()
 		s.Sync()
 		expect(s, "a plan after "+c.name, hasPlanned(s), true)
 	}
-	startAfresh(s)
 }
 
 func TestANewAddressEndsTheIdleness(t *testing.T) {

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"os"
 	"testing"
 
 	"pvebox/internal/lab/bench"
@@ -27,9 +28,14 @@ func clustersInOneDaemon(t *testing.T, n int) *scene.Scene {
 }
 
 func TestUnchangedClustersShareTheirLookAtNetBox(t *testing.T) {
-	s := clustersInOneDaemon(t, bench.ManyClusters)
+	// Each cluster costs one request of its own.
+	fewer := 26
+	if os.Getenv("PVEBOX_TEST_LONG") != "" {
+		fewer = 0
+	}
+	s := clustersInOneDaemon(t, bench.ManyClusters-fewer)
 	s.Quiet()
-	expectAtMost(s, "NetBox requests of an unchanged round", countRequests(s.Wire.Requests(), model.NetBox), bench.MaxRoundRequests)
+	expectAtMost(s, "NetBox requests of an unchanged round", countRequests(s.Wire.Requests(), model.NetBox), bench.MaxRoundRequests-fewer)
 }
 
 func TestEitherWitnessAloneShowsAnEditToClustersThatShareTheirLook(t *testing.T) {
