@@ -1,9 +1,11 @@
 package bench
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -181,6 +183,13 @@ var rowID = regexp.MustCompile(`/\d+/$`)
 func (m *meter) wrapNetBox(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		m.count(&m.netbox, r)
+		// A reply that begins while the proxy still reads the request would make it hang up.
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
 		started := time.Now()
 		next.ServeHTTP(w, r)
 		name := r.Method + " " + rowID.ReplaceAllString(strings.TrimPrefix(r.URL.Path, "/api/"), "/")
