@@ -64,7 +64,10 @@ const small, large, huge = 200, 2000, 20000
 const MaxResidentRequests = 12
 
 // ManyClusters in one daemon may make MaxRoundRequests to NetBox, in all, when none has anything to do.
-const ManyClusters, MaxRoundRequests = 30, 40
+const (
+	ManyClusters     = 30
+	MaxRoundRequests = 40
+)
 
 // MaxProxmoxRequests is how many requests to Proxmox the daemon may make in such a pass, unless it is a full one.
 const MaxProxmoxRequests = 100

@@ -21,6 +21,9 @@ import (
 // IsReal reports whether stories run on a real NetBox.
 func IsReal() bool { return os.Getenv("PVEBOX_TEST_NETBOX") == "real" }
 
+// IsLong reports whether stories try every case, and not a sample.
+func IsLong() bool { return os.Getenv("PVEBOX_TEST_LONG") == "1" }
+
 // core has the names of the tests that called [Core].
 var core sync.Map
 

@@ -22,7 +22,7 @@ var cluster = resource.Kind{
 		{Name: netbox.FieldSync, Label: "Sync", Description: "How this row stands with Proxmox", Type: netbox.ChoiceField, On: onObjects, Group: proxmoxGroup, Choices: names(model.Statuses),
 			Colours: syncColours},
 		{Name: netbox.FieldMessage, Label: "Sync message", Description: "Why, and what to do", Type: netbox.TextField, On: onObjects, Group: proxmoxGroup},
-		{Name: netbox.FieldResources, Label: "Resources", Description: "Pools, storage, users, tokens and grants to push", Type: netbox.JSONField,
+		{Name: netbox.FieldResources, Label: "Resources", Description: "Pools, storage, access, HA rules, backup jobs, security groups and zones to push", Type: netbox.JSONField,
 			On: on(netbox.Clusters), Group: proxmoxGroup, Editable: true},
 		{Name: netbox.FieldState, Label: "pvebox state", Description: "What pvebox remembers of this row. Do not edit it.", Type: netbox.JSONField, Hidden: true,
 			On: on(netbox.Clusters, netbox.Devices, netbox.DevicePorts, netbox.VMs, netbox.VMPorts, netbox.Disks, netbox.MACs, netbox.Addresses, netbox.VLANs, netbox.Prefixes)},

@@ -189,7 +189,9 @@ func (p portal) orderMany() {
 	if early := p.named("batch-"); len(early) > 0 {
 		p.Fatalf("%d guests were built while the plan was held", len(early))
 	}
-	operator.edit(page, func() { operator.enter("cf_pvebox_accept", regexp.MustCompile(`enter (\w+) under`).FindStringSubmatch(held)[1]) })
+	operator.edit(page, func() {
+		operator.enter("cf_pvebox_accept", regexp.MustCompile(`enter (\w+) under`).FindStringSubmatch(held)[1])
+	})
 
 	for i := range 25 {
 		eventually(p.T, "another guest runs", func() bool {

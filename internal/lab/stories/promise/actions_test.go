@@ -85,7 +85,7 @@ func TestAFaultAmongActions(t *testing.T) {
 	for _, st := range []story{actions, finalBackup} {
 		play(t, st, func(points []point) (trials []trial) {
 			for i, p := range points {
-				if isLong() {
+				if scene.IsLong() {
 					trials = append(trials, trial{p, faults})
 				} else if p.write {
 					trials = append(trials, trial{p, []fault{stopAfter, faults[1+i%(len(faults)-1)]}})

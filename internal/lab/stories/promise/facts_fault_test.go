@@ -114,7 +114,7 @@ func TestNoFaultOfARouteErasesOrMakesUpAFact(t *testing.T) {
 				try(route.pattern.String()+" with "+name, route.takes, fault)
 			}
 		}
-		if i == 0 || isLong() { // Each takes a timeout.
+		if i == 0 || scene.IsLong() { // Each takes a timeout.
 			fault, end := silence(s)
 			try(route.pattern.String()+" with no answer", route.takes, fault)
 			end()

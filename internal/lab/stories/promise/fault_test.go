@@ -266,7 +266,7 @@ func TestAFaultAtEveryRequest(t *testing.T) {
 		play(t, st, func(points []point) (trials []trial) {
 			for i, p := range points {
 				switch {
-				case isLong():
+				case scene.IsLong():
 					trials = append(trials, trial{p, faults})
 				case p.write:
 					trials = append(trials, trial{p, []fault{stopAfter, others[i%len(others)]}})

@@ -10,7 +10,7 @@ import (
 
 // The stories of package services stop a firewall's change at each write, so the other faults are left to a long run.
 func init() {
-	if isLong() {
+	if scene.IsLong() {
 		stories = append(stories, firewallChange)
 	}
 }

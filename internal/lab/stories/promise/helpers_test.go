@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -21,11 +20,9 @@ type options = pvesim.Options
 
 const allowAll = "push: {allow: [configure, power, create, reboot, migrate, destroy, node-network, sdn, access, clone-guest, move-disk, pause, user-data, ha, replication, backup], destroy_after: 0s}"
 
-func isLong() bool { return os.Getenv("PVEBOX_TEST_LONG") == "1" }
-
 func needLong(t *testing.T) {
 	t.Helper()
-	if !isLong() {
+	if !scene.IsLong() {
 		t.Skip("a long run; set PVEBOX_TEST_LONG=1")
 	}
 }

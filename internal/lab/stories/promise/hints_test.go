@@ -115,7 +115,7 @@ func TestRandomHistoriesWithLostHintsEndAsAFullPassWould(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		h := newHintHistory(t, rt)
 		steps := []func(*rapid.T){h.edit, h.edit, h.edit, h.spoilLog, h.pass, func(rt *rapid.T) { h.wait(4 * time.Minute); h.pass(rt) }}
-		for range map[bool]int{false: 8, true: 30}[isLong()] {
+		for range map[bool]int{false: 8, true: 30}[scene.IsLong()] {
 			steps[rapid.IntRange(0, len(steps)-1).Draw(rt, "step")](rt)
 		}
 		h.wait(model.DefaultSettings().FullPassInterval)

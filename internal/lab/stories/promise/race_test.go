@@ -94,7 +94,7 @@ func TestAPersonActsBetweenAnyTwoRequests(t *testing.T) {
 			// Each write meets every edit. Outside a long run, the reads take turns.
 			var chosen []point
 			for i, p := range points {
-				if (p.write || isLong() || i%len(edits) == n) && (n == 0 || !scene.IsReal()) {
+				if (p.write || scene.IsLong() || i%len(edits) == n) && (n == 0 || !scene.IsReal()) {
 					chosen = append(chosen, p)
 				}
 			}

@@ -25,7 +25,7 @@ func (r rapidTB) Fatal(args ...any)                 { r.rapid.Fatal(args...) }
 
 // seedRapid gives rapid's flags their values, unless the command line has.
 var seedRapid = sync.OnceFunc(func() {
-	defaults := map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true", "rapid.checks": map[bool]string{false: "20", true: "500"}[isLong()]}
+	defaults := map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true", "rapid.checks": map[bool]string{false: "20", true: "500"}[scene.IsLong()]}
 	flag.Visit(func(f *flag.Flag) { delete(defaults, f.Name) })
 	for name, value := range defaults {
 		_ = flag.Set(name, value) // The values are constants.

@@ -114,7 +114,7 @@ func (h *sdnHistory) pass(rt *rapid.T) {
 }
 
 func TestRandomSDNHistoriesApplyOnlyWhatNetBoxAsks(t *testing.T) {
-	if !isLong() {
+	if !scene.IsLong() {
 		t.Skip("only in a long run")
 	}
 	startRandom(t)

@@ -242,7 +242,7 @@ func TestABuildOfEverythingCanBeKilledAtAnyWrite(t *testing.T) {
 	const writes = 14
 	for n := 1; n <= writes; n++ {
 		for _, after := range []bool{false, true} {
-			if os.Getenv("PVEBOX_TEST_LONG") == "" && (n%2 == 0) == after {
+			if !scene.IsLong() && (n%2 == 0) == after {
 				continue
 			}
 			t.Run(fmt.Sprint(n, after), func(t *testing.T) {

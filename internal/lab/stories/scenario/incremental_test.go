@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -215,7 +214,7 @@ func TestIncrementalAndFullPassesGiveTheSamePlan(t *testing.T) {
 	if scene.IsReal() {
 		seeds, rounds = 1, 3
 	}
-	if os.Getenv("PVEBOX_TEST_LONG") != "" {
+	if scene.IsLong() {
 		seeds, rounds = 2*seeds, 50
 	}
 	for seed := range seeds {

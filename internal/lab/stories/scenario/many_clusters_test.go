@@ -2,7 +2,6 @@ package scenario
 
 import (
 	"fmt"
-	"os"
 	"testing"
 
 	"pvebox/internal/lab/bench"
@@ -30,7 +29,7 @@ func clustersInOneDaemon(t *testing.T, n int) *scene.Scene {
 func TestUnchangedClustersShareTheirLookAtNetBox(t *testing.T) {
 	// Each cluster costs one request of its own.
 	fewer := 26
-	if os.Getenv("PVEBOX_TEST_LONG") != "" {
+	if scene.IsLong() {
 		fewer = 0
 	}
 	s := clustersInOneDaemon(t, bench.ManyClusters-fewer)

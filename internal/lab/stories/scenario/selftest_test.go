@@ -23,7 +23,7 @@ func TestTheSelftestLeavesNoTraceInTheNetBoxOfItsCluster(t *testing.T) {
 	// The daemon passes while each guest runs, and when it has the mark of a destroy.
 	var passes atomic.Int64
 	s.Wire.Intercept(func(e scene.Exchange) {
-		if e.Request.IsWrite() && (strings.HasSuffix(e.Request.Path, "/resize") || e.Request.Method == http.MethodDelete) {
+		if e.IsWrite() && (strings.HasSuffix(e.Path, "/resize") || e.Method == http.MethodDelete) {
 			if r := s.Pass(context.Background(), engine.Request{})[0]; r.Error == "" {
 				passes.Add(1)
 			}

@@ -3,7 +3,6 @@ package services
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -67,7 +66,8 @@ func (w *firewallWatch) expectNoOtherVerdict() {
 const firewallReportsDrift = "push: {allow: [configure, firewall], on_drift: report}"
 
 func TestFirewallStoppedAtEveryWriteIsNeverMoreOpen(t *testing.T) {
-	firewallOnBothVersions(t, func(t *testing.T, spec pvesim.Spec) {
+	onBoth(t, 9, func(t *testing.T, major int) {
+		spec := pvesim.Spec{Major: major}
 		s := &firewallWatch{firewallStory: startFirewallStory(t, scene.Options{Proxmox: spec, Config: firewallReportsDrift})}
 		s.Manage("web")
 		old := s.NetBox.Patch(s.Assign(s.Interface("web", "net0"), "192.0.2.6/24"), `{"role": "vip"}`)
@@ -128,7 +128,7 @@ func TestFirewallRandomHistories(t *testing.T) {
 		{`{"action": "reject", "proto": "tcp", "port": [22, 80]}`, "IN REJECT -p tcp -dport 22,80"},
 		{`{"action": "drop", "direction": "out", "dest": "10.0.0.0/8"}`, "OUT DROP -dest 10.0.0.0/8"},
 	}
-	for seed := range uint64(lo.Ternary(os.Getenv("PVEBOX_TEST_LONG") == "", 1, 24)) {
+	for seed := range uint64(lo.Ternary(!scene.IsLong(), 1, 24)) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := &firewallWatch{firewallStory: managedFirewallStory(t, scene.Options{StandIn: true, Resident: seed%2 == 1})}
 			random, theirs, want := rand.New(rand.NewPCG(seed, 1)), []string(nil), []string(nil)

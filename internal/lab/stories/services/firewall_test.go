@@ -2,7 +2,6 @@ package services
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -18,17 +17,6 @@ import (
 	"pvebox/internal/resource/intent"
 )
 
-// firewallOnBothVersions leaves Proxmox 8, whose firewall has the same routes, to a long run and to a real NetBox.
-func firewallOnBothVersions(t *testing.T, story func(*testing.T, pvesim.Spec)) {
-	t.Parallel()
-	for _, major := range lo.Ternary(scene.IsReal() || os.Getenv("PVEBOX_TEST_LONG") != "", []int{8, 9}, []int{9}) {
-		t.Run(fmt.Sprint("Proxmox ", major), func(t *testing.T) {
-			t.Parallel()
-			story(t, pvesim.Spec{Major: major})
-		})
-	}
-}
-
 // firewallChanges lists what a report changes in Proxmox's firewalls.
 func firewallChanges(report *model.Report) (lines []string) {
 	for _, c := range report.Changes {
@@ -42,7 +30,8 @@ func firewallChanges(report *model.Report) (lines []string) {
 }
 
 func TestFirewallOfANewVMIsWholeBeforeItFirstRuns(t *testing.T) {
-	firewallOnBothVersions(t, func(t *testing.T, spec pvesim.Spec) {
+	onBoth(t, 9, func(t *testing.T, major int) {
+		spec := pvesim.Spec{Major: major}
 		spec.Guests = []pvesim.Guest{{VMID: 900, Config: pvesim.Options{
 			"name": "debian", "template": "1", "scsi0": "local-lvm:base-900-disk-0,size=4G", "net0": "virtio=BC:24:11:00:09:00,bridge=vmbr0",
 		}}}
@@ -70,7 +59,8 @@ func TestFirewallOfANewVMIsWholeBeforeItFirstRuns(t *testing.T) {
 }
 
 func TestFirewallMadeByHandIsAdoptedWithoutAWrite(t *testing.T) {
-	firewallOnBothVersions(t, func(t *testing.T, spec pvesim.Spec) {
+	onBoth(t, 9, func(t *testing.T, major int) {
+		spec := pvesim.Spec{Major: major}
 		s := startFirewallStory(t, scene.Options{Proxmox: spec, Config: firewallAllowed})
 		s.byHand(
 			"POST /cluster/firewall/groups group=admin comment=Operators", "POST /cluster/firewall/groups/admin type=in action=ACCEPT macro=SSH log=nolog enable=1",
@@ -110,7 +100,8 @@ func TestFirewallMadeByHandIsAdoptedWithoutAWrite(t *testing.T) {
 }
 
 func TestFirewallWithoutItsWordIsNotWritten(t *testing.T) {
-	firewallOnBothVersions(t, func(t *testing.T, spec pvesim.Spec) {
+	onBoth(t, 9, func(t *testing.T, major int) {
+		spec := pvesim.Spec{Major: major}
 		s := startFirewallStory(t, scene.Options{Proxmox: spec})
 		s.Manage("web")
 		s.listGroups(`[{"group": "admin", "rules": [{"action": "accept"}]}]`)

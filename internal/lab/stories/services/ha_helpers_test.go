@@ -2,7 +2,6 @@ package services
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -44,18 +43,6 @@ func haCluster(major int, guests ...pvesim.Guest) pvesim.Spec {
 func haStart(t *testing.T, allow string, spec pvesim.Spec) *scene.Scene {
 	t.Helper()
 	return scene.Start(t, scene.Options{Config: "push: {allow: [" + allow + "], destroy_after: 0s}", Proxmox: spec})
-}
-
-// haOnBoth plays a story on one release of Proxmox, and in a long run or on a real NetBox on both.
-func haOnBoth(t *testing.T, usual int, story func(t *testing.T, major int)) {
-	t.Helper()
-	t.Parallel()
-	for _, major := range []int{8, 9} {
-		if major != usual && !scene.IsReal() && os.Getenv("PVEBOX_TEST_LONG") != "1" {
-			continue
-		}
-		t.Run(fmt.Sprint("Proxmox ", major), func(t *testing.T) { story(t, major) })
-	}
 }
 
 func haExpect(s *scene.Scene, got []string, want ...string) {

@@ -7,7 +7,7 @@ import (
 )
 
 func TestHARulesFollowTheirGuests(t *testing.T) {
-	haOnBoth(t, 8, func(t *testing.T, major int) {
+	onBoth(t, 8, func(t *testing.T, major int) {
 		s := haStart(t, haWords, haCluster(major, haVM(101, "web"), haVM(102, "db"), haTemplate()))
 		s.Manage("web", "db")
 		haSetField(s, "web", "true")

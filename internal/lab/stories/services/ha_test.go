@@ -27,7 +27,7 @@ func haPushed(r *model.Report) []string {
 }
 
 func TestOnePassBuildsAGuestUnderHAAndReplicated(t *testing.T) {
-	haOnBoth(t, 9, func(t *testing.T, major int) {
+	onBoth(t, 9, func(t *testing.T, major int) {
 		s := haStart(t, haWords, haCluster(major, haTemplate()))
 		s.Sync()
 		s.Stage("web", `{"source": {"clone": "debian"}, "ha": {"nodes": ["PVE2", "pve3"], "strict": true, "max_restart": 3},
@@ -46,7 +46,7 @@ func TestOnePassBuildsAGuestUnderHAAndReplicated(t *testing.T) {
 }
 
 func TestWithoutTheirWordsHAAndReplicationAreNotWritten(t *testing.T) {
-	haOnBoth(t, 8, func(t *testing.T, major int) {
+	onBoth(t, 8, func(t *testing.T, major int) {
 		spec := haCluster(major, haTemplate(), haVM(101, "db"))
 		spec.Guests[1].HA = true
 		s := haStart(t, "configure, power, create, migrate", spec)
@@ -65,7 +65,7 @@ func TestWithoutTheirWordsHAAndReplicationAreNotWritten(t *testing.T) {
 }
 
 func TestAdoptingHAAndReplicationSendsNothing(t *testing.T) {
-	haOnBoth(t, 9, func(t *testing.T, major int) {
+	onBoth(t, 9, func(t *testing.T, major int) {
 		spec := haCluster(major, haVM(101, "web"), haVM(102, "db"), haVM(103, "plain"), haVM(104, "own"))
 		spec.HARules = []pvesim.HARule{
 			{Name: "front", Nodes: "pve2:0,pve1:2", Strict: true, Guests: []int{101}, Comment: "By hand"}, {Name: "pvebox-104", Nodes: "pve1", Guests: []int{104}},
@@ -92,7 +92,7 @@ func TestAdoptingHAAndReplicationSendsNothing(t *testing.T) {
 }
 
 func TestTheFieldAndTheKeyOfHADoNotFight(t *testing.T) {
-	haOnBoth(t, 8, func(t *testing.T, major int) {
+	onBoth(t, 8, func(t *testing.T, major int) {
 		s := haStart(t, haWords, haCluster(major, haStopped(haVM(101, "web"))))
 		s.Manage("web")
 		step := func(field string, want ...string) {
@@ -126,7 +126,7 @@ func TestTheFieldAndTheKeyOfHADoNotFight(t *testing.T) {
 }
 
 func TestHADriftFollowsItsPolicy(t *testing.T) {
-	haOnBoth(t, 9, func(t *testing.T, major int) {
+	onBoth(t, 9, func(t *testing.T, major int) {
 		s := haStart(t, haWords, haCluster(major, haVM(101, "web")))
 		s.Manage("web")
 		s.Intend(s.VM("web"), `{"ha": {"nodes": "pve1", "max_restart": 2}, "on_drift": {"ha": "report", "ha.max_restart": "revert"}}`)
@@ -155,7 +155,7 @@ func TestHADriftFollowsItsPolicy(t *testing.T) {
 }
 
 func TestPowerMigrationAndDestroyWorkUnderHA(t *testing.T) {
-	haOnBoth(t, 8, func(t *testing.T, major int) {
+	onBoth(t, 8, func(t *testing.T, major int) {
 		s := haStart(t, haWords, haCluster(major, haVM(101, "web"), haVM(102, "other")))
 		s.Manage("web")
 		s.Intend(s.VM("web"), `{"ha": {"nodes": ["pve1:2", "pve2"]}, "replication": "pve2"}`)
@@ -239,7 +239,7 @@ func TestAnEstateWithoutTheKeysReadsNoHAConfig(t *testing.T) {
 }
 
 func TestEveryKeyOfHAAndReplicationTakesEffect(t *testing.T) {
-	haOnBoth(t, 9, func(t *testing.T, major int) {
+	onBoth(t, 9, func(t *testing.T, major int) {
 		s := haStart(t, haWords, haCluster(major, haVM(101, "web"), haTemplate()))
 		s.Manage("web", "debian")
 		s.Intend(s.VM("debian"), `{"ha": true}`)

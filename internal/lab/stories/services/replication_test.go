@@ -8,7 +8,7 @@ import (
 )
 
 func TestReplicationFollowsAMigration(t *testing.T) {
-	haOnBoth(t, 9, func(t *testing.T, major int) {
+	onBoth(t, 9, func(t *testing.T, major int) {
 		s := haStart(t, haWords, haCluster(major, haVM(101, "web"), haVM(102, "db"), haVM(103, "home")))
 		s.Manage("web", "db", "home")
 		s.Intend(s.VM("web"), `{"replication": "pve2"}`)
@@ -35,7 +35,7 @@ func TestReplicationFollowsAMigration(t *testing.T) {
 }
 
 func TestAReplicaGoesOnlyOnceItsSuccessorHasSynced(t *testing.T) {
-	haOnBoth(t, 8, func(t *testing.T, major int) {
+	onBoth(t, 8, func(t *testing.T, major int) {
 		spec := haCluster(major, haVM(101, "web"))
 		spec.Replications = []pvesim.Replication{{VMID: 101, Target: "pve2"}}
 		s := haStart(t, haWords, spec)
@@ -66,7 +66,7 @@ func TestAReplicaGoesOnlyOnceItsSuccessorHasSynced(t *testing.T) {
 }
 
 func TestReplicationNeedsAnotherRightOnEachRelease(t *testing.T) {
-	haOnBoth(t, 8, func(t *testing.T, major int) {
+	onBoth(t, 8, func(t *testing.T, major int) {
 		s := haStart(t, "replication", haCluster(major, haVM(101, "web")))
 		s.Manage("web")
 		right := map[int]string{8: "Datastore.Allocate", 9: "VM.Replicate"}[major]

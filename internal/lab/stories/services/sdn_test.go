@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -53,19 +52,6 @@ func sdnBuilt(t *testing.T, o scene.Options) (s sdnStory, vlan, prefix scene.Row
 	s.Sync()
 	s.expectSDN("lan", "web:30", "lan-10.0.30.0-24:10.0.30.1")
 	return s, vlan, prefix
-}
-
-func sdnIsLong() bool { return os.Getenv("PVEBOX_TEST_LONG") == "1" }
-
-// sdnOnBoth plays a story on both releases in a long run, and otherwise on one.
-func sdnOnBoth(t *testing.T, usual int, story func(*testing.T, scene.Options)) {
-	t.Helper()
-	for _, major := range []int{8, 9} {
-		if major != usual && !sdnIsLong() {
-			continue
-		}
-		t.Run(fmt.Sprint("Proxmox ", major), func(t *testing.T) { story(t, scene.Options{Proxmox: pvesim.Spec{Major: major}}) })
-	}
 }
 
 func (s sdnStory) zones(entries ...string) {
@@ -148,7 +134,8 @@ func (s sdnStory) beforeApply(act func()) {
 }
 
 func TestSDNAGuestIsBuiltOnTheVNetOfATaggedVLAN(t *testing.T) {
-	sdnOnBoth(t, 9, func(t *testing.T, o scene.Options) {
+	onBoth(t, 9, func(t *testing.T, major int) {
+		o := scene.Options{Proxmox: pvesim.Spec{Major: major}}
 		s := sdnStart(t, o)
 		s.zones(sdnLAN)
 		vlan, prefix := s.network("Web", 30)
@@ -180,7 +167,8 @@ func TestSDNAGuestIsBuiltOnTheVNetOfATaggedVLAN(t *testing.T) {
 }
 
 func TestSDNSimpleAndVXLANZones(t *testing.T) {
-	sdnOnBoth(t, 8, func(t *testing.T, o scene.Options) {
+	onBoth(t, 8, func(t *testing.T, major int) {
+		o := scene.Options{Proxmox: pvesim.Spec{Major: major}}
 		s := sdnStart(t, o)
 		s.zones(`{"zone": "nat", "type": "simple", "vlan_group": "guests", "nodes": ["pve1"]}`,
 			`{"zone": "overlay", "type": "vxlan", "vlan_group": "tunnels", "peers": ["10.255.0.2", "10.255.0.1"], "mtu": 1450}`)
@@ -295,7 +283,8 @@ func TestSDNDriftFollowsThePolicy(t *testing.T) {
 }
 
 func TestSDNMadeByHandIsAdoptedWithoutAWrite(t *testing.T) {
-	sdnOnBoth(t, 9, func(t *testing.T, o scene.Options) {
+	onBoth(t, 9, func(t *testing.T, major int) {
+		o := scene.Options{Proxmox: pvesim.Spec{Major: major}}
 		o.Config = sdnAllow
 		o.Proxmox.Zones = []pvesim.Zone{{ID: "lan", Type: "vlan", Bridge: "vmbr1", VNets: []pvesim.VNet{
 			{ID: "dmz", Alias: "Theirs", Tag: 50, Subnets: []pvesim.Subnet{{CIDR: "10.0.50.0/24", Gateway: "10.0.50.1"}}},
@@ -323,7 +312,8 @@ func TestSDNMadeByHandIsAdoptedWithoutAWrite(t *testing.T) {
 }
 
 func TestSDNNeedsItsWordAndItsPrivilege(t *testing.T) {
-	sdnOnBoth(t, 8, func(t *testing.T, o scene.Options) {
+	onBoth(t, 8, func(t *testing.T, major int) {
+		o := scene.Options{Proxmox: pvesim.Spec{Major: major}}
 		o.Config = "push: {allow: [configure, power, create]}"
 		s := sdnStart(t, o)
 		s.zones(sdnLAN)
@@ -381,7 +371,8 @@ func TestSDNManyNewVNetsWaitForAcceptance(t *testing.T) {
 }
 
 func TestSDNNeverAppliesSomebodysPendingEdit(t *testing.T) {
-	sdnOnBoth(t, 9, func(t *testing.T, o scene.Options) {
+	onBoth(t, 9, func(t *testing.T, major int) {
+		o := scene.Options{Proxmox: pvesim.Spec{Major: major}}
 		s, vlan, _ := sdnBuilt(t, o)
 		do := func(method, path string, params pvesim.Options) func() {
 			return func() { _, err := s.PVE.Do(method, path, params); s.Must(err) }
@@ -399,7 +390,7 @@ func TestSDNNeverAppliesSomebodysPendingEdit(t *testing.T) {
 		} {
 			// It is there before pvebox begins, or comes in at the last moment.
 			for late := range 2 {
-				if late != i%2 && !sdnIsLong() {
+				if late != i%2 && !scene.IsLong() {
 					continue
 				}
 				before, vid := s.running(), 100+2*i+late
@@ -452,7 +443,8 @@ func TestSDNTakesBackAnEditThatIsWithdrawn(t *testing.T) {
 }
 
 func TestSDNNeverRemovesAVNetInUse(t *testing.T) {
-	sdnOnBoth(t, 8, func(t *testing.T, o scene.Options) {
+	onBoth(t, 8, func(t *testing.T, major int) {
+		o := scene.Options{Proxmox: pvesim.Spec{Major: major}}
 		o.Proxmox.Guests = []pvesim.Guest{{VMID: 100, Node: "pve2", Running: true, Config: pvesim.Options{
 			"name": "theirs", "hotplug": "0", "net0": "virtio=BC:24:11:00:01:00,bridge=vmbr0",
 		}}}
@@ -553,10 +545,11 @@ func TestSDNAndANodesNetworkTakeTurns(t *testing.T) {
 
 // The fault suite stops pvebox at reads and at writes to NetBox too.
 func TestSDNStoppedAtAnyWriteLeavesNoLock(t *testing.T) {
-	if !sdnIsLong() {
+	if !scene.IsLong() {
 		t.Skip("only in a long run")
 	}
-	sdnOnBoth(t, 9, func(t *testing.T, o scene.Options) {
+	onBoth(t, 9, func(t *testing.T, major int) {
+		o := scene.Options{Proxmox: pvesim.Spec{Major: major}}
 		s := sdnStart(t, o)
 		isWrite := func(r scene.Request) bool { return r.Side == model.Proxmox && r.IsWrite() }
 		s.network("web", 30)

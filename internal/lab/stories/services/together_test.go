@@ -19,7 +19,7 @@ type together struct{ firewallStory }
 
 func togetherOnBoth(t *testing.T, usual int, story func(together, int), change func(*pvesim.Spec)) {
 	t.Helper()
-	haOnBoth(t, usual, func(t *testing.T, major int) {
+	onBoth(t, usual, func(t *testing.T, major int) {
 		template := haTemplate()
 		template.Config["net0"], template.Config["ide2"] = "virtio=BC:24:11:00:09:00,bridge=vmbr0", "tank:vm-900-cloudinit,media=cdrom"
 		spec := haCluster(major, template)
