@@ -5,12 +5,14 @@ LAB := deploy/lab/lab.sh
 # The real-NetBox suite empties these labs, and never the one of "make lab".
 TEST_LABS ?= test1 test2
 comma := ,
+# The daemon's stories that run under the race detector.
+RACE_DAEMON := Webhook|Reload|ComesBack|Stuck
 # "make lint" vets. Vetting here too would analyse go-netbox a second time.
 TEST := go test -vet=off -timeout $(or $(TIMEOUT),90m) $(TEST_FLAGS)
 # The race detector needs cgo. go-netbox is generated and shares nothing, so it is compiled bare, which is far quicker.
 RACE := -race -gcflags='github.com/netbox-community/go-netbox/v4=-race=false -N -l -dwarf=false'
 # The stories of the daemon's passes, and of clusters, nodes and requests side by side.
-RACE_STORIES := Daemon|Woken|AheadOfThePass|Witness|Remembered|CommitsLate|TwoClusters|ClustersKeep|AClusterThatHangs|HungNode|EntryNode
+RACE_STORIES := Daemon|Woken|AheadOfThePass|Witness|Remembered|CommitsLate|TwoClusters|ClustersKeep|AClusterThatHangs|HungNode|EntryNode|WhileAFullPass|ShareTheirLook
 
 .PHONY: help build lab-tool demo test test-race test-race-netbox test-netbox test-long fuzz lint generate screenshot bench dist lab lab-down
 
@@ -38,7 +40,7 @@ test-race: ## Run the tests of all that is concurrent under the race detector
 test-race-netbox: ## Run the daemon under the race detector, on a real NetBox
 	go build $(RACE) -o bin/pvebox-race ./cmd/pvebox
 	PVEBOX_TEST_NETBOX=real PVEBOX_TEST_BINARY=$(CURDIR)/bin/pvebox-race \
-		$(TEST) $(RACE) -count=1 -run 'Webhook|Reload|ComesBack|Stuck' ./internal/lab/stories/daemon
+		$(TEST) $(RACE) -count=1 -run '$(RACE_DAEMON)' ./internal/lab/stories/daemon
 
 test-netbox: build ## Run the stories with the built program on a real NetBox
 	@trap 'for lab in $(TEST_LABS); do PVEBOX_LAB_NAME=$$lab $(LAB) down; done' EXIT; \

@@ -221,7 +221,7 @@ var destroy = story{
 }
 
 var network = story{
-	name: "network apply", options: with(func() pvesim.Spec { return oneNode() }), afterRefusal: "staged network changes discarded",
+	name: "network apply", options: with(func() pvesim.Spec { return oneNode() }), afterRefusal: "staged network changes: discarded",
 	before: func(s *scene.Scene) {
 		s.Sync()
 		device := s.NetBox.Tag(s.NetBox.One(scene.Devices, ""), model.TagManaged)
