@@ -17,7 +17,9 @@ tests:
         alertname: PveboxSyncStale
         exp_alerts:
           - exp_labels: {severity: critical, cluster: stuck}
-            exp_annotations: {summary: Passes over stuck fail or do not run}
+            exp_annotations:
+              summary: Passes over stuck fail or do not run
+              description: The status page has the error. Run pvebox doctor.
 
   - name: a guard's hold fires until it is accepted
     interval: 1m
@@ -29,7 +31,9 @@ tests:
         alertname: PveboxGuardHold
         exp_alerts:
           - exp_labels: {severity: warning, cluster: prod}
-            exp_annotations: {summary: A guard holds 14 changes in prod}
+            exp_annotations:
+              summary: A guard holds 14 changes in prod
+              description: Read pvebox plan, and accept its hash or remove the cause.
       - {eval_time: 35m, alertname: PveboxGuardHold}
 
   - name: failed and held objects are named, but not a passing failure
@@ -43,13 +47,17 @@ tests:
         alertname: PveboxObjectFailed
         exp_alerts:
           - exp_labels: {severity: warning, cluster: prod, key: qemu/101, name: db}
-            exp_annotations: {summary: db (qemu/101) in prod fails to sync}
+            exp_annotations:
+              summary: db (qemu/101) in prod fails to sync
+              description: Read its sync message in NetBox.
       - {eval_time: 55m, alertname: PveboxObjectHeld}
       - eval_time: 65m
         alertname: PveboxObjectHeld
         exp_alerts:
           - exp_labels: {severity: warning, cluster: prod, key: lxc/103, name: mail, status: conflict}
-            exp_annotations: {summary: "mail (lxc/103) in prod is held: conflict"}
+            exp_annotations:
+              summary: "mail (lxc/103) in prod is held: conflict"
+              description: Run pvebox explain with its name.
 
   - name: a pending reboot keeps its age when the pod is replaced
     interval: 5m
@@ -62,7 +70,9 @@ tests:
         alertname: PveboxRebootPending
         exp_alerts:
           - exp_labels: {severity: info, cluster: prod, key: qemu/101, name: db}
-            exp_annotations: {summary: db (qemu/101) in prod has needed a restart for a week}
+            exp_annotations:
+              summary: db (qemu/101) in prod has needed a restart for a week
+              description: Restart it, or add reboot to push.allow.
 
   - name: a token warns two weeks ahead
     interval: 1m
@@ -75,7 +85,9 @@ tests:
         alertname: PveboxTokenExpiring
         exp_alerts:
           - exp_labels: {severity: warning, cluster: prod, side: proxmox}
-            exp_annotations: {summary: The proxmox token for prod expires within 14 days}
+            exp_annotations:
+              summary: The proxmox token for prod expires within 14 days
+              description: Write a new one to its token file, or extend its Proxmox user.
 
   - name: the process itself
     interval: 1m
@@ -92,17 +104,23 @@ tests:
         alertname: PveboxDown
         exp_alerts:
           - exp_labels: {severity: critical, job: pvebox, instance: a}
-            exp_annotations: {summary: pvebox at a cannot be scraped}
+            exp_annotations:
+              summary: pvebox at a cannot be scraped
+              description: Read the service's log.
       - eval_time: 20m
         alertname: PveboxConfigNotReloaded
         exp_alerts:
           - exp_labels: {severity: warning, instance: c}
-            exp_annotations: {summary: pvebox at c refused its new config}
+            exp_annotations:
+              summary: pvebox at c refused its new config
+              description: Fix the file before the next restart, which would fail.
       - eval_time: 20m
         alertname: PveboxWebhookRefused
         exp_alerts:
           - exp_labels: {severity: info, instance: c, result: bad_signature}
-            exp_annotations: {summary: pvebox at c gets webhooks with a wrong signature}
+            exp_annotations:
+              summary: pvebox at c gets webhooks with a wrong signature
+              description: Run pvebox doctor.
 
   - name: a target that discovery has dropped
     interval: 1m
@@ -116,7 +134,9 @@ tests:
         alertname: PveboxAbsent
         exp_alerts:
           - exp_labels: {severity: critical, job: pvebox}
-            exp_annotations: {summary: Prometheus has no target and no metrics of pvebox}
+            exp_annotations:
+              summary: Prometheus has no target and no metrics of pvebox
+              description: Check the scrape config, and that the service or pod exists.
 
   - name: a timer has no target of its own
     interval: 1m
@@ -137,7 +157,9 @@ tests:
         alertname: PveboxClusterAbsent
         exp_alerts:
           - exp_labels: {severity: warning, cluster: lost}
-            exp_annotations: {summary: No pvebox reports on lost any more}
+            exp_annotations:
+              summary: No pvebox reports on lost any more
+              description: Check the pvebox that had it. If you removed or renamed the cluster, silence this; it ends after a day.
       - {eval_time: 25h, alertname: PveboxClusterAbsent}
 
   - name: backups and replication, across a new pod
@@ -160,32 +182,42 @@ tests:
         alertname: PveboxBackupFailed
         exp_alerts:
           - exp_labels: {severity: warning, cluster: lab}
-            exp_annotations: {summary: "The last backup failed for 2 of the guests in lab"}
+            exp_annotations:
+              summary: "The last backup failed for 2 of the guests in lab"
+              description: Read the log of the vzdump task in Proxmox.
       - {eval_time: 65m, alertname: PveboxBackupFailed}
       - {eval_time: 55m, alertname: PveboxBackupOverdue}
       - eval_time: 65m
         alertname: PveboxBackupOverdue
         exp_alerts:
           - exp_labels: {severity: warning, cluster: lab}
-            exp_annotations: {summary: "A backup is overdue for 3 of the guests in lab"}
+            exp_annotations:
+              summary: "A backup is overdue for 3 of the guests in lab"
+              description: Check that the job ran, and that the guest's node was up.
       - {eval_time: 23h, alertname: PveboxBackupNotScheduled}
       - eval_time: 25h
         alertname: PveboxBackupNotScheduled
         exp_alerts:
           - exp_labels: {severity: info, cluster: lab}
-            exp_annotations: {summary: "No backup job covers 4 of the guests in lab"}
+            exp_annotations:
+              summary: "No backup job covers 4 of the guests in lab"
+              description: Add them to a job, or drop this rule if that is intended.
       - {eval_time: 30m, alertname: PveboxReplicationFailing}
       - eval_time: 40m
         alertname: PveboxReplicationFailing
         exp_alerts:
           - exp_labels: {severity: warning, cluster: lab}
-            exp_annotations: {summary: "Replication fails for 1 of the guests in lab"}
+            exp_annotations:
+              summary: "Replication fails for 1 of the guests in lab"
+              description: Read the job's log in Proxmox.
       - {eval_time: 5h, alertname: PveboxFactsUnread}
       - eval_time: 390m
         alertname: PveboxFactsUnread
         exp_alerts:
           - exp_labels: {severity: info, cluster: lab, group: backups}
-            exp_annotations: {summary: "Facts of the group backups in lab cannot be read, and may be out of date"}
+            exp_annotations:
+              summary: "Facts of the group backups in lab cannot be read, and may be out of date"
+              description: The status page has the reason. Grant the right that pvebox doctor names, or skip the group.
 
   - name: storages, and a snapshot that turns 30 days old after ten minutes
     interval: 1m
@@ -203,16 +235,22 @@ tests:
         alertname: PveboxStorageNearlyFull
         exp_alerts:
           - exp_labels: {severity: warning, cluster: lab, storage: nfs}
-            exp_annotations: {summary: "nfs in lab is 88% full"}
+            exp_annotations:
+              summary: "nfs in lab is 88% full"
+              description: Free or add space.
       - {eval_time: 42m, alertname: PveboxStorageFull}
       - eval_time: 50m
         alertname: PveboxStorageFull
         exp_alerts:
           - exp_labels: {severity: critical, cluster: lab, storage: local, node: pve1}
-            exp_annotations: {summary: "local on pve1 in lab is 97% full"}
+            exp_annotations:
+              summary: "local on pve1 in lab is 97% full"
+              description: Free or add space before its guests stop.
       - {eval_time: 5m, alertname: PveboxSnapshotOld}
       - eval_time: 15m
         alertname: PveboxSnapshotOld
         exp_alerts:
           - exp_labels: {severity: info, cluster: lab}
-            exp_annotations: {summary: "A snapshot in lab is over 30 days old"}
+            exp_annotations:
+              summary: "A snapshot in lab is over 30 days old"
+              description: Find it on the status page, and delete it.
