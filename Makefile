@@ -63,7 +63,8 @@ lint: ## Run the linters
 	shellcheck -x .ci/run $$(git ls-files '*.sh')
 
 generate: ## Write the generated pages of docs/ anew
-	go test ./internal/resource/reference ./internal/doctor -update
+	go test -vet=off ./internal/resource/reference ./internal/doctor ./internal/config ./internal/definition \
+		./internal/metrics ./internal/cli -run PageIsCurrent -update
 
 screenshot: build lab-tool ## Take the manual's picture of the status page anew; needs chromium
 	bin/pvebox-lab screenshot docs/pictures/status-page.png

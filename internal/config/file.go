@@ -2,14 +2,14 @@ package config
 
 import "encoding/json"
 
-// The types in this file are the config file's grammar. The decoder and the
-// JSON Schema both derive from their tags. A nil pointer or list was not given.
+// The types in this file are the config file's grammar. The decoder, the JSON
+// Schema and the manual's tables derive from their tags. A nil pointer or list was not given.
 
 type file struct {
 	NetBox   netboxFile    `json:"netbox,omitempty" jsonschema:"How to reach NetBox."`
 	Clusters []clusterFile `json:"clusters,omitempty" jsonschema:"The Proxmox clusters and standalone nodes."`
 
-	Listen            address    `json:"listen,omitempty" jsonschema:"The daemon's address. Default: 127.0.0.1:9841."`
+	Listen            address    `json:"listen,omitempty" jsonschema:"The daemon's address. A change takes a restart. Default: 127.0.0.1:9841."`
 	AllowedHosts      []hostname `json:"allowed_hosts,omitempty" jsonschema:"DNS names by which the status page and the API may be reached."`
 	APIToken          string     `json:"api_token,omitempty" jsonschema:"The token that the status page and the API ask for."`
 	APITokenFile      string     `json:"api_token_file,omitempty" jsonschema:"A file that holds api_token."`
@@ -28,9 +28,9 @@ type accessFile struct {
 	Token     string    `json:"token,omitempty" jsonschema:"The API token."`
 	TokenFile string    `json:"token_file,omitempty" jsonschema:"A file that holds the API token. It is read again when it changes."`
 	TokenEnv  string    `json:"token_env,omitempty" jsonschema:"A variable that holds the API token."`
-	CAFile    string    `json:"ca_file,omitempty" jsonschema:"A file of CA certificates to trust, in place of the system's."`
+	CAFile    string    `json:"ca_file,omitempty" jsonschema:"A file of CA certificates to trust, PEM or DER, in place of the system's."`
 	Insecure  bool      `json:"insecure,omitempty" jsonschema:"Accept any certificate."`
-	Timeout   *interval `json:"timeout,omitempty" jsonschema:"The limit for each request."`
+	Timeout   *interval `json:"timeout,omitempty" jsonschema:"The limit for each request. Default: 2m for NetBox, 30s for Proxmox."`
 }
 
 type netboxFile struct {
@@ -41,7 +41,7 @@ type netboxFile struct {
 type clusterFile struct {
 	Name string       `json:"name,omitempty" jsonschema:"The cluster's name in NetBox. Default: Proxmox's own."`
 	URL  []proxmoxURL `json:"url,omitempty" jsonschema:"The same as urls."`
-	URLs []proxmoxURL `json:"urls,omitempty" jsonschema:"The addresses of the cluster's nodes, tried in order."`
+	URLs []proxmoxURL `json:"urls,omitempty" jsonschema:"The addresses of the cluster's nodes, tried in order. The port defaults to 8006."`
 	accessFile
 	Username     string        `json:"username,omitempty" jsonschema:"A user@realm to log in as, in place of a token."`
 	Password     string        `json:"password,omitempty" jsonschema:"That user's password."`
@@ -53,7 +53,7 @@ type clusterFile struct {
 
 // settingsFile has the keys that are valid both at the top and in a cluster.
 type settingsFile struct {
-	Schedule schedule `json:"schedule,omitempty" jsonschema:"When the daemon runs a pass: a cron line, or @every and an interval. Default: @every 1m."`
+	Schedule schedule `json:"schedule,omitempty" jsonschema:"When the daemon runs a pass: a cron line, @hourly, @daily, or @every and an interval. Default: @every 1m."`
 	DryRun   *bool    `json:"dry_run,omitempty" jsonschema:"Plan and measure, but write nothing."`
 	placementFile
 	Rules        []ruleFile     `json:"rules,omitempty" jsonschema:"Placement by match. For each value, the first match that sets it wins."`
@@ -77,7 +77,7 @@ type settingsFile struct {
 }
 
 type placementFile struct {
-	Site      *string `json:"site,omitempty" jsonschema:"A site's name or slug."`
+	Site      *string `json:"site,omitempty" jsonschema:"A site's name or slug, for new devices."`
 	Tenant    *string `json:"tenant,omitempty" jsonschema:"A tenant's name or slug. {pool} in it stands for the guest's pool."`
 	Role      *string `json:"role,omitempty" jsonschema:"A role's name or slug."`
 	Platform  *string `json:"platform,omitempty" jsonschema:"A platform's name or slug."`
@@ -113,7 +113,7 @@ type customValues map[string]json.RawMessage
 
 type pushFile struct {
 	Allow        []permit  `json:"allow,omitempty" jsonschema:"The kinds of change that may be pushed. Default: configure, power, create. An empty list makes a pure mirror."`
-	OnDrift      policy    `json:"on_drift,omitempty" jsonschema:"What follows a change made in Proxmox to a managed object. Default: revert."`
+	OnDrift      policy    `json:"on_drift,omitempty" jsonschema:"What follows a change made in Proxmox to a managed object: revert, adopt or report. Default: revert."`
 	DestroyAfter *duration `json:"destroy_after,omitempty" jsonschema:"How long a guest must be stopped and marked before it is destroyed. Default: 24h."`
 	FinalBackup  string    `json:"final_backup,omitempty" jsonschema:"A storage. A guest is destroyed only once a backup to it has succeeded. It needs the word backup. Default: none."`
 	RebootWindow *window   `json:"reboot_window,omitempty" jsonschema:"When guests may be restarted, such as: Sat,Sun 02:00-04:00 Europe/Berlin. Default: always."`
@@ -121,9 +121,9 @@ type pushFile struct {
 
 type guardsFile struct {
 	MaxChanged        *int     `json:"max_changed,omitempty" jsonschema:"Guests that one pass may orphan, delete, stop, restart or reconfigure. Default: 10."`
-	MaxChangedPercent *percent `json:"max_changed_percent,omitempty" jsonschema:"The same as a share of the guests in scope. A plan is held when it passes both. Default: 25."`
+	MaxChangedPercent *percent `json:"max_changed_percent,omitempty" jsonschema:"The same as a share of the guests. A plan is held when it passes both. Default: 25."`
 	MaxCreated        *int     `json:"max_created,omitempty" jsonschema:"Guests that one pass may create. Default: 20."`
-	MaxDestroyed      *int     `json:"max_destroyed,omitempty" jsonschema:"Guests that one pass may destroy. Default: 3."`
+	MaxDestroyed      *int     `json:"max_destroyed,omitempty" jsonschema:"Guests that may be destroyed within an hour. Default: 3."`
 	MaxAdoptionEdits  *int     `json:"max_adoption_edits,omitempty" jsonschema:"Adopted rows whose name, status or primary IP one pass may change. Default: 10."`
 	AcceptInNetBox    *bool    `json:"accept_in_netbox,omitempty" jsonschema:"Let whoever may edit the cluster in NetBox accept a held plan there. Default: false."`
 }

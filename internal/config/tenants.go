@@ -22,7 +22,7 @@ type tenantFile struct {
 	Pools     []pattern    `json:"pools,omitempty" jsonschema:"The pools that its guests may join. Default: none."`
 	Storages  []pattern    `json:"storages,omitempty" jsonschema:"The storages that it may use. Default: any."`
 	Bridges   []pattern    `json:"bridges,omitempty" jsonschema:"The bridges and vnets that it may use. Default: any."`
-	Templates []pattern    `json:"templates,omitempty" jsonschema:"The templates, ISOs and images that it may build from. Default: any that is not another tenant's."`
+	Templates []pattern    `json:"templates,omitempty" jsonschema:"The templates, by name or VMID, and the ISOs and images that it may build from. Default: any that is not another tenant's."`
 	Secrets   []pattern    `json:"secrets,omitempty" jsonschema:"The secrets that it may name. Default: none."`
 	URLs      []urlPattern `json:"urls,omitempty" jsonschema:"What a node may download for it. Default: nothing."`
 	Mappings  []pattern    `json:"mappings,omitempty" jsonschema:"The PCI mappings that it may pass through. Default: none."`

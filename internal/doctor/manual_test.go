@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -11,15 +10,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
+	"pvebox/internal/lab/manual"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource/kinds"
 	"pvebox/internal/uninstall"
 )
-
-var update = flag.Bool("update", false, "rewrite the generated parts of the manual")
 
 func read(t *testing.T, path string) string {
 	t.Helper()
@@ -30,21 +26,13 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-func code[T ~string](words []T) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = "`" + string(word) + "`"
-	}
-	return strings.Join(quoted, ", ")
-}
-
 func setupBlocks() string {
 	var text strings.Builder
 	for _, major := range []int{9, 8} {
 		for _, allow := range [][]model.Permit{nil, model.DefaultSettings().Push.Allow} {
 			title := "read-only, for `push: {allow: []}`"
 			if allow != nil {
-				title = "managing, for the default " + code(allow)
+				title = "managing, for the default " + manual.Code(allow...)
 			}
 			fmt.Fprintf(&text, "Proxmox %d, %s:\n\n```sh\n%s\n```\n\n", major, title, strings.Join(Setup(major, allow), "\n"))
 		}
@@ -55,7 +43,7 @@ func setupBlocks() string {
 func privilegeTable(extras bool) string {
 	text := "| For | Privileges | On |\n|---|---|---|\n"
 	for _, p := range kinds.Privileges() {
-		purpose, names := code(p.Words), code(p.On(9))
+		purpose, names := manual.Code(p.Words...), manual.Code(p.On(9)...)
 		switch {
 		case (p.Only != "") != extras:
 			continue
@@ -71,9 +59,9 @@ func privilegeTable(extras bool) string {
 			purpose = "every pass"
 		}
 		if p.Major != 0 {
-			names = fmt.Sprintf("on Proxmox %d, %s", p.Major, code(p.On(p.Major)))
+			names = fmt.Sprintf("on Proxmox %d, %s", p.Major, manual.Code(p.On(p.Major)...))
 		} else if p.On8 != "" {
-			names += "; on Proxmox 8, " + code(p.On(8))
+			names += "; on Proxmox 8, " + manual.Code(p.On(8)...)
 		}
 		text += fmt.Sprintf("| %s | %s | `%s` |\n", purpose, names, p.Path)
 	}
@@ -85,7 +73,7 @@ func types(models []*netbox.Model) string {
 	for _, m := range models {
 		names = append(names, m.Type)
 	}
-	return code(names)
+	return manual.Code(names...)
 }
 
 func permissionTable(optional bool) string {
@@ -105,29 +93,11 @@ func permissionTable(optional bool) string {
 }
 
 func TestThePermissionsPageIsCurrent(t *testing.T) {
-	const path = "../../docs/permissions.md"
-	have := read(t, path)
-	want := have
-	for name, text := range map[string]string{
+	manual.Check(t, "../../docs/permissions.md", map[string]string{
 		"pveum": setupBlocks(), "privileges": privilegeTable(false), "extras": privilegeTable(true),
 		"permissions": permissionTable(false), "optional": permissionTable(true),
 		"uninstall": "`pvebox uninstall` needs view and delete on " + types(uninstall.Models) + ".\nTo undo a setup, it needs them on " + types(uninstall.SetupModels) + " too.\n",
-	} {
-		start := "<!-- generated: " + name + " -->\n"
-		before, rest, found := strings.Cut(want, start)
-		_, after, ended := strings.Cut(rest, "<!-- end -->")
-		if !found || !ended {
-			t.Fatalf("the page has no place for %s", name)
-		}
-		want = before + start + "\n" + text + "\n<!-- end -->" + after
-	}
-	if *update {
-		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	} else if diff := cmp.Diff(have, want); diff != "" {
-		t.Errorf("run: go test ./internal/doctor -update\n%s", diff)
-	}
+	})
 }
 
 func TestEveryWordOfPushAllowHasItsPrivileges(t *testing.T) {
@@ -142,15 +112,6 @@ func TestAnIdentityStaysOneWordInACommand(t *testing.T) {
 	got := repair(9, nil, "o'neil@pve!a")[1]
 	if want := `pveum acl modify / --users 'o'\''neil@pve' --tokens 'o'\''neil@pve!a' --roles NetBoxSync`; got != want {
 		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
-func TestTheRulesPageNamesEveryWordOfSkip(t *testing.T) {
-	page := read(t, "../../docs/rules.md")
-	for _, word := range kinds.Skips() {
-		if !strings.Contains(page, "`"+word+"`") {
-			t.Errorf("it lacks %s", word)
-		}
 	}
 }
 

@@ -19,7 +19,7 @@ func (m *Metrics) newFactSeries() factSeries {
 		backups:        m.gauge("pvebox_backup_guests", "Guests, by the state of their backups.", "state"),
 		snapshots:      m.gauge("pvebox_snapshot_guests", "Guests that have snapshots."),
 		oldestSnapshot: m.gauge("pvebox_snapshot_oldest_timestamp_seconds", "The day of the oldest snapshot, if there is one."),
-		replication:    m.gauge("pvebox_replication_guests", "Replicated guests, by the result of the last run.", "state"),
+		replication:    m.gauge("pvebox_replication_guests", "Replicated guests, by the last run of their jobs: ok or failing.", "state"),
 		storageUsed:    m.gauge("pvebox_storage_used_bytes", "What a storage holds. A shared one has no node.", "storage", "node"),
 		storageSize:    m.gauge("pvebox_storage_size_bytes", "What a storage can hold. A shared one has no node.", "storage", "node"),
 		unread:         m.gauge("pvebox_facts_unread", "1 for a group of facts of which some keep their last values.", "group"),

@@ -54,11 +54,11 @@ func New(version string) *Metrics {
 		ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
 	}).Set(1)
 
-	m.runs = m.counter("pvebox_sync_runs_total", "Finished passes, by result.", "result")
+	m.runs = m.counter("pvebox_sync_runs_total", "Finished passes: ok (holds included), partial (an object failed) or failed (stopped early).", "result")
 	m.duration = m.histogram("pvebox_sync_duration_seconds", "How long passes take.",
 		[]float64{.1, .25, .5, 1, 2.5, 5, 10, 30, 60, 180, 600, 1800})
 	m.lastResult = m.gauge("pvebox_sync_last_result", "1 for the result of the latest pass, 0 for the others.", "result")
-	m.lastSuccess = m.gauge(lastSuccessName, "When a pass last ran to its end, or 0.")
+	m.lastSuccess = m.gauge(lastSuccessName, "When a pass last ran to its end, partial ones included, or 0.")
 	m.interval = m.gauge("pvebox_sync_interval_seconds", "The longest wait between two scheduled passes.")
 	m.dryRun = m.gauge("pvebox_dry_run", "1 if the cluster is planned but not written.")
 
@@ -70,10 +70,10 @@ func New(version string) *Metrics {
 	m.guardTrips = m.counter("pvebox_guard_trips_total", "Distinct plans that a guard has held.")
 	m.guardHeld = m.gauge("pvebox_guard_held_changes", "Changes that wait for a person to accept them.")
 
-	m.requests = m.counter("pvebox_api_requests_total", "Requests to each side, by method and class of reply.", "side", "method", "code")
+	m.requests = m.counter("pvebox_api_requests_total", "Requests to each side, by method and class of reply: such as 2xx, or none.", "side", "method", "code")
 	m.latency = m.histogram("pvebox_api_request_duration_seconds", "How long requests to each side take.",
 		[]float64{.005, .025, .1, .25, .5, 1, 2.5, 5, 15, 60}, "side")
-	m.tokenExpiry = m.gauge("pvebox_token_expiry_timestamp_seconds", "When a side's token expires, if it is known to.", "side")
+	m.tokenExpiry = m.gauge("pvebox_token_expiry_timestamp_seconds", "When a side's token or its Proxmox user expires, if that is known.", "side")
 	m.facts, m.tenants = m.newFactSeries(), m.newTenantSeries()
 	return m
 }
@@ -136,7 +136,7 @@ func (m *Metrics) Daemon() *Daemon {
 	auto := promauto.With(m.registry)
 	d := &Daemon{
 		webhooks: auto.NewCounterVec(prometheus.CounterOpts{
-			Name: "pvebox_webhooks_total", Help: "Webhook requests, by what became of them.",
+			Name: "pvebox_webhooks_total", Help: "Webhook requests: accepted, bad_signature, bad_body or rate_limited.",
 		}, []string{"result"}),
 		wakeups: auto.NewCounter(prometheus.CounterOpts{
 			Name: "pvebox_webhook_wakeups_total", Help: "Bursts of webhooks that woke a pass.",

@@ -10,7 +10,7 @@ type tenantSeries struct{ used, quota *prometheus.GaugeVec }
 
 func (m *Metrics) newTenantSeries() tenantSeries {
 	return tenantSeries{
-		used:  m.gauge("pvebox_tenant_used", "What a tenant's guests take in this cluster.", "tenant", "resource"),
+		used:  m.gauge("pvebox_tenant_used", "What a tenant's guests take in this cluster: guests, vcpus, memory_bytes or disk_bytes.", "tenant", "resource"),
 		quota: m.gauge("pvebox_tenant_quota", "What a tenant's guests may take in all clusters together.", "tenant", "resource"),
 	}
 }

@@ -40,6 +40,7 @@ func Page() string {
 		vm.Machine, container.Machine = append(vm.Machine, resource.Describe(k.OfGuest)...), append(container.Machine, resource.Describe(k.OfGuest)...)
 		device, cluster = append(device, resource.Describe(k.OfNode)...), append(cluster, resource.Describe(k.OfCluster)...)
 	}
+	customFields(&page)
 	native(&page, "The virtual machine", vm.Machine, container.Machine)
 	native(&page, "An interface (`netN`)", vm.Interface, container.Interface)
 	native(&page, "A virtual disk", vm.Disk, container.Disk)
@@ -72,6 +73,16 @@ func header(page *strings.Builder, heading string, cells ...string) {
 	page.WriteString("\n" + heading + "\n\n")
 	row(page, cells...)
 	page.WriteString(strings.Repeat("|---", len(cells)) + "|\n")
+}
+
+func customFields(page *strings.Builder) {
+	header(page, "## Custom fields", "Name", "Label", "On", "Editable", "Note")
+	for _, k := range kinds.All {
+		for _, f := range k.CustomFields {
+			on := strings.Join(lo.Map(f.On, func(m *netbox.Model, _ int) string { return m.Name }), ", ")
+			row(page, "`"+f.Name+"`", f.Label, on, lo.Ternary(f.Editable, "yes", ""), f.Description)
+		}
+	}
 }
 
 func native(page *strings.Builder, title string, vm, container []resource.Column) {
