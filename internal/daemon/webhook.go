@@ -78,7 +78,8 @@ func (in *inbox) take() map[string]bool {
 	return ids
 }
 
-// run wakes at most once a second, and never for pvebox's own writes.
+// run wakes at most once a second, and never for pvebox's own writes. It knows those by
+// their request ids, so an edit by a person who shares its NetBox user still counts.
 func (in *inbox) run(ctx context.Context, own func(id string) bool, wake func()) {
 	for {
 		select {

@@ -185,7 +185,7 @@ func (n *Node) keep(c *cluster.Cluster) {
 	}
 }
 
-// site is where a new device goes: where the rules say, else with the cluster or its other nodes.
+// site is where a new device goes: to the cluster's site, else where the rules say, else with the other nodes.
 func (nodes *Nodes) site(p *resource.Plan, n *Node) *netbox.Ref {
 	if scoped := nodes.cluster.Site; scoped != nil {
 		return scoped
