@@ -172,6 +172,7 @@ components:
       description: >-
         An Origin header (403), no such name (404), a name that is taken or a record that cannot be used (409),
         over 64 KiB (413), another content type (415), an invalid definition (422) or a failure of NetBox (502).
+        Only the first fault is given.
         A wrong token or Host is refused as on the other routes.
       content:
         application/json:
@@ -198,7 +199,11 @@ components:
       type: object
       required: [code, message, field]
       properties:
-        code: {type: string, examples: [invalid_value, definition_not_found]}
+        code:
+          type: string
+          examples: [origin_refused, definition_not_found, definition_exists, definition_damaged, definition_newer_format,
+            definition_too_large, unsupported_media_type, invalid_yaml, unknown_field, duplicate_field, missing_field,
+            invalid_value, private_key, store_unavailable]
         message: {type: string}
         field: {type: string, examples: [spec.resources.cpu]}
         line: {type: integer}
