@@ -239,6 +239,7 @@ components:
       required: [name, schedule, dry_run, running, queued, objects, holds, unread, recent_changes]
       properties:
         name: {type: string}
+        cluster_name: {type: string, description: "What the config, or else Proxmox, calls the cluster; left out until that is known."}
         schedule: {type: string}
         dry_run: {type: boolean}
         running: {type: boolean}
@@ -279,6 +280,7 @@ components:
       required: [cluster, dry_run, started, seconds, changes, holds, unread, adoption, objects, unsettled]
       properties:
         cluster: {type: string}
+        cluster_name: {type: string, description: "What the config, or else Proxmox, calls the cluster; left out until that is known."}
         dry_run: {type: boolean}
         started: {type: string, format: date-time}
         seconds: {type: number}

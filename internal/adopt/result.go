@@ -59,10 +59,11 @@ func (i *Item) conclude() {
 
 // Result is all that a command does in one cluster.
 type Result struct {
-	Cluster string         `json:"cluster"`
-	Items   []*Item        `json:"objects"`
-	Unread  []model.Unread `json:"unread,omitempty"`
-	Error   string         `json:"error,omitempty"`
+	Cluster     string         `json:"cluster"`
+	ClusterName string         `json:"cluster_name,omitempty"`
+	Items       []*Item        `json:"objects"`
+	Unread      []model.Unread `json:"unread,omitempty"`
+	Error       string         `json:"error,omitempty"`
 }
 
 // Keys lists the objects with an outcome.
@@ -87,7 +88,9 @@ func collect(ctx context.Context, e *engine.Engine, label string, write bool, ru
 		if write && c.Settings().DryRun {
 			return errors.New("the config has dry_run for this cluster, so nothing is written")
 		}
-		return run(c, r)
+		err := run(c, r)
+		r.ClusterName = c.Name()
+		return err
 	}))
 	return r
 }

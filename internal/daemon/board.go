@@ -27,9 +27,11 @@ type Status struct {
 
 // ClusterStatus is what the daemon knows of one cluster.
 type ClusterStatus struct {
-	Name     string `json:"name"`
-	Schedule string `json:"schedule"`
-	DryRun   bool   `json:"dry_run"`
+	Name string `json:"name"`
+	// ClusterName is that of [model.Report], from the latest pass that learnt it.
+	ClusterName string `json:"cluster_name,omitempty"`
+	Schedule    string `json:"schedule"`
+	DryRun      bool   `json:"dry_run"`
 	// Running is true during a pass, and Queued while one has been asked for.
 	Running  bool   `json:"running"`
 	Queued   bool   `json:"queued"`
@@ -182,6 +184,7 @@ func (b *board) record(r *model.Report) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := &b.status
+	s.ClusterName = cmp.Or(r.ClusterName, s.ClusterName)
 	s.LastPass = &PassStatus{Started: r.Started, Seconds: r.Seconds, Result: r.Result(), Changes: len(r.Changes), Error: r.Error}
 	if r.Result() != model.ResultFailed {
 		s.LastSuccess, s.Guard, s.Facts = ended(r), r.Guard, cmp.Or(r.Facts, s.Facts)

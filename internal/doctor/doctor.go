@@ -6,12 +6,15 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/config"
 	"pvebox/internal/model"
@@ -33,10 +36,11 @@ const (
 type Check struct {
 	Side model.Side `json:"side"`
 	// Cluster is empty for what holds for all of NetBox.
-	Cluster string `json:"cluster,omitempty"`
-	Name    string `json:"name"`
-	Level   Level  `json:"level"`
-	Detail  string `json:"detail"`
+	Cluster     string `json:"cluster,omitempty"`
+	ClusterName string `json:"cluster_name,omitempty"`
+	Name        string `json:"name"`
+	Level       Level  `json:"level"`
+	Detail      string `json:"detail"`
 	// Missing names permissions or privileges.
 	Missing []string `json:"missing,omitempty"`
 	Fix     string   `json:"fix,omitempty"`
@@ -78,7 +82,10 @@ func Run(ctx context.Context, o Options) Report {
 			c.findRow(ctx, nb)
 			c.judgePlan(o.Plan(ctx, c.cluster))
 		}
-		checks = append(checks, c.checks...)
+		for _, check := range c.checks {
+			check.ClusterName = cmp.Or(c.config.Settings.Name, lo.FromPtr(c.snapshot).Name)
+			checks = append(checks, check)
+		}
 	}
 	return Report{OK: !slices.ContainsFunc(checks, isFailed), Checks: checks}
 }

@@ -22,6 +22,9 @@ func (e *Engine) WithCluster(ctx context.Context, label string, dryRun bool, run
 // Settings are the cluster's.
 func (c Cluster) Settings() *model.Settings { return &c.pass.site.Settings }
 
+// Name is what the config, or else Proxmox, calls the cluster. It is empty until that has been read.
+func (c Cluster) Name() string { return c.pass.estate.Called }
+
 // Plan reads both sides and plans, with no guards.
 func (c Cluster) Plan(ctx context.Context) (*resource.Plan, error) {
 	if err := c.pass.observe(ctx); err != nil {
@@ -74,15 +77,14 @@ func (c Cluster) ReadRows(ctx context.Context) (*netbox.Cluster, *netbox.Invento
 	if err := c.pass.reader.readCatalog(ctx); err != nil {
 		return nil, nil, err
 	}
-	name := s.Settings.Name
-	if name == "" {
+	if e.Called = s.Settings.Name; e.Called == "" {
 		survey, err := s.proxmox.Survey(ctx)
 		if err != nil {
 			return nil, nil, fmt.Errorf("%w; to do without Proxmox, give the cluster's name in the config", err)
 		}
-		name = survey.Name
+		e.Called = survey.Name
 	}
-	row, _, err := cluster.Find(e.Catalog, name)
+	row, _, err := cluster.Find(e.Catalog, e.Called)
 	if err != nil || row == nil {
 		return nil, nil, err
 	}

@@ -37,7 +37,7 @@ func (e *Engine) Explain(ctx context.Context, label, name string) (*model.Explan
 			return err
 		}
 		explanation = &model.Explanation{
-			Cluster: label, Object: o.Object, Managed: o.Managed, Status: o.Status(), Message: o.Message(),
+			Cluster: label, ClusterName: p.estate.Called, Object: o.Object, Managed: o.Managed, Status: o.Status(), Message: o.Message(),
 			Fields: append([]model.FieldExplained{}, o.Fields...),
 		}
 		return nil

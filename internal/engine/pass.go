@@ -62,7 +62,7 @@ func newPass(e *Engine, s *site, req Request) *pass {
 func (p *pass) observe(ctx context.Context) error {
 	p.progress("reading", 0, 0)
 	err := p.reader.observe(ctx, p.Request)
-	p.report.TokenExpiry = p.reader.expiries
+	p.report.ClusterName, p.report.TokenExpiry = p.estate.Called, p.reader.expiries
 	return err
 }
 

@@ -8,10 +8,13 @@ import (
 // Report is what one pass over one cluster did, or with DryRun would do. Its
 // JSON form is the output of "plan --output json" and of the HTTP API.
 type Report struct {
-	Cluster string    `json:"cluster"`
-	DryRun  bool      `json:"dry_run"`
-	Started time.Time `json:"started"`
-	Seconds float64   `json:"seconds"`
+	// Cluster is the label, which flags and routes take. ClusterName is what the config,
+	// or else Proxmox, calls it, and is empty if the pass did not get that far.
+	Cluster     string    `json:"cluster"`
+	ClusterName string    `json:"cluster_name,omitempty"`
+	DryRun      bool      `json:"dry_run"`
+	Started     time.Time `json:"started"`
+	Seconds     float64   `json:"seconds"`
 	// Error is why the pass stopped early: one line, with the cause and the fix.
 	Error string `json:"error,omitempty"`
 
@@ -172,7 +175,8 @@ type Expiry struct {
 
 // Explanation shows how each field of one object is merged.
 type Explanation struct {
-	Cluster string `json:"cluster"`
+	Cluster     string `json:"cluster"`
+	ClusterName string `json:"cluster_name,omitempty"`
 	Object
 	Managed bool             `json:"managed"`
 	Status  Status           `json:"status"`

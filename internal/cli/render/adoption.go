@@ -16,7 +16,7 @@ func Adoption(w io.Writer, results []*adopt.Result, verb string, o Options) erro
 	counts := map[adopt.Outcome]int{}
 	for _, r := range results {
 		if len(results) > 1 {
-			p.paragraph(bold, "Cluster "+r.Cluster)
+			p.paragraph(bold, "Cluster "+clusterTitle(r.Cluster, r.ClusterName))
 		}
 		for _, item := range r.Items {
 			counts[item.Outcome]++

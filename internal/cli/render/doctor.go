@@ -18,7 +18,7 @@ func Doctor(w io.Writer, report doctor.Report, o Options) error {
 	for _, c := range report.Checks {
 		system := "NetBox"
 		if c.Cluster != "" {
-			system = "Cluster " + c.Cluster
+			system = "Cluster " + clusterTitle(c.Cluster, c.ClusterName)
 		}
 		if system != heading {
 			heading = system

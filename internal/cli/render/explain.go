@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"text/tabwriter"
@@ -19,7 +20,7 @@ func Explanations(w io.Writer, list []*model.Explanation, opts Options) error {
 		if e.Managed {
 			managed = "managed from NetBox"
 		}
-		p.paragraph(bold, fmt.Sprintf("%s in %s: %s (%s)", title(e.Object), e.Cluster, e.Status, managed))
+		p.paragraph(bold, fmt.Sprintf("%s in %s: %s (%s)", title(e.Object), cmp.Or(e.ClusterName, e.Cluster), e.Status, managed))
 		for _, text := range []string{e.URL, e.Message} {
 			if text != "" {
 				p.line(plain, text)

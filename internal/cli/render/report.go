@@ -24,7 +24,7 @@ func Plan(w io.Writer, reports []*model.Report, opts Options) error {
 			continue
 		}
 		if len(reports) > 1 {
-			p.paragraph(bold, "== "+r.Cluster+" ==")
+			p.paragraph(bold, "== "+clusterTitle(r.Cluster, r.ClusterName)+" ==")
 		}
 		p.groups("Push to Proxmox", groups(r.Changes, model.Proxmox))
 		p.groups("Mirror to NetBox", groups(r.Changes, model.NetBox))
@@ -53,9 +53,21 @@ func Summary(w io.Writer, reports []*model.Report, opts Options) error {
 			}
 		}
 		p.outstanding(r, limit)
-		p.paragraph(plain, fmt.Sprintf("%s: %s%s.", r.Cluster, totals(r, r.DryRun), ending(r)))
+		name := cmp.Or(r.ClusterName, r.Cluster)
+		if len(reports) > 1 {
+			name = clusterTitle(r.Cluster, r.ClusterName)
+		}
+		p.paragraph(plain, fmt.Sprintf("%s: %s%s.", name, totals(r, r.DryRun), ending(r)))
 	}
 	return p.flush(w)
+}
+
+// clusterTitle names a cluster as Proxmox does, and adds its label, which --cluster takes.
+func clusterTitle(label, name string) string {
+	if name == "" || name == label {
+		return label
+	}
+	return name + " (" + label + ")"
 }
 
 func ending(r *model.Report) string {

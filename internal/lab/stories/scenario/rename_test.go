@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"strings"
 	"testing"
 
 	"pvebox/internal/engine"
@@ -133,4 +134,22 @@ func TestANewClusterMayTakeANameThatAnotherHasLeft(t *testing.T) {
 	s.Sync()
 	s.VM("web").Expect("cluster.name", "legacy")
 	s.VM("new").Expect("cluster.name", "main")
+}
+
+func TestReportsNameAClusterAsProxmoxDoes(t *testing.T) {
+	s := standalone(t)
+	s.PVE.NameCluster("founded")
+	// Programs go on finding it by its label.
+	if r := s.Sync(); r.Cluster != "127.0.0.1" || r.ClusterName != "founded" {
+		t.Errorf("the report has the label %q and the name %q", r.Cluster, r.ClusterName)
+	}
+	for command, want := range map[string]string{
+		"sync --once": "founded: ",
+		"explain web": " in founded: ",
+		"doctor":      "Cluster founded (127.0.0.1)",
+	} {
+		if got := s.Run(strings.Fields(command)...); !strings.Contains(got.Stdout, want) {
+			t.Errorf("%s does not print %q:\n%s%s", command, want, got.Stdout, got.Stderr)
+		}
+	}
 }
