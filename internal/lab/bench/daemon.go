@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"slices"
 	"time"
+
+	"github.com/samber/lo"
 )
 
 // patience is far above the longest that the daemon should take over anything here.
@@ -23,8 +25,8 @@ type daemon struct {
 	stage *stage
 	pid   int
 	env   []string
-	// seen is when the latest pass that has been waited for began.
-	seen time.Time
+	// seen is when the latest pass that has been waited for began, and ended when the last of them did.
+	seen, ended time.Time
 }
 
 // runDaemon measures a pass with nothing to do, and an edit's way to Proxmox.
@@ -156,7 +158,7 @@ func (d *daemon) pass(ctx context.Context, sample *Sample) error {
 		return err
 	}
 	err := d.await(ctx)
-	sample.Wall = time.Since(started)
+	sample.Wall = d.ended.Sub(started)
 	sample.OwnCPU, sample.PeakKiB = familyCPU([]int{d.pid})-before, peakMemory(d.pid)
 	return err
 }
@@ -192,13 +194,16 @@ func (d *daemon) await(ctx context.Context) error {
 		Running, Queued bool
 		LastPass        struct {
 			Started time.Time
+			Seconds float64
 			Error   string
 		} `json:"last_pass"`
 	}
 	type status struct{ Clusters []cluster }
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for poll := time.Tick(20 * time.Millisecond); ; <-poll {
+	// The status has every guest's facts: asked for often, it would slow the pass down.
+	for poll := time.Tick(time.Second); ; {
+		<-poll
 		now, err := call[status](ctx, d.api, http.MethodGet, "v1/status", "")
 		if ctx.Err() != nil {
 			return errors.Join(errors.New("no pass came to an end"), err)
@@ -213,9 +218,8 @@ func (d *daemon) await(ctx context.Context) error {
 			if c.LastPass.Error != "" {
 				return errors.New(c.LastPass.Error)
 			}
-			if c.LastPass.Started.After(d.seen) {
-				d.seen = c.LastPass.Started
-			}
+			d.seen = lo.Latest(d.seen, c.LastPass.Started)
+			d.ended = lo.Latest(d.ended, c.LastPass.Started.Add(time.Duration(c.LastPass.Seconds*float64(time.Second))))
 		}
 		return nil
 	}
