@@ -20,15 +20,15 @@ import (
 // takes time that grows with the cluster.
 //
 // It is a pass of its own that reads only the listing, the edited rows and their
-// guests, and takes the other guests' configs from memory. It plans and guards the
-// whole cluster, pushes for the edited rows, and leaves all else to the real pass.
+// guests, and takes the other guests' configs from memory. It plans and guards all
+// that is managed, pushes for the edited rows, and leaves all else to the real pass.
 // It returns the keys of the rows that it may have written for, by their ids.
 func (p *pass) fastPath(ctx context.Context, m *memory) (map[int]model.Key, error) {
 	if p.DryRun || len(p.Only) > 0 || len(p.Accept) > 0 || p.Resolve != nil || m.inventory == nil {
 		return nil, nil
 	}
 	fast := newPass(p.engine, p.site, p.Request)
-	fast.reader.memory, fast.estate.Facts = m, nil
+	fast.reader.memory, fast.estate.Facts, fast.orders.PushOnly = m, nil, true
 	// Whatever keeps the fast path from starting, the pass meets and reports.
 	edited := fast.reader.observeEdited(ctx)
 	if len(edited) == 0 {

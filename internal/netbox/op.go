@@ -201,6 +201,25 @@ type Body struct {
 	State         *model.State
 	// Holder, if set, becomes the state's Parent.
 	Holder *Ref
+
+	// sealed is the state as JSON, in place of State.
+	sealed string
+}
+
+// Seal encodes the state of a new row, which can then be neither read nor changed, and takes a fifth of the room.
+func (b *Body) Seal() {
+	if b.State != nil {
+		b.State, b.sealed = nil, string(b.State.JSON())
+	}
+}
+
+// state returns a copy of the state, sealed or not, or nil.
+func (b *Body) state() *model.State {
+	if b.State != nil {
+		return new(*b.State)
+	}
+	state, _ := model.ParseState([]byte(b.sealed), 0) // It is as Seal encoded it.
+	return state
 }
 
 // Set sets a native field.
@@ -220,7 +239,7 @@ func (b *Body) SetCustom(name string, value Attr) {
 }
 
 // Empty reports whether the body sets nothing.
-func (b *Body) Empty() bool { return len(b.Attrs)+len(b.Custom) == 0 && b.State == nil }
+func (b *Body) Empty() bool { return len(b.Attrs)+len(b.Custom)+len(b.sealed) == 0 && b.State == nil }
 
 func (b *Body) describe() string {
 	var parts []string
@@ -232,8 +251,7 @@ func (b *Body) describe() string {
 			}
 		}
 	}
-	if b.State != nil {
-		state := *b.State
+	if state := b.state(); state != nil {
 		state.Parent, state.Row = 0, 0
 		parts = append(parts, string(state.JSON()))
 	}
@@ -246,8 +264,7 @@ func (op *Op) item() (Attrs, error) {
 	if op.Verb == Patch || op.Verb == Delete {
 		item["id"] = To(op.Row)
 	}
-	if op.Body.State != nil {
-		state := *op.Body.State
+	if state := op.Body.state(); state != nil {
 		state.Row = op.Row.ID
 		if op.Body.Holder != nil {
 			state.Parent = op.Body.Holder.ID

@@ -253,3 +253,21 @@ func TestEachWordOfPushAllowHasAWish(t *testing.T) {
 		t.Errorf("add a wish for %v", untried)
 	}
 }
+
+func TestAPlanForPushesAloneCountsOtherGuestsAndMergesNone(t *testing.T) {
+	m := newManaged(t)
+	other := *m.guest
+	other.VMID, other.Name, other.Config = 102, "other", proxmox.Config{"name": "other"}
+	m.Proxmox.Guests, m.vm.Comments = append(m.Proxmox.Guests, &other), "edited"
+
+	whole, quick := Build(m.Estate, resource.PlanOptions{}), Build(m.Estate, resource.PlanOptions{PushOnly: true})
+	if quick.Scope != whole.Scope || len(quick.Objects) != len(whole.Objects)-1 {
+		t.Errorf("it has %d objects of %d, and the guards measure against %+v, not %+v", len(quick.Objects), len(whole.Objects), quick.Scope, whole.Scope)
+	}
+	pushed := func(p *resource.Plan) []string {
+		return lo.FilterMap(p.Objects, func(o *resource.Object, _ int) (string, bool) { return lo.FromPtr(o.Push).Hash, o.Push != nil })
+	}
+	if got, want := pushed(quick), pushed(whole); len(want) != 1 || !slices.Equal(got, want) {
+		t.Errorf("it pushes %v, and the whole plan %v", got, want)
+	}
+}

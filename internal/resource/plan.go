@@ -35,6 +35,9 @@ type PlanOptions struct {
 	NoNewFields bool
 	// MirrorOnly is true once the pass has stopped pushing.
 	MirrorOnly bool
+	// PushOnly is true if nothing will be mirrored. Guests without the tag are then counted, and
+	// not merged: none of them has a change that counts against a push.
+	PushOnly bool
 	// Guarded objects wait for a person to accept their part of the plan.
 	Guarded map[model.Key]bool
 	// Held is what the guards leave on record, or nil until they have looked.

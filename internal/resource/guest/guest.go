@@ -157,6 +157,9 @@ func (g *guest) plan() {
 	if g.state != nil && g.state.Gone.IsZero() {
 		p.Scope.Live++
 	}
+	if p.PushOnly && !g.vm.Managed() {
+		return
+	}
 	if g.pve.Config == nil && g.state == nil {
 		if !g.all.isBeingBuilt(g.vmid) {
 			g.all.noteUnread(g.pve)
@@ -177,7 +180,22 @@ func (g *guest) plan() {
 		g.start()
 		g.actions.begin()
 		g.planPair()
+		g.releaseParts()
 	}
+}
+
+// releaseParts lets go of the merged NICs and disks, which are most of a plan's memory
+// while it waits for the addresses. Only a request, or the news of a build, looks at them again.
+func (g *guest) releaseParts() {
+	if len(g.queue.Requests) > 0 || g.Row.Next.Order.Untold != "" {
+		return
+	}
+	for _, op := range g.Ops {
+		if op.Verb == netbox.Create && op.Stage == netbox.StageParts {
+			op.Body.Seal()
+		}
+	}
+	g.nics, g.disks = nil, nil
 }
 
 func (all *Guests) isBeingBuilt(vmid int) bool {

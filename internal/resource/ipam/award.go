@@ -117,6 +117,14 @@ func (h *holding) start(stored *netbox.Address) {
 	h.row.Part, h.row.Op.Parent = "address "+h.address.String(), h.port.holder.Ref()
 }
 
+// open returns the write to the stored row, which it begins if there is none yet.
+func (h *holding) open() *resource.Row {
+	if h.row == nil {
+		h.start(h.stored)
+	}
+	return h.row
+}
+
 func (h *holding) assign() {
 	r := h.row
 	r.Set("assigned_object_type", netbox.Text(h.port.Model.Type))
@@ -132,10 +140,11 @@ func (h *holding) confirm(c claim, placed bool) {
 	if h.origin = c.origin; !placed || h.stored.State.Origin == model.Allocated {
 		return
 	}
-	h.start(h.stored)
-	h.row.Next.Origin = c.origin
-	if h.row.Old.Created {
+	if h.stored.State.Created {
 		h.address = c.address
+	}
+	if h.confirmed = true; h.stored.State.Origin != c.origin || h.address != h.stored.Address {
+		h.open().Next.Origin = c.origin
 		h.setMask()
 	}
 }
@@ -143,7 +152,7 @@ func (h *holding) confirm(c claim, placed bool) {
 // rehome moves a row that pvebox made in the global table to the VRF that the
 // rules have given it since, unless that has a row for the address.
 func (b *Book) rehome(held *holding, won map[place]*Port) {
-	if held.row == nil || !held.row.Old.Created || held.stored.VRF.ID != 0 {
+	if !held.confirmed || !held.stored.State.Created || held.stored.VRF.ID != 0 {
 		return
 	}
 	addr := held.address.Addr()
@@ -153,7 +162,7 @@ func (b *Book) rehome(held *holding, won map[place]*Port) {
 	}
 	at := place{vrf.ID, addr}
 	if won[at] == nil && !slices.ContainsFunc(b.pass.Rows.Addresses.Find(addr), func(row *netbox.Address) bool { return row.VRF.ID == vrf.ID }) {
-		held.row.Set("vrf", netbox.To(vrf))
+		held.open().Set("vrf", netbox.To(vrf))
 		held.row.Changed("vrf", "", vrf.Name)
 		won[at] = held.port
 	}
@@ -174,10 +183,7 @@ func (h *holding) setDNSName(name string) {
 	if have == name || have != "" && have != ours || h.stored.Tags.Has(model.TagIgnore) || resource.IsTooNew(&h.stored.Row) {
 		return
 	}
-	if h.row == nil {
-		h.start(h.stored)
-	}
-	h.row.Set("dns_name", netbox.Text(name))
+	h.open().Set("dns_name", netbox.Text(name))
 	h.row.Changed("dns_name", have, name)
 	h.row.Next.DNSName = name
 }

@@ -71,8 +71,8 @@ type holding struct {
 	address netip.Prefix
 	// origin is empty unless Proxmox or the guest confirms the address.
 	origin model.Origin
-	// moved is true if the row comes from another port.
-	moved bool
+	// moved is true if the row comes from another port, and confirmed if pvebox saw it on this one, and does again.
+	moved, confirmed bool
 }
 
 // Book collects holders.

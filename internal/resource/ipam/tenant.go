@@ -40,9 +40,7 @@ func (h *holding) followTenant() {
 	if !h.hasOwnTenant() || !h.stored.State.Tenant.Follows || h.stored.Tenant.ID == h.port.holder.Tenant().ID {
 		return
 	}
-	if h.row == nil {
-		h.start(h.stored)
-	}
+	h.open()
 	h.placeTenant(h.stored.VRF.ID)
 }
 
