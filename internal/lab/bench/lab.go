@@ -65,7 +65,8 @@ func (l *lab) stopWorker(ctx context.Context) error {
 	l.hasWorker = false
 	pid, err := l.pid("worker")
 	if err == nil {
-		err = syscall.Kill(pid, syscall.SIGINT)
+		// A worker that is still starting would miss SIGINT, which a shell's background jobs ignore.
+		err = syscall.Kill(pid, syscall.SIGTERM)
 	}
 	for ; err == nil && peakMemory(pid) > 0; time.Sleep(50 * time.Millisecond) {
 		err = ctx.Err()
