@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 )
@@ -31,9 +33,10 @@ type webhook struct {
 
 type eventRule struct {
 	netbox.Ref
-	Enabled bool   `json:"enabled"`
-	Type    string `json:"action_object_type"`
-	Action  int    `json:"action_object_id"`
+	Enabled bool     `json:"enabled"`
+	Type    string   `json:"action_object_type"`
+	Action  int      `json:"action_object_id"`
+	On      []string `json:"object_types"`
 }
 
 // checkWebhook follows an edit from NetBox to the daemon. No fault fails it, as the schedule still works.
@@ -60,11 +63,17 @@ func (e *netBoxExam) checkWebhook(ctx context.Context) {
 		e.say(Warning, "webhook", "NetBox has none for pvebox, so an edit waits for the next scheduled pass", makeWebhook)
 	}
 	for _, hook := range own {
-		if slices.ContainsFunc(rules, func(r *eventRule) bool { return r.Enabled && r.Type == netbox.Webhooks.Type && r.Action == hook.ID }) {
-			e.checkReach(ctx, hook)
-		} else {
+		calling := lo.Filter(rules, func(r *eventRule, _ int) bool {
+			return r.Enabled && r.Type == netbox.Webhooks.Type && r.Action == hook.ID
+		})
+		if len(calling) == 0 {
 			e.say(Warning, "webhook", fmt.Sprintf("no enabled event rule calls the webhook %q", hook.Name), makeWebhook)
+			continue
 		}
+		if missed := lo.Without(netbox.WatchedTypes(), lo.FlatMap(calling, func(r *eventRule, _ int) []string { return r.On })...); len(missed) > 0 {
+			e.say(Note, "webhook", "no event rule calls it for "+strings.Join(missed, ", ")+", so such an edit waits for the next scheduled pass", makeWebhook)
+		}
+		e.checkReach(ctx, hook)
 	}
 }
 

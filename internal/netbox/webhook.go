@@ -37,6 +37,9 @@ func IsOwnHook(name string) bool { return hookName.MatchString(name) }
 // watched are the models that can hold intent. An edit to a part is no event on its holder.
 var watched = []*Model{VMs, VMPorts, Disks, MACs, Addresses, Services, Devices, DevicePorts, Clusters, ConfigContexts, VLANs, Prefixes}
 
+// WatchedTypes are the object types for which the webhook is to be called.
+func WatchedTypes() []string { return OwnField{On: watched}.ObjectTypes() }
+
 // Webhook is the webhook's row.
 func (h Hook) Webhook() Body {
 	return bodyOf(gonetbox.WebhookRequest{Name: h.Name(), PayloadUrl: h.URL, Secret: new(h.Secret.Reveal()), Description: new("Wakes pvebox after an edit")})

@@ -206,6 +206,9 @@ func TestDoctorFollowsTheWebhookToTheDaemon(t *testing.T) {
 		status.Store(code)
 		expectText(s, "the report", examine(s).text(), want)
 	}
+	expect(s, "whether setup's rule is found wanting", strings.Contains(examine(s).text(), "no event rule calls it"), false)
+	s.NetBox.Patch(s.NetBox.One("extras/event-rules", ""), `{"object_types": ["virtualization.virtualmachine"]}`)
+	expectText(s, "the report", examine(s).text(), "ipam.service")
 	s.NetBox.Patch(s.NetBox.One("extras/event-rules", ""), `{"enabled": false}`)
 	expectText(s, "the report", examine(s).text(), "no enabled event rule")
 	s.Configure("webhook_secret: another-that-is-long")
