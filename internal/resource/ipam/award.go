@@ -135,15 +135,12 @@ func (h *holding) assign() {
 	r.Next.Parent, r.Next.Address, r.Next.Origin = h.port.Ref.ID, h.address.String(), h.origin
 }
 
-// confirm notes that the port does use an address that it has.
-func (h *holding) confirm(c claim, placed bool) {
-	if h.origin = c.origin; !placed || h.stored.State.Origin == model.Allocated {
-		return
-	}
+// follow brings a row that pvebox placed for an address that it saw in line with the claim that it meets.
+func (h *holding) follow(c claim) {
 	if h.stored.State.Created {
 		h.address = c.address
 	}
-	if h.confirmed = true; h.stored.State.Origin != c.origin || h.address != h.stored.Address {
+	if h.stored.State.Origin != c.origin || h.address != h.stored.Address {
 		h.open().Next.Origin = c.origin
 		h.setMask()
 	}
@@ -152,7 +149,7 @@ func (h *holding) confirm(c claim, placed bool) {
 // rehome moves a row that pvebox made in the global table to the VRF that the
 // rules have given it since, unless that has a row for the address.
 func (b *Book) rehome(held *holding, won map[place]*Port) {
-	if !held.confirmed || !held.stored.State.Created || held.stored.VRF.ID != 0 {
+	if !held.stored.State.Created || held.stored.VRF.ID != 0 {
 		return
 	}
 	addr := held.address.Addr()

@@ -71,8 +71,8 @@ type holding struct {
 	address netip.Prefix
 	// origin is empty unless Proxmox or the guest confirms the address.
 	origin model.Origin
-	// moved is true if the row comes from another port, and confirmed if pvebox saw it on this one, and does again.
-	moved, confirmed bool
+	// moved is true if the row comes from another port.
+	moved bool
 }
 
 // Book collects holders.
@@ -160,8 +160,10 @@ func (b *Book) keep(h *Holder, won map[place]*Port) []claim {
 				b.loose[row.ID] = held
 				continue
 			case i >= 0:
-				held.confirm(claims[i], placed)
-				b.rehome(held, won)
+				if held.origin = claims[i].origin; placed && row.State.Origin != model.Allocated {
+					held.follow(claims[i])
+					b.rehome(held, won)
+				}
 			}
 			if placed && !h.Gone {
 				held.followTenant()
