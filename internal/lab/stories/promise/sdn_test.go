@@ -114,9 +114,7 @@ func (h *sdnHistory) pass(rt *rapid.T) {
 }
 
 func TestRandomSDNHistoriesApplyOnlyWhatNetBoxAsks(t *testing.T) {
-	if !scene.IsLong() {
-		t.Skip("only in a long run")
-	}
+	needLong(t)
 	startRandom(t)
 	rapid.Check(t, func(rt *rapid.T) {
 		h := &sdnHistory{vid: 30, gateway: "10.0.30.1", Scene: scene.Start(rapidTB{t, rt}, scene.Options{
