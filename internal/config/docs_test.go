@@ -88,7 +88,7 @@ func TestManualNamesEveryKeyAndWord(t *testing.T) {
 		}
 	}
 	for _, policy := range model.Words(model.Policies) {
-		if !strings.Contains(page, policy) {
+		if !regexp.MustCompile("push\\.on_drift` \\|.*\\b" + policy + "\\b").MatchString(page) {
 			t.Errorf("docs/configuration.md lacks %s", policy)
 		}
 	}
