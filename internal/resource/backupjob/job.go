@@ -192,3 +192,16 @@ func changedJob(job *proxmox.BackupJob, changed proxmox.Params) *proxmox.BackupJ
 	}
 	return new(proxmox.NewBackupJob(lo.Assign(options, proxmox.Config(changed))))
 }
+
+// asListed is a job once it is what its entry says. The cluster's request for that may go out side by side with a guest's.
+func asListed(job *proxmox.BackupJob, e intent.Entry) *proxmox.BackupJob {
+	options := newOptions(e)
+	for _, a := range e.Attributes {
+		if e.Has(a.Path) && !a.IsDirective() && e.Text(a.Path) == "" {
+			options[a.Key] = ""
+		}
+	}
+	listed := changedJob(job, options)
+	listed.ID = e.ID()
+	return listed
+}

@@ -167,15 +167,18 @@ func (m *member) join(id string, job *proxmox.BackupJob) (resource.Request, erro
 		return r, nil
 	}
 	born := m.Row.Next.Backups.Born
-	if loses, err := m.jobs.loses(m.Proxmox, job, born); !loses {
+	listed := asListed(job, *e)
+	loses, err := m.jobs.loses(m.Proxmox, listed, born)
+	if loses {
+		markLoss(&r, listed)
+	}
+	if loses || err != nil {
 		return r, err
 	}
-	if loses, err := m.jobs.loses(m.Proxmox, changedJob(job, newOptions(*e)), born); !loses {
-		return r, cmp.Or(err, resource.Holdf(model.Waiting, "for %s to become what the cluster lists", thing(id).String()))
+	if loses, err = m.jobs.loses(m.Proxmox, job, born); loses {
+		err = resource.Holdf(model.Waiting, "for %s to become what the cluster lists", thing(id).String())
 	}
-	r.Risk |= plan.LowersRetention
-	r.Change.Note = fmt.Sprintf("the job keeps fewer of its backups on %s than are kept now, and deletes the others at its next run", job.Storage)
-	return r, nil
+	return r, err
 }
 
 // newOptions are those with which an entry's job is made.

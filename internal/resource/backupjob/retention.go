@@ -2,8 +2,9 @@ package backupjob
 
 import (
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/samber/lo"
 
 	"pvebox/internal/observe"
 	"pvebox/internal/plan"
@@ -41,7 +42,7 @@ func (js jobs) lowers(job, next *proxmox.BackupJob) (bool, error) {
 func (js jobs) judgeGuests(r *resource.Request, next *proxmox.BackupJob) (unread error) {
 	var losers []int
 	for _, g := range js.plan.Proxmox.Guests {
-		if !next.Selects(g) {
+		if !js.maySelect(next, g) {
 			continue
 		}
 		switch loses, err := js.loses(g, next, time.Time{}); {
@@ -58,13 +59,42 @@ func (js jobs) judgeGuests(r *resource.Request, next *proxmox.BackupJob) (unread
 	return nil
 }
 
+// markLoss makes a guest's request wait for acceptance, as it brings the guest under a job.
+func markLoss(r *resource.Request, job *proxmox.BackupJob) {
+	r.Risk |= plan.LowersRetention
+	r.Change.Note = fmt.Sprintf("the job %s keeps fewer of its backups on %s than are kept now, and deletes the others at its next run", job.ID, job.Storage)
+}
+
+// maySelect takes a guest whose pool is hidden to be in the job's.
+func (js jobs) maySelect(job *proxmox.BackupJob, g *proxmox.Guest) bool {
+	if g.Pool == "" && js.plan.Proxmox.PoolsUnread != "" {
+		g = moved(g, g.Node, job.Pool)
+	}
+	return job.Selects(g)
+}
+
+// pruning lists the jobs that say how many of a guest's backups are kept now, where another is to prune them.
+func (js jobs) pruning(g *proxmox.Guest, next *proxmox.BackupJob) []proxmox.BackupJob {
+	running, off := lo.FilterReject(lo.Filter(js.all, func(job proxmox.BackupJob, _ int) bool {
+		keepsItsPool := job.ID == next.ID && job.Pool == next.Pool
+		return job.Storage == next.Storage && (job.Selects(g) || keepsItsPool && js.maySelect(&job, g))
+	}), func(job proxmox.BackupJob, _ int) bool { return job.Enabled })
+	// A job that is only turned off still says what is kept, unless it is to run beside one that has kept more meanwhile.
+	if len(running) > 0 && next.Enabled {
+		return running
+	}
+	return append(running, lo.Filter(off, func(job proxmox.BackupJob, _ int) bool { return job.ID == next.ID })...)
+}
+
 // loses reports whether a job would keep fewer of a guest's backups than are kept now. Those
 // from before it was born are of another guest on its VMID.
 func (js jobs) loses(g *proxmox.Guest, next *proxmox.BackupJob, born time.Time) (bool, error) {
-	// A job that is only turned off still says what is kept.
-	pruning := slices.DeleteFunc(slices.Clone(js.all), func(job proxmox.BackupJob) bool {
-		return job.Storage != next.Storage || !job.Selects(g) || !job.Enabled && job.ID != next.ID
-	})
+	return js.losesOn(g.Node, g, next, born)
+}
+
+// losesOn is loses for a guest that goes to a node. A storage that is not shared has other backups there.
+func (js jobs) losesOn(node string, g *proxmox.Guest, next *proxmox.BackupJob, born time.Time) (bool, error) {
+	pruning := js.pruning(g, next)
 	after, _, err := js.retention(next)
 	if err != nil || after.KeepsAll() || js.isComing(next.Storage) {
 		return false, err
@@ -77,6 +107,6 @@ func (js jobs) loses(g *proxmox.Guest, next *proxmox.BackupJob, born time.Time) 
 	if len(pruning) > 0 {
 		return true, nil
 	}
-	newest, err := js.plan.Live.NewestBackup.Get(proxmox.BackupPlace{Guest: g.Ref(), Storage: next.Storage})
+	newest, err := js.plan.Live.NewestBackup.Get(proxmox.BackupPlace{Guest: moved(g, node, g.Pool).Ref(), Storage: next.Storage})
 	return newest.After(born), resource.Unreadable(err)
 }

@@ -12,6 +12,7 @@ import (
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
+	"pvebox/internal/resource/backupjob"
 	"pvebox/internal/resource/intent"
 )
 
@@ -109,6 +110,7 @@ func (g *requester) editSteps() []step {
 	if e.repool {
 		s := g.newStep(taskPool, model.ActionUpdate, named("pool"))
 		s.Write = g.pve.Ref().SetPool(g.pve.Pool, e.pool)
+		backupjob.JudgeMove(g.Object, &s, g.pve, g.pve.Node, e.pool)
 		steps = append(steps, s)
 	}
 	if e.node != "" {
@@ -224,6 +226,7 @@ func (g *requester) migrateStep(node string) step {
 		params["online"], params["with-local-disks"] = intent.Digit(true), intent.Digit(true)
 	}
 	s.Write = g.pve.Ref().Migrate(params)
+	backupjob.JudgeMove(g.Object, &s, g.pve, node, lo.Ternary(g.edit.repool, g.edit.pool, g.pve.Pool))
 	return s
 }
 
