@@ -13,6 +13,7 @@ import (
 	"pvebox/internal/netbox"
 	"pvebox/internal/resource"
 	"pvebox/internal/resource/declared"
+	"pvebox/internal/resource/firewall"
 	"pvebox/internal/resource/intent"
 )
 
@@ -155,6 +156,7 @@ func (c *Cluster) Finish() {
 	}
 	c.keepLedger()
 	if c.list != nil {
+		firewall.AwaitGuests(c.list)
 		c.list.Close()
 	}
 	for _, kind := range p.Tables() {

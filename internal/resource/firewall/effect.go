@@ -35,7 +35,7 @@ func (g *guest) remark(want []proxmox.Rule) {
 			g.Remark(key, "it has no effect on "+nic.Slot+", whose own flag is off; set "+flag+" in the config context")
 		}
 	}
-	if g.have.Options["policy_in"] == "ACCEPT" {
+	if g.have.Options["policy_in"] == accept {
 		g.Remark(key, "all that no rule drops gets in, as the guest's input policy in Proxmox is ACCEPT; ask an operator to set that to DROP")
 	}
 	for _, group := range lo.Intersect(groupsIn(want), groupsIn(g.have.Rules)) {
@@ -68,7 +68,7 @@ func remarkOnRules(o *resource.Object, name string, have, want []proxmox.Rule) {
 			catchAll[r.Type] = r
 			fallthrough
 		default:
-			if !wanted && (r.Action == "ACCEPT" || r.Type == proxmox.GroupRule) {
+			if !wanted && (r.Action == accept || r.Type == proxmox.GroupRule) {
 				unlisted = append(unlisted, r)
 			}
 		}

@@ -52,7 +52,7 @@ func filterSteps(have proxmox.Firewall, want map[string]Filter) (narrow, widen [
 	s := sets{Firewall: have}
 	s.Sets = lo.Assign(have.Sets)
 	for _, narrowing := range []bool{true, false} {
-		narrow, s.steps, s.effect = s.steps, nil, lo.Ternary(narrowing, closes, opens)
+		narrow, s.steps, s.widening = s.steps, nil, !narrowing
 		for _, nic := range slices.Sorted(maps.Keys(want)) {
 			s.lead(nic, want[nic], narrowing)
 		}
@@ -64,8 +64,8 @@ func filterSteps(have proxmox.Firewall, want map[string]Filter) (narrow, widen [
 type sets struct {
 	proxmox.Firewall
 	steps []Step
-	// effect is that of the steps that are being taken.
-	effect effect
+	// widening is true while the steps that are taken let more through.
+	widening bool
 }
 
 // lead takes the steps of one direction for one NIC.
@@ -122,7 +122,13 @@ func (s *sets) deleteSet(name, old string) {
 }
 
 func (s *sets) take(step Step) {
-	step.field, step.effect, step.leaves = fieldFilter, s.effect, filterFingerprint(s.Sets)
+	step.field, step.leaves = fieldFilter, filterFingerprint(s.Sets)
+	if step.old+step.new != "" {
+		step.filters = &proxmox.Match{Type: "out", Source: step.kind + " " + step.subject}
+	}
+	if step.filters != nil && s.widening {
+		step.opens = []proxmox.Match{*step.filters}
+	}
 	s.steps = append(s.steps, step)
 }
 

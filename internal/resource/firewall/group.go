@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -43,9 +44,19 @@ func GroupItem(l *declared.List, e intent.Entry) declared.Item {
 	}
 	if e.Has("rules") {
 		it.Then = func() { g.mergeRules(it.Have != nil) }
+		g.mayChangeUnread(err)
 	}
 	return it
 }
+
+// mayChangeUnread keeps guests from relying on the group's rules after a read that has failed for now.
+func (g group) mayChangeUnread(err error) {
+	if _, passes := errors.AsType[*resource.HoldError](resource.Unreadable(err)); passes && !g.entry.Purged() {
+		g.changes()
+	}
+}
+
+func (g group) changes() { g.list.Plan.Missing = append(g.list.Plan.Missing, newRules(g.entry.ID())) }
 
 func (g group) field() field { return field{name: g.entry.Field() + ".rules"} }
 
@@ -76,13 +87,17 @@ func (g group) merge(f field, exists bool) (agreed bool, err error) {
 	} else if have, err = l.Plan.Live.RuleLists.Get(have.Of); err != nil {
 		l.Partial = true
 		l.Skip(g.entry.Field())
+		g.mayChangeUnread(err)
 		return false, resource.Unreadable(err)
 	}
 	f.have, f.want, f.fingerprint = describeAll(shown(have.Rules, want)), describeAll(want), ruleFingerprint(have.Rules)
-	f.merge(l.Row, func() error {
+	asked := f.merge(l.Row, func() error {
 		g.request(f, GroupSteps(have, want), lo.Ternary(exists, plan.AltersResource, plan.AddsResource))
 		return nil
 	})
+	if asked {
+		g.changes()
+	}
 	remarkOnRules(l.Object, f.name, have.Rules, want)
 	return l.Row.Next.Base[key] == model.Agreed(f.have, f.want), nil
 }
@@ -94,7 +109,6 @@ func (g group) request(f field, steps []Step, risk plan.Risk) {
 		if r.Line, r.Risk, r.Stops = part, risk, g.entry.Purged(); !r.Prepares {
 			r.Change.Part, r.Change.Fields[0].Name = g.entry.String(), fieldRules
 		}
-		g.takeTurn(step, &r)
 		g.list.Requests = append(g.list.Requests, g.list.For(part, model.Hash(part, step.kind, step.subject), r))
 	}
 }

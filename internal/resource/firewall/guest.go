@@ -27,6 +27,9 @@ type guest struct {
 	goal   Goal
 	needs  []resource.Thing
 	fields map[string]field
+	// asked are the rules that it is to get, even if those are held. They are unknown while some cannot be read.
+	asked   *[]proxmox.Rule
+	unknown bool
 }
 
 // PlanGuest merges the key "firewall" of a guest's context.
@@ -35,10 +38,13 @@ func PlanGuest(part *resource.Guest) {
 	holds := len(g.Holds)
 	if g.read() {
 		rules, known := g.mergeRules()
+		g.unknown = g.asked == nil && waits(g.Holds[holds:])
 		g.mergeFilters()
 		g.mergeSwitch(known)
 		g.request()
 		g.remark(rules)
+	} else if waits(g.Holds[holds:]) {
+		g.keepForUnread()
 	}
 	// Without the word, a new guest is built as it always was.
 	allowed := g.Plan.Settings.Push.Allows(intent.PermitFirewall) && g.Tenant.Has(intent.PermitFirewall)
@@ -56,10 +62,10 @@ func (g *guest) read() bool {
 
 func nameOf(attribute string) string { return intent.Firewall.Key + "." + attribute }
 
-func (g *guest) merge(attribute string, f field, push func() error) {
+func (g *guest) merge(attribute string, f field, push func() error) (asked bool) {
 	f.name = nameOf(attribute)
 	g.fields[attribute] = f
-	f.merge(g.Row, push)
+	return f.merge(g.Row, push)
 }
 
 // mergeRules returns the wanted rules, and whether Proxmox has them or is about to.
@@ -80,12 +86,15 @@ func (g *guest) mergeRules() (want []proxmox.Rule, inEffect bool) {
 	}
 	want = Own(append(want, opened...))
 	f := field{have: describeAll(shown(g.have.Rules, want)), want: describeAll(want), fingerprint: ruleFingerprint(g.have.Rules)}
-	g.merge(fieldRules, f, func() (err error) {
+	asked := g.merge(fieldRules, f, func() (err error) {
 		if g.needs, err = g.joins(want); err == nil {
 			g.goal.Rules = &want
 		}
 		return err
 	})
+	if asked {
+		g.asked = &want
+	}
 	return want, f.have == f.want || g.goal.Rules != nil
 }
 
@@ -107,8 +116,8 @@ func (g *guest) serviceRules() (rules []proxmox.Rule, _ error) {
 		slices.Sort(bound)
 		ports, before := s.Ports(), len(rules)
 		for _, protocol := range slices.Sorted(maps.Keys(ports)) {
-			accept := proxmox.Rule{Match: proxmox.Match{Type: "in", Action: "ACCEPT", Proto: protocol}, Comment: "service " + s.Name}
-			rules = append(rules, intent.Spread(accept, portRanges(ports[protocol]), from, bound)...)
+			open := proxmox.Rule{Match: proxmox.Match{Type: "in", Action: accept, Proto: protocol}, Comment: "service " + s.Name}
+			rules = append(rules, intent.Spread(open, portRanges(ports[protocol]), from, bound)...)
 		}
 		if len(rules) > intent.MaxRules {
 			break

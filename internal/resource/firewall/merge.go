@@ -2,6 +2,7 @@ package firewall
 
 import (
 	"cmp"
+	"slices"
 
 	"pvebox/internal/model"
 	"pvebox/internal/resource"
@@ -22,17 +23,22 @@ type field struct {
 
 // merge decides the field like any other, but for two things that are no drift: what
 // pvebox's own steps have changed so far, and which of people's rules an edit asks for.
-func (f field) merge(r *resource.Row, push func() error) {
+// It reports whether NetBox asks for a change that may be made, now or once a conflict is settled.
+func (f field) merge(r *resource.Row, push func() error) (asked bool) {
 	key := resource.IntentPrefix + f.name
 	base, own := r.Next.Base[key], r.Next.Base[key+ownSuffix]
 	untouched, underWay := own.Proxmox == f.fingerprint || own.NetBox == f.fingerprint, own.NetBox != ""
 	if untouched && (underWay || !base.Lost && base.NetBox != model.Brief(f.want)) {
 		r.SetBase(key, model.Agreed(f.have, f.have))
 	}
-	resource.MergeIntent(r, f.name, intent.PermitFirewall, f.have, f.want, push)
+	resource.MergeIntent(r, f.name, intent.PermitFirewall, f.have, f.want, func() error {
+		asked = true
+		return push()
+	})
 	if r.Next.Base[key] == model.Agreed(f.have, f.want) {
 		r.SetBase(key+ownSuffix, model.Pair{Proxmox: f.fingerprint})
 	}
+	return asked || slices.ContainsFunc(r.Object.Holds, func(h model.Hold) bool { return h.Field == f.name && h.Status == model.Conflict })
 }
 
 // request makes a step of the field a request, which tells of the step's own change alone.

@@ -104,22 +104,37 @@ func (l *list) lastAtTop(layout []place, spare []int) proxmox.Rule {
 	return last
 }
 
+// opensBy is what a rule may let through by being added or going up, or else by being removed.
+func opensBy(r proxmox.Rule, added bool) []proxmox.Match {
+	if r.Disabled || r.Type != proxmox.GroupRule && (r.Action == accept) != added {
+		return nil
+	}
+	return []proxmox.Match{r.Match}
+}
+
+// take does a step to the list.
+func (l *list) take(step Step, edit func([]proxmox.Rule) []proxmox.Rule) Step {
+	step.edit, l.Rules = edit, edit(l.Rules)
+	return step
+}
+
 func (l *list) add(r proxmox.Rule) Step {
-	step := Step{Write: l.Add(r), kind: "add rule", subject: describe(r), effect: effectOf(r, true)}
-	if l.Rules = slices.Insert(l.Rules, 0, r); !r.Disabled {
+	step := Step{Write: l.Add(r), kind: "add rule", subject: describe(r), opens: opensBy(r, true)}
+	if !r.Disabled {
 		step.new = step.subject
 	}
-	return step
+	return l.take(step, func(rules []proxmox.Rule) []proxmox.Rule { return slices.Insert(rules, 0, r) })
 }
 
 func (l *list) move(from, before int) Step {
 	r := l.Rules[from]
-	step := Step{Write: l.Move(from, before), kind: "move rule", subject: describe(r), effect: effectOf(r, true)}
+	step := Step{Write: l.Move(from, before), kind: "move rule", subject: describe(r), opens: opensBy(r, true)}
 	if before > from {
 		before--
 	}
-	l.Rules = slices.Insert(slices.Delete(l.Rules, from, from+1), before, r)
-	return step
+	return l.take(step, func(rules []proxmox.Rule) []proxmox.Rule {
+		return slices.Insert(slices.Delete(rules, from, from+1), before, r)
+	})
 }
 
 func (l *list) replace(at int, r proxmox.Rule) Step {
@@ -129,16 +144,14 @@ func (l *list) replace(at int, r proxmox.Rule) Step {
 		step.old = describe(old)
 	}
 	if old.Disabled || old.Match != r.Match {
-		step.effect = effectOf(old, false) | effectOf(r, true)
+		step.opens = append(opensBy(old, false), opensBy(r, true)...)
 	}
-	l.Rules[at] = r
-	return step
+	return l.take(step, func(rules []proxmox.Rule) []proxmox.Rule { return slices.Replace(rules, at, at+1, r) })
 }
 
 func (l *list) remove(at int) Step {
 	r := l.Rules[at]
 	// Copies of one rule differ in nothing but their position.
-	step := Step{Write: l.Remove(at), kind: "delete rule", subject: strconv.Itoa(at) + " " + describe(r), old: describe(r), effect: effectOf(r, false)}
-	l.Rules = slices.Delete(l.Rules, at, at+1)
-	return step
+	step := Step{Write: l.Remove(at), kind: "delete rule", subject: strconv.Itoa(at) + " " + describe(r), old: describe(r), opens: opensBy(r, false)}
+	return l.take(step, func(rules []proxmox.Rule) []proxmox.Rule { return slices.Delete(rules, at, at+1) })
 }

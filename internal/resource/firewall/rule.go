@@ -13,6 +13,8 @@ import (
 // mark is the comment of all that pvebox has made in a firewall, or its start.
 const mark = "pvebox"
 
+const accept = "ACCEPT"
+
 func isMarked(comment string) bool { return comment == mark || strings.HasPrefix(comment, mark+":") }
 
 func isOwn(r proxmox.Rule) bool { return isMarked(r.Comment) }

@@ -4,6 +4,7 @@
 // change is a series of steps, and after each of them the firewall lets nothing through
 // that neither the old nor the new one does. The steps follow from what Proxmox has
 // now, so a series that is cut short is taken up where it stopped. Start at [Steps].
+// [TakeTurns] orders the series of a guest and of its groups.
 package firewall
 
 import (
@@ -38,7 +39,12 @@ type Step struct {
 	subject string
 	// old and new say what it changes. Both are empty if it only prepares another step.
 	old, new string
-	effect   effect
+	// opens has the packets that it may let through anew.
+	opens []proxmox.Match
+	// edit does to a list of rules what the write does.
+	edit func([]proxmox.Rule) []proxmox.Rule
+	// filters stands for the packets that it takes out of a filter, or else opens.
+	filters *proxmox.Match
 	// leaves is the fingerprint of what is pvebox's in its field once it is done.
 	leaves string
 }

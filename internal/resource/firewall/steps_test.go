@@ -21,6 +21,8 @@ import (
 
 const vmid = 100
 
+var groupNames = []string{"shared", "other"}
+
 var (
 	own   = []netip.Addr{netip.MustParseAddr("192.0.2.5"), netip.MustParseAddr("192.0.2.6"), netip.MustParseAddr("2001:db8::5")}
 	peers = []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.1.0.1"), netip.MustParseAddr("198.51.100.1"), netip.MustParseAddr("2001:db8:1::1")}
@@ -76,12 +78,16 @@ func (r *rig) read() proxmox.Firewall {
 	return f
 }
 
+func (r *rig) group(name string) proxmox.RuleList {
+	return lo.Must(r.client.Rules(context.Background(), proxmox.GroupRules(name)))
+}
+
 func pick[T any](r *rig, choices ...T) T { return choices[r.IntN(len(choices))] }
 
 // rule draws from few enough that they overlap, and that two lists have some in common.
 func (r *rig) rule(groups bool) proxmox.Rule {
 	if groups && r.IntN(8) == 0 {
-		return proxmox.Rule{Match: proxmox.Match{Type: proxmox.GroupRule, Action: "shared"}}
+		return proxmox.Rule{Match: proxmox.Match{Type: proxmox.GroupRule, Action: pick(r, groupNames...)}}
 	}
 	m := proxmox.Match{Type: pick(r, "in", "in", "out"), Action: pick(r, "ACCEPT", "ACCEPT", "DROP", "REJECT")}
 	if m.Port = pick(r, "", "22", "22:80", "80,443"); m.Port != "" {
@@ -121,21 +127,25 @@ func (r *rig) scatter(of proxmox.RulesOf, groups bool) {
 	}
 }
 
-// begin makes a new guest and a new security group, each with a firewall at random.
+// begin makes a new guest and new security groups, each with a firewall at random.
 func (r *rig) begin(seed uint64) {
 	r.Rand = rand.New(rand.NewPCG(seed, 18))
 	if seed > 0 {
-		for range r.SecurityGroup("shared") {
-			r.do(proxmox.Delete("/cluster/firewall/groups/shared/0", nil))
+		for _, group := range groupNames {
+			for range r.SecurityGroup(group) {
+				r.do(proxmox.RuleList{Of: proxmox.GroupRules(group)}.Remove(0))
+			}
+			r.do(proxmox.Delete(string(proxmox.GroupRules(group)), nil))
 		}
-		r.do(proxmox.Delete("/cluster/firewall/groups/shared", nil))
 		r.do(r.guest.Ref().Destroy())
 	}
 	if _, err := r.AddGuest(pvesim.Guest{VMID: vmid, Config: pvesim.Options{"net0": "virtio=BC:24:11:00:00:01,bridge=vmbr0,firewall=1"}}); err != nil {
 		r.t.Fatal(err)
 	}
-	r.do(proxmox.Post("/cluster/firewall/groups", proxmox.Params{"group": "shared"}))
-	r.scatter(proxmox.GroupRules("shared"), false)
+	for _, group := range groupNames {
+		r.do(proxmox.Post("/cluster/firewall/groups", proxmox.Params{"group": group}))
+		r.scatter(proxmox.GroupRules(group), false)
+	}
 	r.scatter(r.guest.Ref().Rules(), true)
 	r.do(proxmox.Put("/nodes/pve1/qemu/100/firewall/options", proxmox.Params{
 		"enable": pick(r, "1", "1", "1", "0"), "policy_in": pick(r, "DROP", "DROP", "ACCEPT"), "policy_out": pick(r, "ACCEPT", "DROP"), "ipfilter": pick(r, "0", "0", "0", "1"),
@@ -214,9 +224,7 @@ func TestEachPacketGetsTheOldVerdictOrTheNewAfterEveryStep(t *testing.T) {
 			t.Fatalf("seed %d: got %v, want %s and enable %t", seed, f, sets, *goal.Enable)
 		}
 
-		group := func() proxmox.RuleList {
-			return lo.Must(r.client.Rules(context.Background(), proxmox.GroupRules("shared")))
-		}
+		group := func() proxmox.RuleList { return r.group("shared") }
 		want = firewall.Own(r.rules(group().Rules, false))
 		r.follow(fmt.Sprint("the group of seed ", seed), func() []string { return r.SecurityGroup("shared") }, func() []firewall.Step { return firewall.GroupSteps(group(), want) })
 		r.expectRules(group().Rules, want)
