@@ -65,7 +65,7 @@ func (c *Cluster) PlanSDN(site *netbox.Ref, nodes []choose.Machine) {
 	if c.list != nil {
 		sdn.Plan(c.list, c.wanted.Of(intent.Zones), c.wanted.IsFaulty(intent.Zones))
 	} else {
-		sdn.Forget(c.Row.Next)
+		sdn.Forget(c.Object)
 	}
 	if p.Proxmox.SDNUnread != "" {
 		p.NotRead("SDN networks", p.Proxmox.SDNUnread)

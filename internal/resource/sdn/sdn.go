@@ -54,7 +54,11 @@ func Plan(list *declared.List, zones []intent.Entry, faulty bool) {
 	}
 	var err error
 	if !list.Held {
-		err = s.readRunning()
+		s.running, err = readRunning(s.Plan)
+		s.want = maps.Clone(s.running)
+	}
+	if list.Held {
+		tellPending(s.Object, "mend the field Resources")
 	}
 	if err != nil || list.Held {
 		s.skip(err, zones...)
@@ -72,20 +76,15 @@ func Plan(list *declared.List, zones []intent.Entry, faulty bool) {
 	s.stage()
 }
 
-func (s *planner) readRunning() error {
-	snapshot := s.Plan.Proxmox
-	if snapshot.SDNUnread != "" {
-		return errors.New("not read: " + snapshot.SDNUnread)
+func readRunning(p *resource.Plan) (proxmox.SDN, error) {
+	switch snapshot := p.Proxmox; {
+	case snapshot.SDNUnread != "":
+		return nil, errors.New("not read: " + snapshot.SDNUnread)
+	case len(snapshot.VNets) > 0:
+		return lo.Assign(snapshot.SDN), nil
 	}
-	if s.running = lo.Assign(snapshot.SDN); len(snapshot.VNets) == 0 {
-		zones, err := s.Plan.Live.Zones.Get(observe.None{})
-		if err != nil {
-			return err
-		}
-		s.running = lo.MapKeys(zones, func(_ proxmox.Config, id string) key { return key{Zone: id} })
-	}
-	s.want = maps.Clone(s.running)
-	return nil
+	zones, err := p.Live.Zones.Get(observe.None{})
+	return lo.MapKeys(zones, func(_ proxmox.Config, id string) key { return key{Zone: id} }), err
 }
 
 // skip leaves the SDN, or the vnets of a zone, as they are on record.
@@ -141,9 +140,12 @@ func Claims(state model.SDN, k proxmox.SDNKey) bool {
 	})
 }
 
-// Forget clears from the state of a cluster without the tag all that its zones left there.
-func Forget(state *model.State) {
-	state.SDN = model.SDN{}
+// Forget clears from the state of a cluster without the tag all that its zones left there,
+// but for the edits that are still pending. Its row tells of those.
+func Forget(cluster *resource.Object) {
+	state := cluster.Row.Next
+	state.SDN = model.SDN{Staged: state.SDN.Staged}
+	tellPending(cluster, "tag this row "+model.TagManaged+" again")
 	maps.DeleteFunc(state.Base, func(name string, _ model.Pair) bool { return strings.HasPrefix(name, part+".") })
 }
 

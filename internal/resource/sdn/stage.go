@@ -58,7 +58,11 @@ func (s *planner) stage() {
 		return slices.Contains(s.state.Staged[fieldOf(k)], stamp(edits.Entries[k]))
 	})
 	applies := len(s.wishes) > 0 || reload
-	if len(own) == 0 && !applies || !s.Allows(part, model.PermitSDN) {
+	if len(own) == 0 && !applies {
+		return
+	}
+	if !s.Allows(part, model.PermitSDN) {
+		tellPending(s.Object, `have "sdn" added to push.allow`)
 		return
 	}
 	st := &stager{planner: s, edits: edits, own: own}
