@@ -10,9 +10,9 @@ import (
 )
 
 func main() {
-	// pvebox mostly waits for NetBox, so collecting sooner costs no time and saves a third of its memory.
+	// pvebox mostly waits for NetBox, so collecting sooner costs little time and saves a third of its memory.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(35)
+		debug.SetGCPercent(20)
 	}
 	os.Exit(cli.Main(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }

@@ -87,6 +87,5 @@ func (r *reader) restsOnAll(o *resource.Object) bool {
 }
 
 func takesAway(op *netbox.Op) bool {
-	_, moves := op.Body.Attrs["assigned_object_id"]
-	return op.Verb == netbox.Delete || op.Verb == netbox.Patch && moves
+	return op.Verb == netbox.Delete || op.Verb == netbox.Patch && op.Body.Sets("assigned_object_id")
 }

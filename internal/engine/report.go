@@ -24,6 +24,7 @@ func (p *pass) listMirrored(ops []*netbox.Op, adopted func(*resource.Object) boo
 	for _, o := range p.pushing() {
 		pushed[o.Key] = true
 	}
+	p.report.Changes = slices.Grow(p.report.Changes, len(ops))
 	for _, op := range ops {
 		change, ok := p.plan.Change(op)
 		onlyStatus := change.Action == model.ActionUpdate && lo.EveryBy(change.Fields, func(f model.FieldChange) bool { return f.Name == "sync" })

@@ -301,7 +301,7 @@ func (s *State) Clone() *State {
 	if s == nil {
 		return &State{Version: StateVersion}
 	}
-	if !s.isPlain() {
+	if _, plain := s.usual(); !plain {
 		return clone.Clone(s)
 	}
 	next := *s
@@ -309,14 +309,34 @@ func (s *State) Clone() *State {
 	return &next
 }
 
-// isPlain reports whether a state has only what nearly every row's does, which is
-// quickly copied by hand. Any other field, a new one too, is left to the library.
-func (s *State) isPlain() bool {
+// usualValues are those that nearly every row's state has, besides its baseline and birthmark.
+type usualValues struct {
+	version, parent                int
+	created, managed, ownMAC       bool
+	cluster, key, address, dnsName string
+	origin                         Origin
+	system                         System
+	backups                        BackupBounds
+	tenant                         AddressTenant
+}
+
+// usual also reports whether a state is plain: it has no other values, and so is quickly
+// copied and compared by hand. Any other field, a new one too, is left to the libraries.
+func (s *State) usual() (_ usualValues, plain bool) {
 	rest := *s
-	rest.Version, rest.Row, rest.Parent, rest.Created, rest.Managed, rest.OwnMAC = 0, 0, 0, false, false, false
-	rest.Cluster, rest.Key, rest.Address, rest.Origin, rest.DNSName = "", "", "", "", ""
-	rest.Base, rest.Birthmark, rest.System, rest.Backups, rest.Tenant = nil, nil, System{}, BackupBounds{}, AddressTenant{}
-	return reflect.ValueOf(&rest).Elem().IsZero()
+	rest.Row, rest.Base, rest.Birthmark = 0, nil, nil
+	values := usualValues{
+		take(&rest.Version), take(&rest.Parent), take(&rest.Created), take(&rest.Managed), take(&rest.OwnMAC),
+		take(&rest.Cluster), take(&rest.Key), take(&rest.Address), take(&rest.DNSName),
+		take(&rest.Origin), take(&rest.System), take(&rest.Backups), take(&rest.Tenant),
+	}
+	return values, reflect.ValueOf(&rest).Elem().IsZero()
+}
+
+// take moves a value out of a field.
+func take[T any](field *T) (value T) {
+	value, *field = *field, value
+	return value
 }
 
 // Equal reports whether two states would be stored alike. Row does not count:
@@ -327,6 +347,11 @@ func (s *State) Equal(other *State) bool {
 	}
 	if !maps.Equal(s.Base, other.Base) {
 		return false
+	}
+	if mine, plain := s.usual(); plain && slices.Equal(s.Birthmark, other.Birthmark) {
+		if theirs, plain := other.usual(); plain && mine == theirs {
+			return true
+		}
 	}
 	a, b := *s, *other
 	a.Row, b.Row, a.Base, b.Base = 0, 0, nil, nil

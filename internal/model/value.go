@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+	"unique"
 )
 
 // Value is one field on one side, in a canonical text form. Unreadable, absent
@@ -126,3 +127,6 @@ func Cut(text string, limit int) string {
 	}
 	return strings.TrimSpace(string([]rune(text)[:limit]))
 }
+
+// Intern returns a text that shares its memory with equal ones. It is for those that every guest has.
+func Intern[S ~string](text S) S { return unique.Make(text).Value() }

@@ -74,12 +74,10 @@ func (r *WholeRow) MadeBySetup() bool {
 
 // Differing names the fields of a body that the row does not have yet.
 func (r *WholeRow) Differing(body Body) []string {
-	names := lo.Filter(lo.Keys(body.Attrs), func(name string, _ int) bool {
-		want, err := json.Marshal(body.Attrs[name])
-		return err != nil || canonical(want) != canonical(r.fields[name])
+	return lo.FilterMap(body.attrs, func(f field, _ int) (string, bool) {
+		want, err := json.Marshal(f.Attr)
+		return f.name, err != nil || canonical(want) != canonical(r.fields[f.name])
 	})
-	slices.Sort(names)
-	return names
 }
 
 // canonical is equal for a value as it is written and as it is read: a nested row
@@ -112,7 +110,7 @@ func canonical(raw json.RawMessage) string {
 // Save creates a row that has no id yet, and else updates it. It returns the row as
 // NetBox has stored it. Unlike [Client.Apply], it suits tables whose rows have no version.
 func Save(ctx context.Context, c *Client, m *Model, row *Ref, body Body) (*WholeRow, error) {
-	raw, err := json.Marshal(body.Attrs)
+	raw, err := json.Marshal(body.Attrs())
 	if err != nil {
 		return nil, err
 	}

@@ -3,11 +3,8 @@ package netbox
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
-
-	"github.com/samber/lo"
 
 	"pvebox/internal/model"
 )
@@ -97,17 +94,9 @@ func (op *Op) Needs() []*Op {
 			}
 		}
 	}
-	// Planning asks this of every op many times, so only the relations are sorted.
-	relations := make([]string, 0, 8)
-	for name, attr := range op.Body.Attrs {
-		if attr.relation != nil {
-			relations = append(relations, name)
-		}
-	}
-	slices.Sort(relations)
 	add(op.Body.Holder)
-	for _, name := range relations {
-		add(op.Body.Attrs[name].refs()...)
+	for _, f := range op.Body.attrs {
+		add(f.refs()...)
 	}
 	add(op.Row, op.From)
 	return needs
@@ -128,139 +117,9 @@ func (r *Ref) describe() string {
 	return strconv.Itoa(r.ID)
 }
 
-// Attr is the value of a field in a write. It is small, as a first pass holds some fifty for each guest.
-type Attr struct {
-	raw      string
-	relation *relation
-}
-
-type relation struct {
-	refs []*Ref
-	list bool
-}
-
-// Null clears a field.
-var Null = Attr{raw: "null"}
-
-// Raw is a value that is already JSON.
-func Raw(value json.RawMessage) Attr { return Attr{raw: string(value)} }
-
-func (a Attr) refs() []*Ref { return lo.FromPtr(a.relation).refs }
-
-// Text is a text.
-func Text(text string) Attr {
-	raw, _ := json.Marshal(text) // A string always marshals.
-	return Raw(raw)
-}
-
-// TextOrNull is a text, and null for the empty one.
-func TextOrNull(text string) Attr {
-	if text == "" {
-		return Null
-	}
-	return Text(text)
-}
-
-// Literal is a number or boolean in its canonical text, and null for the empty text.
-func Literal(text string) Attr {
-	if text == "" {
-		return Null
-	}
-	return Attr{raw: text}
-}
-
-// To is a relation, and null for nil.
-func To(ref *Ref) Attr {
-	if ref == nil {
-		return Null
-	}
-	return Attr{relation: &relation{refs: []*Ref{ref}}}
-}
-
-// ToAll is a relation to many rows.
-func ToAll(refs []*Ref) Attr { return Attr{relation: &relation{refs: refs, list: true}} }
-
-// MarshalJSON implements json.Marshaler. All rows referred to must exist by now.
-func (a Attr) MarshalJSON() ([]byte, error) {
-	if a.relation == nil {
-		return []byte(a.raw), nil
-	}
-	ids := lo.Map(a.refs(), func(ref *Ref, _ int) int { return ref.ID })
-	if a.relation.list {
-		return json.Marshal(ids)
-	}
-	return json.Marshal(ids[0])
-}
-
-// Attrs maps a field's name to its new value.
-type Attrs map[string]Attr
-
-// Body is the fields that a write sets. No other field is in the request.
-type Body struct {
-	Attrs, Custom Attrs
-	State         *model.State
-	// Holder, if set, becomes the state's Parent.
-	Holder *Ref
-
-	// sealed is the state as JSON, in place of State.
-	sealed string
-}
-
-// Seal encodes the state of a new row, which can then be neither read nor changed, and takes a fifth of the room.
-func (b *Body) Seal() {
-	if b.State != nil {
-		b.State, b.sealed = nil, string(b.State.JSON())
-	}
-}
-
-// state returns a copy of the state, sealed or not, or nil.
-func (b *Body) state() *model.State {
-	if b.State != nil {
-		return new(*b.State)
-	}
-	state, _ := model.ParseState([]byte(b.sealed), 0) // It is as Seal encoded it.
-	return state
-}
-
-// Set sets a native field.
-func (b *Body) Set(name string, value Attr) {
-	if b.Attrs == nil {
-		b.Attrs = Attrs{}
-	}
-	b.Attrs[name] = value
-}
-
-// SetCustom sets a custom field.
-func (b *Body) SetCustom(name string, value Attr) {
-	if b.Custom == nil {
-		b.Custom = Attrs{}
-	}
-	b.Custom[name] = value
-}
-
-// Empty reports whether the body sets nothing.
-func (b *Body) Empty() bool { return len(b.Attrs)+len(b.Custom)+len(b.sealed) == 0 && b.State == nil }
-
-func (b *Body) describe() string {
-	var parts []string
-	for _, attrs := range []Attrs{b.Attrs, b.Custom} {
-		for _, name := range slices.Sorted(maps.Keys(attrs)) {
-			parts = append(parts, name, attrs[name].raw)
-			for _, ref := range attrs[name].refs() {
-				parts = append(parts, ref.describe())
-			}
-		}
-	}
-	if state := b.state(); state != nil {
-		state.Parent, state.Row = 0, 0
-		parts = append(parts, string(state.JSON()))
-	}
-	return model.Hash(parts...)
-}
-
 // item is the op's entry in a bulk request.
 func (op *Op) item() (Attrs, error) {
-	item, custom := lo.Assign(op.Body.Attrs), lo.Assign(op.Body.Custom)
+	item, custom := op.Body.Attrs(), op.Body.Custom()
 	if op.Verb == Patch || op.Verb == Delete {
 		item["id"] = To(op.Row)
 	}
@@ -280,18 +139,3 @@ func (op *Op) item() (Attrs, error) {
 	}
 	return item, nil
 }
-
-// bodyOf turns one of go-netbox's write models into a body.
-func bodyOf(request json.Marshaler) Body {
-	var body Body
-	var fields map[string]json.RawMessage
-	raw, _ := request.MarshalJSON()  // The models hold only texts, numbers and lists.
-	_ = json.Unmarshal(raw, &fields) // And each is an object.
-	for name, value := range fields {
-		body.Set(name, Raw(value))
-	}
-	return body
-}
-
-// String is the value as [Custom] would hold it.
-func (a Attr) String() string { return customText([]byte(a.raw)) }

@@ -111,6 +111,7 @@ func (p pager[T, P]) page(ctx context.Context, s stretch) (page[T], error) {
 	if err != nil {
 		return page[T]{}, err
 	}
+	var common commonValues
 	for _, row := range found.Results {
 		if row == nil || P(row).ref().ID <= s.above || P(row).ref().ID >= s.below {
 			return page[T]{}, fmt.Errorf("NetBox does not list %s in order of id; check for a cache or proxy that drops the query", p.model.Path)
@@ -119,6 +120,23 @@ func (p pager[T, P]) page(ctx context.Context, s stretch) (page[T], error) {
 		if r, ok := any(row).(interface{ parseState() }); ok {
 			r.parseState()
 		}
+		if r, ok := any(row).(interface{ part() *Part }); ok {
+			r.part().Custom = common.share(r.part().Custom)
+		}
 	}
 	return found, nil
+}
+
+// commonValues are the first few sets of custom fields on a page. Most parts have one of them: a bridge or a storage.
+type commonValues []Custom
+
+func (common *commonValues) share(custom Custom) Custom {
+	const few = 32
+	if i := slices.IndexFunc(*common, func(other Custom) bool { return maps.Equal(other, custom) }); i >= 0 {
+		return (*common)[i]
+	}
+	if len(*common) < few {
+		*common = append(*common, custom)
+	}
+	return custom
 }

@@ -2,6 +2,7 @@ package netbox
 
 import (
 	"encoding/json"
+	"errors"
 	"net/netip"
 	"slices"
 
@@ -47,6 +48,26 @@ func (r *Row) parseState() {
 	}
 }
 
+// Part is [Row] for an interface, a disk or an address.
+type Part struct {
+	Ref
+	// Custom may be shared with other parts, and is never changed.
+	Custom   Custom           `json:"custom_fields"`
+	State    *model.PartState `json:"-"`
+	StateErr error            `json:"-"`
+}
+
+func (p *Part) part() *Part { return p }
+
+func (p *Part) parseState() {
+	row := Row{Ref: p.Ref, Custom: p.Custom}
+	row.parseState()
+	p.Custom, p.State, p.StateErr = row.Custom, row.State.AsPart(), row.StateErr
+}
+
+// IsTooNew reports whether the part's state is in a format that this build cannot read.
+func (p *Part) IsTooNew() bool { return errors.Is(p.StateErr, model.ErrNewerState) }
+
 // Custom has the custom fields that are set: a text or choice as it is, and any
 // other value as JSON.
 type Custom map[string]string
@@ -62,7 +83,7 @@ func (c *Custom) UnmarshalJSON(data []byte) error {
 		if name == FieldState || name == FieldResources {
 			(*c)[name] = string(value)
 		} else if text := customText(value); text != "" {
-			(*c)[name] = text
+			(*c)[model.Intern(name)] = text
 		}
 	}
 	if (*c)[FieldResources] == "null" {
@@ -211,7 +232,7 @@ type VM struct {
 
 // Port is an interface of a virtual machine or a device.
 type Port struct {
-	Row
+	Part
 	VM          Link       `json:"virtual_machine"`
 	Device      Link       `json:"device"`
 	Type        Choice     `json:"type"`
@@ -252,7 +273,7 @@ type MAC struct {
 
 // Disk is a virtual disk.
 type Disk struct {
-	Row
+	Part
 	VM          Link   `json:"virtual_machine"`
 	Size        int64  `json:"size"`
 	Description string `json:"description"`
@@ -260,7 +281,7 @@ type Disk struct {
 
 // Address is an IP address.
 type Address struct {
-	Row
+	Part
 	Address  netip.Prefix `json:"address"`
 	VRF      Link         `json:"vrf"`
 	Tenant   Link         `json:"tenant"`

@@ -31,6 +31,10 @@ func row(id int, name string) netbox.Row {
 	return netbox.Row{Ref: netbox.Ref{ID: id, Name: name}, Custom: netbox.Custom{}}
 }
 
+func part(id int, name string) netbox.Part {
+	return netbox.Part{Ref: netbox.Ref{ID: id, Name: name}, Custom: netbox.Custom{}}
+}
+
 func tag(slug string) netbox.Named { return netbox.Named{Ref: netbox.Ref{Name: slug}, Slug: slug} }
 
 func host(id int, name string) netbox.Host {
@@ -48,13 +52,13 @@ func newManaged(t *testing.T) *managed {
 
 	m.Cluster = &netbox.Cluster{Row: row(1, "lab"), Tags: netbox.TagList{tag(model.TagManaged)}}
 	m.device.Ports = []*netbox.Port{
-		{Row: row(4, "eno1"), Type: "other", Bridge: netbox.Link{ID: 5, Name: "vmbr0"}}, {Row: row(5, "vmbr0"), Type: "bridge"},
+		{Part: part(4, "eno1"), Type: "other", Bridge: netbox.Link{ID: 5, Name: "vmbr0"}}, {Part: part(5, "vmbr0"), Type: "bridge"},
 	}
 	m.vm.Status, m.vm.Device, m.vm.VCPUs, m.vm.Memory, m.vm.StartOnBoot = "active", netbox.Link{ID: 2}, 1, 1024, "off"
 	m.vm.Custom = netbox.Custom{netbox.FieldVMID: "100", netbox.FieldKind: "qemu"}
-	m.vm.Ports = []*netbox.Port{{Row: row(6, "net0"), Enabled: true, PrimaryMAC: netbox.MACLink{ID: 1, MAC: "BC:24:11:00:00:01"}}}
+	m.vm.Ports = []*netbox.Port{{Part: part(6, "net0"), Enabled: true, PrimaryMAC: netbox.MACLink{ID: 1, MAC: "BC:24:11:00:00:01"}}}
 	m.vm.Ports[0].Custom[netbox.FieldBridge] = "vmbr0"
-	m.vm.Disks = []*netbox.Disk{{Row: row(7, "scsi0"), Size: 8192}}
+	m.vm.Disks = []*netbox.Disk{{Part: part(7, "scsi0"), Size: 8192}}
 	m.vm.Disks[0].Custom[netbox.FieldStorage] = "local"
 	m.Inventory = &netbox.Inventory{VMs: []*netbox.VM{m.vm}, Devices: []*netbox.Device{m.device, {Host: host(8, "pve2")}}}
 
@@ -76,14 +80,15 @@ func newManaged(t *testing.T) *managed {
 // remember gives each row the state that a pass would leave on it.
 func (m *managed) remember(t *testing.T) {
 	t.Helper()
-	rows := []*netbox.Row{&m.Cluster.Row, &m.vm.Row, &m.vm.Ports[0].Row, &m.vm.Disks[0].Row}
+	rows, parts := []*netbox.Row{&m.Cluster.Row, &m.vm.Row}, []*netbox.Part{&m.vm.Ports[0].Part, &m.vm.Disks[0].Part}
 	for _, d := range m.Inventory.Devices {
 		rows = append(rows, &d.Row)
 		for _, port := range d.Ports {
-			rows = append(rows, &port.Row)
+			parts = append(parts, &port.Part)
 		}
 	}
 	byRef := lo.KeyBy(rows, func(r *netbox.Row) *netbox.Ref { return &r.Ref })
+	partsByRef := lo.KeyBy(parts, func(p *netbox.Part) *netbox.Ref { return &p.Ref })
 	for _, o := range Build(m.Estate, resource.PlanOptions{}).Objects {
 		if o.Push != nil || !o.Status().Healthy() {
 			t.Fatalf("%s does not agree with its row: %s", o.Key, o.Message())
@@ -91,6 +96,9 @@ func (m *managed) remember(t *testing.T) {
 		for _, op := range o.Ops {
 			if r := byRef[op.Row]; r != nil {
 				r.State = op.Body.State
+			}
+			if p := partsByRef[op.Row]; p != nil {
+				p.State = op.Body.State.AsPart()
 			}
 		}
 	}
@@ -153,11 +161,11 @@ var wishes = []struct {
 		m.vm.Ports[0].Mode, m.vm.Ports[0].Untagged = "access", netbox.VLANLink{ID: 1, VID: 30}
 	}, "POST " + vmPath + "/config net0=virtio=BC:24:11:00:00:01,bridge=vmbr0,tag=30"},
 	{"an address", "configure", func(m *managed) {
-		m.vm.Ports[0].Addresses = []*netbox.Address{{Row: row(9, ""), Address: netip.MustParsePrefix("192.0.2.5/24"), Status: "active"}}
+		m.vm.Ports[0].Addresses = []*netbox.Address{{Part: part(9, ""), Address: netip.MustParsePrefix("192.0.2.5/24"), Status: "active"}}
 	}, "POST " + vmPath + "/config ipconfig0=ip=192.0.2.5/24"},
 	{"a cloud-init user", "configure", func(m *managed) { intend(&m.vm.Host, `{"cloud_init": {"user": "admin"}}`) }, "POST " + vmPath + "/config ciuser=admin"},
 	{"a larger disk", "configure", func(m *managed) { m.vm.Disks[0].Size = 10240 }, "PUT " + vmPath + "/resize disk=scsi0 size=10240M"},
-	{"a new disk", "configure", func(m *managed) { m.vm.Disks = append(m.vm.Disks, &netbox.Disk{Row: row(9, "scsi1"), Size: 2048}) },
+	{"a new disk", "configure", func(m *managed) { m.vm.Disks = append(m.vm.Disks, &netbox.Disk{Part: part(9, "scsi1"), Size: 2048}) },
 		"POST " + vmPath + "/config scsi1=local:2"},
 	{"power", "power", func(m *managed) { m.vm.Status = "offline" }, "POST " + vmPath + "/status/shutdown"},
 	{"another node", "migrate", func(m *managed) { m.vm.Device.ID = 8 }, "POST " + vmPath + "/migrate online=1 target=pve2"},

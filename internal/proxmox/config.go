@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"pvebox/internal/model"
 )
 
 // Config is an object of the API, such as a guest's options, with every value
@@ -21,7 +23,7 @@ func (c *Config) UnmarshalJSON(data []byte) error {
 	*c = make(Config, len(raw))
 	for key, value := range raw {
 		if string(value) != "null" {
-			(*c)[key] = asText(value)
+			(*c)[model.Intern(key)] = asText(value)
 		}
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 	"github.com/samber/lo"
 
 	"pvebox/internal/netbox"
-	"pvebox/internal/observe"
 )
 
 // NetBox lets two processes make the same cluster, VLAN, prefix, MAC or address
@@ -16,13 +15,18 @@ import (
 // FoldDuplicate deletes a duplicate, unless it holds something of people's or is in use.
 // It returns that reason, or "".
 func (o *Object) FoldDuplicate(m *netbox.Model, duplicate *netbox.Row, name string) string {
-	if o.Plan.folded[observe.RowID{Model: m, ID: duplicate.ID}] {
+	return o.NewRow(m, netbox.StageDeletes, duplicate, duplicate.State, name).Fold(name)
+}
+
+// Fold is [Object.FoldDuplicate] for a row that is open.
+func (r *Row) Fold(name string) string {
+	folded := r.Object.Plan.folded
+	if folded[r.ID()] {
 		return ""
 	}
-	r := o.NewRow(m, netbox.StageDeletes, duplicate, duplicate.State, name)
 	keep := r.ReasonToKeep()
-	if r.Part = m.Name + " " + name; keep == "" {
-		o.Plan.folded[r.ID()] = true
+	if r.Part = r.Op.Model.Name + " " + name; keep == "" {
+		folded[r.ID()] = true
 		r.Delete("a second row, made by an overlapping pvebox")
 	}
 	return keep
@@ -49,7 +53,7 @@ func (p *Plan) OriginalVLAN(link netbox.VLANLink) int {
 func (r *Row) LeaveDuplicateVLANs(port *netbox.Port) {
 	p := r.Object.Plan
 	isDuplicate := func(link netbox.VLANLink) bool { return p.OriginalVLAN(link) != link.ID }
-	if _, written := r.Op.Body.Attrs["mode"]; written || !isDuplicate(port.Untagged) && !slices.ContainsFunc(port.Tagged, isDuplicate) {
+	if r.Op.Body.Sets("mode") || !isDuplicate(port.Untagged) && !slices.ContainsFunc(port.Tagged, isDuplicate) {
 		return
 	}
 	if isDuplicate(port.Untagged) {

@@ -27,7 +27,7 @@ func managedRow(policy model.Policy, use model.Side, base model.Baseline, custom
 func result(t *testing.T, r *Row) string {
 	t.Helper()
 	var parts []string
-	for _, attrs := range []netbox.Attrs{r.Op.Body.Attrs, r.Op.Body.Custom} {
+	for _, attrs := range []netbox.Attrs{r.Op.Body.Attrs(), r.Op.Body.Custom()} {
 		for name, attr := range attrs {
 			raw, err := attr.MarshalJSON()
 			if err != nil {

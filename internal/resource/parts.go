@@ -31,7 +31,7 @@ func (r *Row) PortReasonToKeep(port *netbox.Port, others []*netbox.Port) string 
 	if base := r.Old.Base["description"]; port.Description != "" && base != model.Agreed(port.Description, port.Description) {
 		return "it has a description"
 	}
-	if slices.ContainsFunc(port.Addresses, func(a *netbox.Address) bool { return a.Tags.Has(model.TagIgnore) || IsTooNew(&a.Row) }) {
+	if slices.ContainsFunc(port.Addresses, func(a *netbox.Address) bool { return a.Tags.Has(model.TagIgnore) || a.IsTooNew() }) {
 		return "it has an address that pvebox must leave alone"
 	}
 	if len(port.MACs) > 1 || len(port.MACs) == 1 && !r.Old.OwnMAC {

@@ -3,7 +3,6 @@ package resource
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/samber/lo"
@@ -186,7 +185,10 @@ func (o *Object) Record(push *Push) {
 		push.Prepare(push.state)
 	}
 	record := &netbox.Op{Verb: netbox.Patch, Stage: netbox.StageRows, Model: r.Op.Model, Row: r.Ref()}
-	record.Body = netbox.Body{State: push.state, Custom: maps.Clone(push.Custom)}
+	record.Body.State = push.state
+	for name, value := range push.Custom {
+		record.Body.SetCustom(name, value)
+	}
 	r.fillRequired(record)
 	if entry := o.pushEntry(push); entry != nil {
 		record.After, push.Record = []*netbox.Op{entry}, []*netbox.Op{entry}

@@ -46,6 +46,13 @@ func (o *Object) NewRow(m *netbox.Model, stage netbox.Stage, stored *netbox.Row,
 	return r
 }
 
+// OpenPart starts the merge of a part that exists. A state that is not the object's own is passed as nil.
+func (o *Object) OpenPart(m *netbox.Model, stage netbox.Stage, part *netbox.Part, state *model.PartState) *Row {
+	r := o.NewRow(m, stage, &netbox.Row{Ref: part.Ref, Custom: part.Custom, StateErr: part.StateErr}, state.Whole(), "")
+	r.Op.Row = &part.Ref
+	return r
+}
+
 // Own makes a row the object's own. If it exists, it is patched after all its parts.
 func (o *Object) Own(r *Row) *Row {
 	o.Row = r
@@ -65,7 +72,7 @@ func (r *Row) PartOf(holder *Row, slot string) *Row {
 }
 
 // PartState returns a part's state, unless that was written under another holder.
-func PartState(part *netbox.Row, holder int) *model.State {
+func PartState(part *netbox.Part, holder int) *model.PartState {
 	if part.State == nil || part.State.Parent != holder {
 		return nil
 	}
@@ -100,7 +107,7 @@ func (r *Row) Custom(name string) string {
 
 // Shown is a custom field's value once the row is written.
 func (r *Row) Shown(name string) string {
-	if value, written := r.Op.Body.Custom[name]; written {
+	if value, written := r.Op.Body.CustomValue(name); written {
 		return value.String()
 	}
 	return model.Clean(r.Custom(name))
@@ -112,6 +119,10 @@ const maxUnsaved = 8
 // Hint records a baseline that only spares later passes a request. It waits for the
 // row's next write, unless too many rows have one waiting.
 func (r *Row) Hint(key string, pair model.Pair) {
+	if r.IsNew() {
+		r.SetBase(key, pair)
+		return
+	}
 	if r.hints == nil {
 		r.hints = model.Baseline{}
 	}
@@ -125,6 +136,7 @@ func (r *Row) Changed(name, old, value string) {
 
 // Change is how the row's write appears in the plan.
 func (r *Row) Change() model.Change {
+	r.Fields = slices.Clone(r.Fields) // The report outlives the plan, and keeps no spare room.
 	change := model.Change{Action: r.Action, Part: r.Part, Fields: r.Fields, Note: r.Note}
 	switch {
 	case change.Action != "":

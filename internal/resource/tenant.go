@@ -50,7 +50,7 @@ func (p Placed) KeepTenant(tenant netbox.Link) {
 
 // Tenant is the host's once its row is written.
 func (p Placed) Tenant() netbox.Link {
-	if _, written := p.Op.Body.Attrs["tenant"]; written && (!p.IsNew() || p.Host.Tenant.ID == 0) {
+	if p.Op.Body.Sets("tenant") && (!p.IsNew() || p.Host.Tenant.ID == 0) {
 		tenant := p.ruledTenant()
 		return netbox.Link{ID: IDOf(tenant), Name: NameOf(tenant)}
 	}

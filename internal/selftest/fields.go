@@ -99,7 +99,7 @@ func (s *scratch) trials() []trial {
 
 func (s *scratch) devices() []wish {
 	nic := field("net0", func(vm *netbox.VM) {
-		port := &netbox.Port{Row: newRow(nextPartID(vm), "net0"), Enabled: false}
+		port := &netbox.Port{Part: newPart(nextPartID(vm), "net0"), Enabled: false}
 		port.Custom[netbox.FieldBridge], vm.Ports = noBridge+"0", []*netbox.Port{port}
 	})
 	if !s.isVM() {
@@ -139,7 +139,7 @@ func (s *scratch) rowFields() []wish {
 func addresses() []wish {
 	assign := func(id int, name, address, gatewayKey, gateway string) wish {
 		w := nicField(name, func(p *netbox.Port) {
-			p.Addresses = append(p.Addresses, &netbox.Address{Row: newRow(id, ""), Address: netip.MustParsePrefix(address), Status: "active", PortType: netbox.VMPorts.Type, PortID: p.ID})
+			p.Addresses = append(p.Addresses, &netbox.Address{Part: newPart(id, ""), Address: netip.MustParsePrefix(address), Status: "active", PortType: netbox.VMPorts.Type, PortID: p.ID})
 		})
 		w.keys = keys{"networks.net0." + gatewayKey: quoted(gateway)}
 		return w

@@ -1,6 +1,7 @@
 package selftest
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -27,12 +28,16 @@ func newRow(id int, name string) netbox.Row {
 	return netbox.Row{Ref: netbox.Ref{ID: id, Name: name}, Custom: netbox.Custom{}}
 }
 
+func newPart(id int, name string) netbox.Part {
+	return netbox.Part{Ref: netbox.Ref{ID: id, Name: name}, Custom: netbox.Custom{}}
+}
+
 func tag(slug string) netbox.Named { return netbox.Named{Ref: netbox.Ref{Name: slug}, Slug: slug} }
 
 func nextPartID(vm *netbox.VM) int { return firstPartID + len(vm.Disks) + len(vm.Ports) }
 
 func addDisk(vm *netbox.VM, slot string, mib int64) {
-	vm.Disks = append(vm.Disks, &netbox.Disk{Row: newRow(nextPartID(vm), slot), Size: mib})
+	vm.Disks = append(vm.Disks, &netbox.Disk{Part: newPart(nextPartID(vm), slot), Size: mib})
 }
 
 // keys are those of a config context, by their paths, with their values as JSON.
@@ -66,33 +71,44 @@ func mirror(vm *netbox.VM, ops []*netbox.Op) error {
 	var err error
 	for _, op := range ops {
 		if op.Row == &vm.Ref {
-			err = worst(err, patch(vm, &vm.Row, op))
+			vm.State = cmp.Or(savedState(op), vm.State)
+			err = worst(err, patch(vm, &vm.Custom, op))
 		}
 		for _, disk := range vm.Disks {
-			if op.Row == &disk.Ref {
-				err = worst(err, patch(disk, &disk.Row, op))
-			}
+			err = worst(err, patchPart(disk, &disk.Part, op))
 		}
 		for _, port := range vm.Ports {
-			if op.Row == &port.Ref {
-				err = worst(err, patch(port, &port.Row, op))
-			}
+			err = worst(err, patchPart(port, &port.Part, op))
 		}
 	}
 	return err
 }
 
-func patch[T any](into *T, row *netbox.Row, op *netbox.Op) error {
-	for name, value := range op.Body.Custom {
-		row.Custom = lo.OmitByValues(lo.Assign(row.Custom, netbox.Custom{name: value.String()}), []string{""})
+// savedState is the state that an op leaves on its row, or nil if it writes none.
+func savedState(op *netbox.Op) *model.State {
+	if op.Body.State == nil {
+		return nil
 	}
-	if op.Body.State != nil {
-		row.State = op.Body.State.Clone()
-		if row.State.Row = row.ID; op.Body.Holder != nil {
-			row.State.Parent = op.Body.Holder.ID
-		}
+	state := op.Body.State.Clone()
+	if state.Row = op.Row.ID; op.Body.Holder != nil {
+		state.Parent = op.Body.Holder.ID
 	}
-	values, err := json.Marshal(lo.PickBy(op.Body.Attrs, func(_ string, value netbox.Attr) bool { return value.String() != "" }))
+	return state
+}
+
+func patchPart[T any](into *T, part *netbox.Part, op *netbox.Op) error {
+	if op.Row != &part.Ref {
+		return nil
+	}
+	part.State = cmp.Or(savedState(op).AsPart(), part.State)
+	return patch(into, &part.Custom, op)
+}
+
+func patch[T any](into *T, custom *netbox.Custom, op *netbox.Op) error {
+	for name, value := range op.Body.Custom() {
+		*custom = lo.OmitByValues(lo.Assign(*custom, netbox.Custom{name: value.String()}), []string{""})
+	}
+	values, err := json.Marshal(lo.PickBy(op.Body.Attrs(), func(_ string, value netbox.Attr) bool { return value.String() != "" }))
 	if err != nil {
 		return err
 	}

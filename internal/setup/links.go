@@ -69,10 +69,10 @@ func (p *Plan) planLinks() {
 func (p *Plan) link(owner string, l link) {
 	name := owner + ": " + l.text
 	p.want(wanted{model: netbox.CustomLinks, name: name, body: func() netbox.Body {
-		return netbox.Body{Attrs: netbox.Attrs{
+		return netbox.BodyOf(netbox.Attrs{
 			"name": netbox.Text(name), "object_types": typesOf(l.on...), "new_window": netbox.Literal(strconv.FormatBool(l.leavesNetBox)),
 			"link_text": netbox.Text("{#- " + netbox.SetupMark + ". -#}\n" + l.prelude + "{%- if " + l.when + " %}" + l.text + "{% endif %}"),
 			"link_url":  netbox.Text(strings.TrimSpace(l.prelude + l.url())),
-		}}
+		})
 	}})
 }

@@ -169,7 +169,7 @@ func (p *Plan) want(w wanted) *netbox.Ref {
 
 // fixed is a body that is known in full while planning.
 func fixed(attrs netbox.Attrs) func() netbox.Body {
-	return func() netbox.Body { return netbox.Body{Attrs: attrs} }
+	return func() netbox.Body { return netbox.BodyOf(attrs) }
 }
 
 // described is a description that has the mark.

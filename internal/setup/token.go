@@ -88,7 +88,7 @@ func (p *Plan) issueToken(ctx context.Context, description string) (err error) {
 		err = failure
 	}
 	if err == nil {
-		_, err = netbox.Save(ctx, p.client, netbox.Tokens, row, netbox.Body{Attrs: netbox.Attrs{"description": netbox.Text(description)}})
+		_, err = netbox.Save(ctx, p.client, netbox.Tokens, row, netbox.BodyOf(netbox.Attrs{"description": netbox.Text(description)}))
 	}
 	return err
 }
@@ -98,7 +98,7 @@ func (p *Plan) issueToken(ctx context.Context, description string) (err error) {
 func (p *Plan) createToken(ctx context.Context, row *netbox.Ref, description string) (model.Secret, error) {
 	const length = 40
 	proposed := (rand.Text() + rand.Text())[:length]
-	body := netbox.Body{Attrs: netbox.Attrs{"user": netbox.To(p.user), "description": netbox.Text(description), "write_enabled": netbox.Literal("true")}}
+	body := netbox.BodyOf(netbox.Attrs{"user": netbox.To(p.user), "description": netbox.Text(description), "write_enabled": netbox.Literal("true")})
 	if !p.catalog.Version.AtLeast(5, 0) {
 		body.Set("key", netbox.Text(proposed))
 		_, err := netbox.Save(ctx, p.client, netbox.Tokens, row, body)

@@ -29,21 +29,29 @@ var weight = []model.Action{
 	model.ActionUpdate, model.ActionAdopt, model.ActionOrphan, model.ActionCreate, model.ActionDelete, model.ActionDestroy,
 }
 
+// weightier is what happens to an object as a whole, given one more of its changes.
+func weightier(action model.Action, c model.Change) model.Action {
+	if c.Part == "" && slices.Index(weight, c.Action) > slices.Index(weight, action) {
+		return c.Action
+	}
+	return action
+}
+
 // groups sorts changes by object, and keeps the order within each.
 func groups(changes []model.Change, target model.Side) (list []group) {
-	byKey := func(a, b model.Change) int { return a.Key.Compare(b.Key) }
-	for _, c := range slices.SortedStableFunc(slices.Values(changes), byKey) {
-		if c.Target != target {
-			continue
+	var ofTarget []model.Change
+	for _, c := range changes {
+		if c.Target == target {
+			ofTarget = append(ofTarget, c)
 		}
+	}
+	slices.SortStableFunc(ofTarget, func(a, b model.Change) int { return a.Key.Compare(b.Key) })
+	for _, c := range ofTarget {
 		if len(list) == 0 || list[len(list)-1].Key != c.Key {
 			list = append(list, group{Object: c.Object, target: target, action: model.ActionUpdate})
 		}
 		g := &list[len(list)-1]
-		g.changes = append(g.changes, c)
-		if c.Part == "" && slices.Index(weight, c.Action) > slices.Index(weight, g.action) {
-			g.action = c.Action
-		}
+		g.changes, g.action = append(g.changes, c), weightier(g.action, c)
 	}
 	return list
 }

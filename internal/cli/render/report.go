@@ -48,8 +48,8 @@ func Summary(w io.Writer, reports []*model.Report, opts Options) error {
 			p.groups("Pushed to Proxmox", groups(r.Changes, model.Proxmox))
 			if opts.Verbose {
 				p.groups("Mirrored to NetBox", groups(r.Changes, model.NetBox))
-			} else if mirrored := groups(unshared(r.Changes), model.NetBox); len(mirrored) <= briefRows {
-				p.groups("Mirrored to NetBox", mirrored)
+			} else if countMirrored(r.Changes) <= briefRows {
+				p.groups("Mirrored to NetBox", groups(slices.DeleteFunc(slices.Clone(r.Changes), isShared), model.NetBox))
 			}
 		}
 		p.outstanding(r, limit)
@@ -120,26 +120,34 @@ func (p *printer) outstanding(r *model.Report, limit int) {
 	}
 }
 
-// unshared leaves out the rows that belong to no one object, such as tags.
-func unshared(changes []model.Change) []model.Change {
-	return slices.DeleteFunc(slices.Clone(changes), func(c model.Change) bool { return c.Key.Kind() == model.KindShared })
+// isShared is true of a row that belongs to no one object, such as a tag.
+func isShared(c model.Change) bool { return c.Key.Kind() == model.KindShared }
+
+// countMirrored counts the objects that have a change in NetBox.
+func countMirrored(changes []model.Change) int {
+	mirrored := map[model.Key]bool{}
+	for _, c := range changes {
+		if c.Target == model.NetBox && !isShared(c) {
+			mirrored[c.Key] = true
+		}
+	}
+	return len(mirrored)
 }
 
 // countActions counts each object once: a VM with a new disk is one update, and
 // so is a push with the status that it leaves on the row.
 func countActions(changes []model.Change) map[model.Action]int {
 	actions := map[model.Key]model.Action{}
-	for _, g := range slices.Concat(groups(changes, model.Proxmox), groups(changes, model.NetBox)) {
-		if slices.Index(weight, g.action) > slices.Index(weight, actions[g.Key]) {
-			actions[g.Key] = g.action
+	for _, c := range changes {
+		if !isShared(c) {
+			actions[c.Key] = weightier(cmp.Or(actions[c.Key], model.ActionUpdate), c)
 		}
 	}
 	return lo.CountValues(lo.Values(actions))
 }
 
 func totals(r *model.Report, planned bool) string {
-	own := unshared(r.Changes)
-	count := countActions(own)
+	count := countActions(r.Changes)
 	var parts []string
 	add := func(n int, what string) {
 		if n > 0 {
@@ -155,7 +163,7 @@ func totals(r *model.Report, planned bool) string {
 			add(count[action], strings.TrimSuffix(string(action), "e")+"ed")
 		}
 	}
-	if shared := len(r.Changes) - len(own); shared > 0 {
+	if shared := lo.CountBy(r.Changes, isShared); shared > 0 {
 		parts = append(parts, plural(shared, "shared row", "shared rows"))
 	}
 	if len(parts) == 0 {

@@ -203,7 +203,7 @@ func (c *Cluster) planSubnet(s subnet) {
 	s.Part = "prefix " + s.pve.Prefix.String()
 	s.Next.Cluster = p.Name
 	resource.Merge(s.Row, s, subnetFields)
-	if _, written := s.Op.Body.Attrs["vlan"]; !written && p.OriginalVLAN(s.stored.VLAN) != s.stored.VLAN.ID {
+	if !s.Op.Body.Sets("vlan") && p.OriginalVLAN(s.stored.VLAN) != s.stored.VLAN.ID {
 		s.Set("vlan", netbox.To(&netbox.Ref{ID: p.OriginalVLAN(s.stored.VLAN)}))
 		s.LeftDuplicate()
 	}

@@ -83,7 +83,7 @@ func mergeDisks(g *guest) {
 	}
 	rows := &partRows{guest: g, model: netbox.Disks, pattern: diskPattern(g.kind)}
 	for _, row := range g.vm.Disks {
-		rows.add(&row.Row, match.Part{Description: row.Description, Size: row.Size})
+		rows.add(&row.Part, match.Part{Description: row.Description, Size: row.Size})
 	}
 	rows.pair(slots, match.Disks)
 	for _, d := range g.disks {
@@ -126,15 +126,15 @@ func (d *disk) merge() bool {
 // leftOverDisk deals with a row that has no volume: one that was detached, or is asked for.
 func leftOverDisk(rows *partRows, stored *netbox.Disk, slot string) {
 	g := rows.guest
-	state := resource.PartState(&stored.Row, g.vm.ID)
+	state := resource.PartState(&stored.Part, g.vm.ID)
 	name := strings.ToLower(stored.Name)
-	if resource.IsTooNew(&stored.Row) || state != nil && slices.ContainsFunc(g.disks, func(d *disk) bool { return d.slot == slot }) {
+	if stored.IsTooNew() || state != nil && slices.ContainsFunc(g.disks, func(d *disk) bool { return d.slot == slot }) {
 		return
 	}
 	if state == nil || g.blueprint && state.Gone.IsZero() || g.Building && state.Gone.IsZero() && g.Row.Next.Slots[slot] == stored.ID {
 		// Other tools make rows for CDs and EFI disks too.
 		notDisk := match.IsSlot(name) && g.pve.Config[name] != "" && !g.Building
-		if !notDisk && (slot != "" || rows.isWish(&stored.Row)) {
+		if !notDisk && (slot != "" || rows.isWish(&stored.Part)) {
 			addDisk(g, stored, cmp.Or(slot, diskSlotFor(rows, name)))
 		}
 		return
@@ -143,7 +143,7 @@ func leftOverDisk(rows *partRows, stored *netbox.Disk, slot string) {
 		g.Hold(model.Drifted, slot, "detached in Proxmox, and pvebox allocates no second volume; delete this disk's row, or ask an operator to attach it again")
 		return
 	}
-	r := rows.newRow(&stored.Row, state, slot)
+	r := rows.newRow(&stored.Part, state, slot)
 	g.former = append(g.former, formerPart{Row: r, keep: r.ReasonToKeep()})
 }
 

@@ -78,7 +78,7 @@ func newPair(t *testing.T, kind model.Kind) pair {
 		"custom_fields":{"pvebox_bridge":"vmbr0"}}`)
 	decode(t, p.vm.Disks[0], fmt.Sprintf(`{"id":1,"name":%q,"size":8192,"custom_fields":{"pvebox_storage":"local"}}`, either(kind, "scsi0", "rootfs")))
 	g := p.expectNoDifference()
-	p.vm.State, p.vm.Ports[0].State, p.vm.Disks[0].State = g.Row.Next, g.nics[0].Next, g.disks[0].Next
+	p.vm.State, p.vm.Ports[0].State, p.vm.Disks[0].State = g.Row.Next, g.nics[0].Next.AsPart(), g.disks[0].Next.AsPart()
 	return p
 }
 
@@ -142,22 +142,22 @@ func (p pair) apply(e edit) {
 }
 
 // patch changes some of a row's fields, and keeps its other custom fields.
-func patch[T any](t *testing.T, into *T, row *netbox.Row, text string) {
+func patch[T any](t *testing.T, into *T, row *netbox.Custom, text string) {
 	t.Helper()
-	custom := row.Custom
+	custom := *row
 	decode(t, into, cmp.Or(text, "{}"))
-	maps.Copy(custom, row.Custom)
-	row.Custom = custom
+	maps.Copy(custom, *row)
+	*row = custom
 }
 
 // written is a row's write without what each pass sets, as JSON.
 func written(t *testing.T, r *resource.Row) string {
 	t.Helper()
-	attrs := maps.Clone(r.Op.Body.Attrs)
+	attrs := r.Op.Body.Attrs()
 	delete(attrs, "tags")
 	raw, err := json.Marshal(attrs)
-	if len(r.Op.Body.Custom) > 0 {
-		raw, err = json.Marshal(map[string]netbox.Attrs{"custom_fields": r.Op.Body.Custom})
+	if len(r.Op.Body.Custom()) > 0 {
+		raw, err = json.Marshal(map[string]netbox.Attrs{"custom_fields": r.Op.Body.Custom()})
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -172,12 +172,12 @@ func TestEveryFieldIsReadBackAsItWasWritten(t *testing.T) {
 			edit    func(pair, sample)
 			row     func(*guest) *resource.Row
 		}{
-			{resource.Describe(fields[kind]), func(p pair, s sample) { patch(p.T, p.vm, &p.vm.Row, s.row) }, func(g *guest) *resource.Row { return g.Row }},
+			{resource.Describe(fields[kind]), func(p pair, s sample) { patch(p.T, p.vm, &p.vm.Custom, s.row) }, func(g *guest) *resource.Row { return g.Row }},
 			{resource.Describe(nicFields[kind]), func(p pair, s sample) {
-				patch(p.T, p.vm.Ports[0], &p.vm.Ports[0].Row, s.row)
+				patch(p.T, p.vm.Ports[0], &p.vm.Ports[0].Custom, s.row)
 				decode(p.T, &p.vm.Ports[0].Addresses, cmp.Or(s.addresses, "null"))
 			}, func(g *guest) *resource.Row { return g.nics[0].Row }},
-			{resource.Describe(diskFields), func(p pair, s sample) { patch(p.T, p.vm.Disks[0], &p.vm.Disks[0].Row, s.row) }, func(g *guest) *resource.Row { return g.disks[0].Row }},
+			{resource.Describe(diskFields), func(p pair, s sample) { patch(p.T, p.vm.Disks[0], &p.vm.Disks[0].Custom, s.row) }, func(g *guest) *resource.Row { return g.disks[0].Row }},
 		} {
 			for _, column := range table.columns {
 				t.Run(string(kind)+" "+column.Name, func(t *testing.T) {

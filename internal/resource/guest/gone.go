@@ -228,16 +228,16 @@ func (g *absence) reasonToKeep() string {
 		return "somebody has given it a status, or cloud-init values, of their own"
 	}
 	keep := ""
-	part := func(m *netbox.Model, row *netbox.Row) *resource.Row {
-		return g.NewRow(m, netbox.StageParts, row, resource.PartState(row, vm.ID), "")
+	part := func(m *netbox.Model, row *netbox.Part) *resource.Row {
+		return g.OpenPart(m, netbox.StageParts, row, resource.PartState(row, vm.ID))
 	}
 	for _, port := range vm.Ports {
-		if why := part(netbox.VMPorts, &port.Row).PortReasonToKeep(port, vm.Ports); why != "" {
+		if why := part(netbox.VMPorts, &port.Part).PortReasonToKeep(port, vm.Ports); why != "" {
 			keep = "of its interface " + port.Name + ": " + why
 		}
 	}
 	for _, disk := range vm.Disks {
-		if why := part(netbox.Disks, &disk.Row).ReasonToKeep(); why != "" {
+		if why := part(netbox.Disks, &disk.Part).ReasonToKeep(); why != "" {
 			keep = "of its disk " + disk.Name + ": " + why
 		}
 	}

@@ -346,7 +346,7 @@ func (g *guest) merge() {
 func (g *guest) mergeSite() {
 	r, nodes := g.Row, g.all.nodes
 	device := nodes.Device(nodes.Name(g.vm.Device.ID))
-	if _, moves := r.Op.Body.Attrs["device"]; moves {
+	if r.Op.Body.Sets("device") {
 		device = nodes.Device(g.pve.Node)
 	} else if g.emigrant {
 		r.Set("device", netbox.Null)

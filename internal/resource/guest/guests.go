@@ -213,7 +213,7 @@ func (all *Guests) identifyRow(vm *netbox.VM) match.Row {
 // an overlapping process has then finished the build, and taken the nonce away.
 func wasMirrored(g *proxmox.Guest, vm *netbox.VM) bool {
 	return slices.ContainsFunc(vm.Ports, func(port *netbox.Port) bool {
-		state := resource.PartState(&port.Row, vm.ID)
+		state := resource.PartState(&port.Part, vm.ID).Whole()
 		return state != nil && slices.Contains(macs(g.Kind, g.Config), state.Base["mac"].Proxmox)
 	})
 }

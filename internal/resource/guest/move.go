@@ -17,7 +17,7 @@ func (g *guest) locate(device *netbox.Device) {
 	if i := slices.IndexFunc(devices, func(d *netbox.Device) bool { return d.ID == g.vm.Device.ID }); i >= 0 {
 		former = devices[i]
 	}
-	_, moves := g.Row.Op.Body.Attrs["device"]
+	moves := g.Row.Op.Body.Sets("device")
 	if !moves {
 		device = former
 	}
@@ -84,7 +84,7 @@ func (n *nic) followMove() {
 	for _, link := range left {
 		g.Row.Next.LeftVLANs = append(g.Row.Next.LeftVLANs, link.ID)
 	}
-	if _, mirrored := n.Op.Body.Attrs["mode"]; !mirrored {
+	if !n.Op.Body.Sets("mode") {
 		if err := n.mirrorVLANs(n.netboxVLANs()); err != nil {
 			g.HoldFor(n.slot+".vlan", err)
 			return

@@ -126,7 +126,7 @@ func mergeNICs(g *guest) {
 	rows := &partRows{guest: g, model: netbox.VMPorts, pattern: nicSlot}
 	for _, port := range g.vm.Ports {
 		addresses := lo.Map(port.Addresses, func(a *netbox.Address, _ int) string { return a.Address.Addr().String() })
-		rows.add(&port.Row, match.Part{Description: port.Description, MACs: portMACs(port), Addresses: addresses})
+		rows.add(&port.Part, match.Part{Description: port.Description, MACs: portMACs(port), Addresses: addresses})
 	}
 	rows.pair(slots, match.NICs)
 	for _, n := range g.nics {
@@ -175,10 +175,10 @@ func leftOverPort(rows *partRows, stored *netbox.Port, slot string) {
 	g := rows.guest
 	port := &ipam.Port{Name: stored.Name, Model: netbox.VMPorts, Ref: &stored.Ref, Rows: stored.Addresses}
 	g.ports = append(g.ports, port)
-	state := resource.PartState(&stored.Row, g.vm.ID)
+	state := resource.PartState(&stored.Part, g.vm.ID)
 	if state == nil || g.pve.Config[state.Key] != "" {
 		plausible := match.IsPhysical(stored.Name) || stored.Custom[netbox.FieldBridge] != ""
-		if state == nil && plausible && !resource.IsTooNew(&stored.Row) && (slot != "" || rows.isWish(&stored.Row)) {
+		if state == nil && plausible && !stored.IsTooNew() && (slot != "" || rows.isWish(&stored.Part)) {
 			addNIC(rows, stored, cmp.Or(slot, nicSlotFor(rows, stored.Name)), false)
 		}
 		return
@@ -194,7 +194,7 @@ func leftOverPort(rows *partRows, stored *netbox.Port, slot string) {
 			return
 		}
 	}
-	r := rows.newRow(&stored.Row, state, slot)
+	r := rows.newRow(&stored.Part, state, slot)
 	keep := r.PortReasonToKeep(stored, g.vm.Ports)
 	port.Removed, port.Deleted = true, keep == ""
 	g.former = append(g.former, formerPart{Row: r, keep: keep, port: port})
@@ -232,7 +232,7 @@ func addNIC(rows *partRows, stored *netbox.Port, slot string, revert bool) {
 	}
 	before := g.edit
 	g.edit.put(slot, g.blankNIC(slot))
-	n := &nic{part: part{Row: rows.newRow(&stored.Row, nil, slot), guest: g, slot: slot}, stored: stored}
+	n := &nic{part: part{Row: rows.newRow(&stored.Part, nil, slot), guest: g, slot: slot}, stored: stored}
 	n.Fresh = true
 	if !resource.Fill(n.Row, n, nicFields[g.kind]) {
 		g.edit = before

@@ -50,13 +50,13 @@ type partRows struct {
 	// pattern matches the slots that such a part can be in.
 	pattern *regexp.Regexp
 	// stored and parts have the same rows in the same order.
-	stored []*netbox.Row
+	stored []*netbox.Part
 	parts  []match.Part
 	found  match.Parts
 }
 
 // add enters a row, with the slot that its state, or the guest's record of a push, gives it.
-func (rows *partRows) add(row *netbox.Row, p match.Part) {
+func (rows *partRows) add(row *netbox.Part, p match.Part) {
 	p.ID, p.Name = row.ID, row.Name
 	for slot, id := range rows.guest.Row.Next.Slots {
 		if id == row.ID && rows.pattern.MatchString(slot) {
@@ -88,8 +88,8 @@ func (rows *partRows) isLeftOver(i int) bool {
 	return !slices.Contains(slices.Collect(maps.Values(rows.found)), rows.parts[i].ID)
 }
 
-func (rows *partRows) newRow(stored *netbox.Row, state *model.State, slot string) *resource.Row {
-	return rows.guest.NewRow(rows.model, netbox.StageParts, stored, state, "").PartOf(rows.guest.Row, slot)
+func (rows *partRows) newRow(stored *netbox.Part, state *model.PartState, slot string) *resource.Row {
+	return rows.guest.OpenPart(rows.model, netbox.StageParts, stored, state).PartOf(rows.guest.Row, slot)
 }
 
 // open starts the merge of a slot's row, and gives its index. With -1, one is
@@ -128,7 +128,7 @@ var onlyInNetBox, inBoth = resource.Sides{NetBox: true}, resource.Sides{Proxmox:
 
 // isWish reports whether a row that has never had anything behind it asks for a
 // new NIC or disk. One that was there before the tag may be stale, so is held.
-func (rows *partRows) isWish(row *netbox.Row) bool {
+func (rows *partRows) isWish(row *netbox.Part) bool {
 	g, id := rows.guest, rows.model.Name+" "+strconv.Itoa(row.ID)
 	if g.Building || g.Managed && g.Row.Old != nil && row.StateErr == nil && !slices.Contains(g.Row.Old.Strays, id) {
 		return true

@@ -116,7 +116,7 @@ func foldGateway(o *resource.Object, allocated *netbox.Address) {
 	rows := slices.DeleteFunc(slices.Clone(o.Plan.Rows.Addresses.Find(gateway)), func(row *netbox.Address) bool { return row.VRF.ID != allocated.VRF.ID })
 	for i, row := range rows {
 		if i > 0 && row.PortID == 0 && row.Status == "reserved" {
-			o.FoldDuplicate(netbox.Addresses, &row.Row, row.Address.String())
+			o.OpenPart(netbox.Addresses, netbox.StageDeletes, &row.Part, row.State).Fold(row.Address.String())
 		}
 	}
 }

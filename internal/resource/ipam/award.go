@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
 	"pvebox/internal/observe"
@@ -38,7 +40,7 @@ func (b *Book) award(c claim, won map[place]*Port) {
 	}
 	rows := slices.DeleteFunc(slices.Clone(b.pass.Rows.Addresses.Find(addr)), func(row *netbox.Address) bool { return row.VRF.ID != at.vrf })
 	if slices.ContainsFunc(rows, func(row *netbox.Address) bool {
-		return row.IsShared() || row.Tags.Has(model.TagIgnore) || resource.IsTooNew(&row.Row)
+		return row.IsShared() || row.Tags.Has(model.TagIgnore) || row.IsTooNew()
 	}) {
 		return
 	}
@@ -71,6 +73,9 @@ func (b *Book) award(c claim, won map[place]*Port) {
 	held.assign()
 	held.placeTenant(at.vrf)
 	won[at], h.held = c.port, append(h.held, held)
+	if held.row.IsNew() {
+		held.shelved, held.row.Next = held.row.Next.AsPart(), nil
+	}
 }
 
 // String names the port as it is called once the pass is done, so that the next pass names it alike.
@@ -106,13 +111,16 @@ func (b *Book) take(held *holding, row *netbox.Address) {
 	}
 }
 
+// noRow stands for the stored row of an address that has none yet. It is never changed.
+var noRow = &netbox.Address{}
+
 // start begins a write to the holding's row, which is created if stored is nil.
 func (h *holding) start(stored *netbox.Address) {
 	o := h.port.holder.Object
 	if h.stored = stored; stored == nil {
-		h.row, h.stored = o.NewRow(netbox.Addresses, netbox.StageAddresses, nil, nil, h.address.String()), &netbox.Address{}
+		h.row, h.stored = o.NewRow(netbox.Addresses, netbox.StageAddresses, nil, nil, h.address.String()), noRow
 	} else {
-		h.row = o.NewRow(netbox.Addresses, netbox.StageAddresses, &stored.Row, stored.State, "")
+		h.row = o.OpenPart(netbox.Addresses, netbox.StageAddresses, &stored.Part, stored.State)
 	}
 	h.row.Part, h.row.Op.Parent = "address "+h.address.String(), h.port.holder.Ref()
 }
@@ -176,8 +184,8 @@ func (h *holding) setMask() {
 
 // setDNSName writes a name, if the row has none or still has pvebox's.
 func (h *holding) setDNSName(name string) {
-	have, ours := h.stored.DNSName, h.stored.State.Clone().DNSName
-	if have == name || have != "" && have != ours || h.stored.Tags.Has(model.TagIgnore) || resource.IsTooNew(&h.stored.Row) {
+	have, ours := h.stored.DNSName, lo.FromPtr(h.stored.State).DNSName
+	if have == name || have != "" && have != ours || h.stored.Tags.Has(model.TagIgnore) || h.stored.IsTooNew() {
 		return
 	}
 	h.open().Set("dns_name", netbox.Text(name))

@@ -73,6 +73,8 @@ type holding struct {
 	origin model.Origin
 	// moved is true if the row comes from another port.
 	moved bool
+	// shelved is a new row's state, from its award until its holder is finished. In a first pass all of them wait at once.
+	shelved *model.PartState
 }
 
 // Book collects holders.
@@ -213,7 +215,7 @@ func Assigned(host *netbox.Host, port *netbox.Port, v6 bool, have string, lost f
 	for _, row := range port.Addresses {
 		observed := IsPlaced(row) && row.State.Origin != model.Allocated && !lost(row)
 		inUse := row.Status == "active" || row.Status == "reserved"
-		if row.Address.Addr().Is6() == v6 && !observed && inUse && !row.IsShared() && !row.Tags.Has(model.TagIgnore) && !resource.IsTooNew(&row.Row) {
+		if row.Address.Addr().Is6() == v6 && !observed && inUse && !row.IsShared() && !row.Tags.Has(model.TagIgnore) && !row.IsTooNew() {
 			found = append(found, row)
 		}
 	}

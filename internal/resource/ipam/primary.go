@@ -48,6 +48,9 @@ func (h *Holder) finish() {
 		primaries = append(primaries, h.primary(f))
 	}
 	for _, held := range h.held {
+		if held.shelved != nil {
+			held.row.Next = held.shelved.Whole()
+		}
 		named := held == cmp.Or(primaries[0], primaries[1]) || h.NamesBoth && held == primaries[1]
 		switch {
 		case h.Gone:
@@ -67,6 +70,12 @@ func (h *Holder) finish() {
 	if late != nil {
 		h.Object.Write(late, model.Change{})
 	}
+	for _, held := range h.held {
+		if held.shelved != nil {
+			held.row.Op.Body.Seal()
+		}
+	}
+	h.held = nil
 }
 
 // primary is the address that is primary now, as long as the holder keeps it.
@@ -113,11 +122,7 @@ func (h *holding) rank() int {
 }
 
 func (h *Holder) releases(f family) bool {
-	if h.release == nil {
-		return false
-	}
-	_, ok := h.release.Body.Attrs[f.field]
-	return ok
+	return h.release != nil && h.release.Body.Sets(f.field)
 }
 
 // setPrimary writes a primary address with the holder's row. A row that is

@@ -189,7 +189,7 @@ func (n *Node) mirrorNetwork(book *ipam.Book) {
 			port.Set("device", netbox.To(n.Row.Ref()))
 			port.Set("name", netbox.Text(port.Ref().Name))
 		} else {
-			port.Row = n.NewRow(netbox.DevicePorts, netbox.StageParts, &port.stored.Row, resource.PartState(&port.stored.Row, n.Row.Ref().ID), "")
+			port.Row = n.OpenPart(netbox.DevicePorts, netbox.StageParts, &port.stored.Part, resource.PartState(&port.stored.Part, n.Row.Ref().ID))
 		}
 		port.PartOf(n.Row, pve.Name).Next.Gone = time.Time{}
 		all.ports = append(all.ports, port)
@@ -226,7 +226,7 @@ func (n *Node) mirrorNetwork(book *ipam.Book) {
 func takeRow(rows []*netbox.Port, name string, device int) (*netbox.Port, []*netbox.Port) {
 	for _, matches := range []func(*netbox.Port) bool{
 		func(row *netbox.Port) bool {
-			state := resource.PartState(&row.Row, device)
+			state := resource.PartState(&row.Part, device)
 			return state != nil && state.Key == name
 		},
 		func(row *netbox.Port) bool { return row.Name == name },
@@ -253,7 +253,7 @@ func addresses(pve proxmox.NodeInterface) []netip.Prefix {
 // leftOver deals with a row that no interface of the node stands behind.
 func (n *Node) leftOver(row *netbox.Port) *ipam.Port {
 	entry := &ipam.Port{Name: row.Name, Model: netbox.DevicePorts, Ref: &row.Ref, Rows: row.Addresses}
-	state := resource.PartState(&row.Row, n.Row.Ref().ID)
+	state := resource.PartState(&row.Part, n.Row.Ref().ID)
 	if state == nil {
 		return entry
 	}
@@ -261,7 +261,7 @@ func (n *Node) leftOver(row *netbox.Port) *ipam.Port {
 		entry.Rows = nil
 		return entry
 	}
-	r := n.NewRow(netbox.DevicePorts, netbox.StageParts, &row.Row, state, "").PartOf(n.Row, state.Key)
+	r := n.OpenPart(netbox.DevicePorts, netbox.StageParts, &row.Part, state).PartOf(n.Row, state.Key)
 	keep := r.PortReasonToKeep(row, n.device.Ports)
 	entry.Removed, entry.Deleted = true, keep == ""
 	n.former = append(n.former, formerPort{Row: r, stored: row, addresses: entry, keep: keep})

@@ -60,7 +60,7 @@ func (n *Node) newWiring(interfaces []proxmox.NodeInterface) *wiring {
 
 // nameOf is Proxmox's name for a row, which people may have renamed.
 func (n *Node) nameOf(row *netbox.Port) string {
-	if state := resource.PartState(&row.Row, n.device.ID); state != nil {
+	if state := resource.PartState(&row.Part, n.device.ID); state != nil {
 		return state.Key
 	}
 	return row.Name
@@ -92,16 +92,16 @@ func (w *wiring) planAbsent(rows []*netbox.Port) {
 	n := w.node
 	for _, row := range rows {
 		a := &absent{wiring: w, row: row, name: n.nameOf(row), kind: linuxTypes[row.Type]}
-		state := resource.PartState(&row.Row, n.device.ID)
-		_, wasLinux := state.Clone().Base[declared.Present]
+		state := resource.PartState(&row.Part, n.device.ID)
+		_, wasLinux := state.Whole().Clone().Base[declared.Present]
 		switch {
-		case a.kind == "" || resource.IsTooNew(&row.Row):
+		case a.kind == "" || row.IsTooNew():
 		case w.applied[a.name] != nil, n.entry(a.kind, a.name).Purged(), state != nil && (!wasLinux || !state.Gone.IsZero()), n.isHidden(row, a.name):
 			w.abandoned[row.ID] = true
 		case !validNames[a.kind].MatchString(a.name):
 			w.misnamed = append(w.misnamed, row)
 		default:
-			r := n.NewRow(netbox.DevicePorts, netbox.StageParts, &row.Row, state, "").PartOf(n.Row, a.name)
+			r := n.OpenPart(netbox.DevicePorts, netbox.StageParts, &row.Part, state).PartOf(n.Row, a.name)
 			r.Fresh = state == nil
 			presentField.Merge(r, a)
 			// A new row gets its state once its interface is there.
