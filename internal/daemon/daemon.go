@@ -28,9 +28,16 @@ import (
 // Engine is what the daemon needs in order to run passes.
 type Engine interface {
 	Pass(ctx context.Context, cluster string, req engine.Request) *model.Report
-	// OwnRequest reports whether a NetBox request id was one of pvebox's writes.
-	OwnRequest(id string) bool
+	Writer
 	Definitions() Definitions
+}
+
+// Writer knows pvebox's own writes to NetBox.
+type Writer interface {
+	// OwnRequest reports whether a request id was that of one.
+	OwnRequest(id string) bool
+	// Writing reports whether one is under way, whose id is not known yet.
+	Writing() bool
 }
 
 // Options is what a daemon is made from.
@@ -80,7 +87,7 @@ func Run(ctx context.Context, listener net.Listener, opts Options) error {
 	defer cancel()
 	d := newDaemon(opts, listener.Addr())
 	d.start(opts.Config)
-	d.workers.Go(func() { d.webhooks.run(ctx, d.ownRequest, d.wakeAll) })
+	d.workers.Go(func() { d.webhooks.run(ctx, d.writer, d.wakeAll) })
 
 	server := &http.Server{
 		Handler:           d.routes(),
@@ -192,7 +199,7 @@ func (d *daemon) accepted(cluster, hash string) {
 	}
 }
 
-func (d *daemon) ownRequest(id string) bool { return d.current.Load().engine.OwnRequest(id) }
+func (d *daemon) writer() Writer { return d.current.Load().engine }
 
 // wakeAll does not ask which cluster an event is about: a context, a tag or a
 // prefix can concern any of them.

@@ -113,6 +113,7 @@ func TestStopAsksFirstAndCutsWithin30Seconds(t *testing.T) {
 func TestWebhookOfEitherShapeWakesAtMostOnePassASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, configOf("@daily", "lab"), quiet)
+		time.Sleep(100 * time.Millisecond)
 		for range 50 {
 			r.hook(`{"model":"virtualmachine","request_id":"a"}`)
 			time.Sleep(10 * time.Millisecond)
@@ -131,6 +132,7 @@ func TestWebhookOfEitherShapeWakesAtMostOnePassASecond(t *testing.T) {
 func TestOwnWritesWakeNothingEvenWhenTheEventComesFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := start(t, configOf("@daily", "lab"), quiet)
+		r.writing.Store(true)
 		for id, body := range map[string]string{"a": `{"request_id":"a"}`, "b": `{"request":{"id":"b"}}`} {
 			r.hook(body)
 			time.Sleep(90 * time.Millisecond)

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,6 +43,7 @@ type rig struct {
 	passes  []pass
 	running map[string]bool
 	own     []string
+	writing atomic.Bool
 }
 
 // script plays a cluster's nth pass, counted from 0.
@@ -73,7 +75,7 @@ func start(t *testing.T, cfg *config.Config, play script) *rig {
 	r.daemon = newDaemon(r.options(cfg), addr)
 	r.handler = r.routes()
 	r.start(cfg)
-	r.workers.Go(func() { r.webhooks.run(t.Context(), r.ownRequest, r.wakeAll) })
+	r.workers.Go(func() { r.webhooks.run(t.Context(), r.writer, r.wakeAll) })
 	t.Cleanup(func() {
 		for _, w := range r.current.Load().workers {
 			w.stop()
@@ -107,6 +109,8 @@ func (r *rig) OwnRequest(id string) bool {
 	defer r.mu.Unlock()
 	return slices.Contains(r.own, id)
 }
+
+func (r *rig) Writing() bool { return r.writing.Load() }
 
 func (r *rig) passesOf(cluster string) []pass {
 	r.mu.Lock()

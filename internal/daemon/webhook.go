@@ -19,11 +19,10 @@ import (
 )
 
 const (
-	// burstDelay lets related edits gather, and lets the reply to one of
-	// pvebox's own writes catch up with the event that the write fired.
-	burstDelay = 100 * time.Millisecond
+	// replyDelay lets the reply to one of pvebox's own writes catch up with the event that the write fired.
+	replyDelay = 100 * time.Millisecond
 	// burstRest follows a wake-up, so that a stream of edits brings one a second.
-	burstRest = time.Second - burstDelay
+	burstRest = time.Second
 	// An event holds its object three times, with the rendered config context.
 	maxWebhookBody = 4 << 20
 	// NetBox's workers send far fewer than this.
@@ -80,20 +79,20 @@ func (in *inbox) take() map[string]bool {
 
 // run wakes at most once a second, and never for pvebox's own writes. It knows those by
 // their request ids, so an edit by a person who shares its NetBox user still counts.
-func (in *inbox) run(ctx context.Context, own func(id string) bool, wake func()) {
+func (in *inbox) run(ctx context.Context, writer func() Writer, wake func()) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-in.arrived:
 		}
-		ids := in.take()
-		if !pause(ctx, burstDelay) {
+		ids, own := in.take(), writer()
+		if own.Writing() && !pause(ctx, replyDelay) {
 			return
 		}
 		for id := range ids {
-			if id == "" || !own(id) {
-				// The pass will also see whatever arrived during the delay.
+			if id == "" || !own.OwnRequest(id) {
+				// The pass will also see whatever has arrived meanwhile.
 				in.take()
 				wake()
 				pause(ctx, burstRest)

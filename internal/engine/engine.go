@@ -199,3 +199,6 @@ func (e *Engine) NetBox() *netbox.Client { return e.netbox }
 
 // OwnRequest reports whether a NetBox request id belongs to a recent write of this engine.
 func (e *Engine) OwnRequest(requestID string) bool { return e.netbox.OwnRequest(requestID) }
+
+// Writing reports whether a write to NetBox is under way, whose request id is not known yet.
+func (e *Engine) Writing() bool { return e.netbox.Writing() }

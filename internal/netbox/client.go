@@ -17,6 +17,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -55,6 +56,8 @@ type common struct {
 	// own has the ids of this process's writes, and suspects the fingerprints of those that met a crash.
 	own, suspects *lru.Cache[string, struct{}]
 	granted       sync.Map // of permissions that a preflight has found
+	// writing counts the writes whose ids may not be in own yet.
+	writing atomic.Int32
 }
 
 // New returns a client. It sends nothing yet.
@@ -80,6 +83,9 @@ func (c *Client) URL() string { return c.options.URL }
 
 // OwnRequest reports whether a request id belongs to a recent write of this process.
 func (c *Client) OwnRequest(id string) bool { return id != "" && c.own.Contains(id) }
+
+// Writing reports whether a write awaits its reply. Until that comes, [Client.OwnRequest] does not know its id.
+func (c *Client) Writing() bool { return c.writing.Load() > 0 }
 
 type urgent struct{}
 
@@ -114,12 +120,17 @@ func (c *Client) Do(ctx context.Context, r Request) (json.RawMessage, error) {
 	}
 	defer slots.Release(1)
 
+	writes := r.Method != http.MethodGet && r.Method != http.MethodOptions
+	if writes {
+		c.writing.Add(1)
+		defer c.writing.Add(-1)
+	}
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return nil, transport.Explain(model.NetBox, err)
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if r.Method != http.MethodGet && r.Method != http.MethodOptions {
+	if writes {
 		c.own.Add(resp.Header.Get("X-Request-ID"), struct{}{})
 	}
 	body, err := io.ReadAll(resp.Body)

@@ -149,3 +149,22 @@ func TestARefusalNamesTheBadRowsOfABatch(t *testing.T) {
 		}
 	}
 }
+
+func TestAWriteIsUnderWayUntilItsIDIsKnown(t *testing.T) {
+	for method, writes := range map[string]bool{http.MethodGet: false, http.MethodPatch: true} {
+		c, mock := mocked()
+		var meanwhile bool
+		mock.RegisterResponder(method, tagsURL, func(*http.Request) (*http.Response, error) {
+			meanwhile = c.Writing()
+			reply := httpmock.NewStringResponse(http.StatusOK, "[]")
+			reply.Header.Set("X-Request-ID", "a")
+			return reply, nil
+		})
+		if _, err := c.Do(t.Context(), Request{Method: method, Model: Tags}); err != nil {
+			t.Fatal(err)
+		}
+		if meanwhile != writes || c.Writing() || c.OwnRequest("a") != writes {
+			t.Errorf("%s: writing meanwhile %t, afterwards %t, own %t", method, meanwhile, c.Writing(), c.OwnRequest("a"))
+		}
+	}
+}
