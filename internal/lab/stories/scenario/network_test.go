@@ -125,6 +125,34 @@ func TestARecordedEditThatWasNeverSentClaimsNothing(t *testing.T) {
 	h.expectRow(h.device("pve1"), "waiting", "somebody has staged changes")
 }
 
+func TestADeviceThatLosesItsTagNamesTheEditsThatAreStaged(t *testing.T) {
+	cutShort := func(t *testing.T) hosts {
+		t.Helper()
+		h := hostsWith(t)
+		h.addPort("pve1", "vmbr2", "bridge")
+		h.Kill(1, false, func(r scene.Request) bool { return r.Method == "PUT" && strings.HasSuffix(r.Path, "/network") })
+		h.NetBox.Tag(h.device("pve1"), "-"+model.TagManaged)
+		h.Sync()
+		h.ExpectNoWrites(model.Proxmox)
+		h.expectRow(h.device("pve1"), "blocked", "are staged on the node (vmbr2)", "a reboot would apply them")
+		h.Quiet()
+		return h
+	}
+	t.Run("until the tag is back", func(t *testing.T) {
+		h := cutShort(t)
+		h.NetBox.Tag(h.device("pve1"), model.TagManaged)
+		expectHealthy(h.Scene, h.Sync())
+		expect(h.Scene, "the bridge", h.wired("vmbr2", "type"), "bridge")
+	})
+	t.Run("until a person has reverted them", func(t *testing.T) {
+		h := cutShort(t)
+		h.do("DELETE", "/nodes/pve1/network", nil)
+		h.Sync()
+		h.expectNetworkUntouched("pve1")
+		h.expectRow(h.device("pve1"), "mirrored")
+	})
+}
+
 func TestAnEditThatWouldLoseAHiddenAddressIsDiscarded(t *testing.T) {
 	h := wiredHosts(t, options{"cidr": "198.51.100.1/24", "further_addresses": "198.51.100.7/24"})
 	h.addPort("pve1", "vmbr2", "bridge")
