@@ -115,14 +115,19 @@ func (p *pass) run(ctx context.Context) error {
 func (p *pass) makePlan(ctx context.Context) error {
 	const limit = 64 // Far above the longest chain of questions.
 	p.dropPlan()
-	planner.Prefetch(p.estate)
-	if _, err := p.estate.Fetch(ctx); err != nil {
-		return err
-	}
 	caughtUp := false
 	for range limit {
-		next := planner.Build(p.estate, p.orders)
+		// A plan costs as much as the cluster is large, so none is made while it is sure to lack something.
+		planner.Prefetch(p.estate)
 		asked, err := p.estate.Fetch(ctx)
+		if err != nil {
+			return err
+		} else if asked {
+			continue
+		}
+		p.progress("planning", 0, 0)
+		next := planner.Build(p.estate, p.orders)
+		asked, err = p.estate.Fetch(ctx)
 		if err == nil && !asked {
 			asked, err = p.reader.confirm(ctx, next, p.selected)
 		}
@@ -144,7 +149,6 @@ func (p *pass) makePlan(ctx context.Context) error {
 
 // replan makes a new plan, and holds back the part of it that trips a guard.
 func (p *pass) replan(ctx context.Context) error {
-	p.progress("planning", 0, 0)
 	for {
 		if err := p.makePlan(ctx); err != nil || !p.applyGuards() {
 			return err

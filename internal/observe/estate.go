@@ -45,6 +45,14 @@ type Estate struct {
 	BeforeProxmox func()
 }
 
+// Freshest is a listed guest as planning will see it. That is nil if a fresh read is pending, or has failed.
+func (e *Estate) Freshest(listed *proxmox.Guest) *proxmox.Guest {
+	if e.Live.Fresh.Asked(listed) {
+		return e.Live.Fresh.Find(listed)
+	}
+	return listed
+}
+
 // Fetch reads all that planning has asked for, and reports whether there was any.
 func (e *Estate) Fetch(ctx context.Context) (bool, error) {
 	ofProxmox := e.Live.set

@@ -16,9 +16,10 @@ import (
 	"pvebox/internal/resource/node"
 )
 
-// Prefetch asks for what every plan will ask for, which saves rounds of planning.
+// Prefetch asks for what every plan will ask for, which saves rounds of planning. Its answers may let it ask for more.
 func Prefetch(estate *observe.Estate) {
 	estate.Prefetch()
+	guest.Prefetch(estate)
 	for _, kind := range kinds.All {
 		if kind.Prefetch != nil && kind.IsRead(estate) {
 			kind.Prefetch(estate)

@@ -20,6 +20,7 @@ import (
 	"pvebox/internal/match"
 	"pvebox/internal/model"
 	"pvebox/internal/netbox"
+	"pvebox/internal/observe"
 	"pvebox/internal/plan"
 	"pvebox/internal/proxmox"
 	"pvebox/internal/resource"
@@ -63,6 +64,17 @@ func Wanted(s *model.Settings) func(*proxmox.Guest) bool {
 
 func covers(s *model.Settings, g *proxmox.Guest) bool {
 	return s.Covers(traitsOf(g)) && (!isTemplate(g) || !s.Skips("templates"))
+}
+
+// Prefetch asks for the guests whose rows have a request on record: planning will want them as they are now.
+func Prefetch(e *observe.Estate) {
+	for _, vm := range e.Inventory.VMs {
+		if s := vm.State; s != nil && s.Task != nil && s.Build == nil && s.Cluster == e.Name && vm.Managed() && vm.Context != nil {
+			if g := e.Proxmox.Guest(vmidIn(s)); g != nil && g.Config != nil {
+				e.Live.Fresh.Find(g)
+			}
+		}
+	}
 }
 
 // Plan starts the plan of each guest and each row.

@@ -24,8 +24,8 @@ var platform = resource.Kind{
 			func(n *resource.Node) resource.Placed { return n.Placed }, nodePlatform),
 	},
 	Prefetch: func(e *observe.Estate) {
-		for _, g := range e.Proxmox.Guests {
-			if hasAnswered(g) {
+		for _, listed := range e.Proxmox.Guests {
+			if g := e.Freshest(listed); g != nil && hasAnswered(g) {
 				e.Facts.Systems.Find(g)
 			}
 		}

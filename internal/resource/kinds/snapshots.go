@@ -40,7 +40,7 @@ var snapshots = resource.Kind{
 			if vm.State == nil || !vm.State.Gone.IsZero() || vm.Tags.Has(model.TagIgnore) {
 				continue
 			}
-			if g := guestOf(e, model.Key(vm.State.Key)); g != nil && g.Config != nil && isOutdated(&vm.Row, vm.State, g) {
+			if g := e.Freshest(guestOf(e, model.Key(vm.State.Key))); g != nil && g.Config != nil && isOutdated(&vm.Row, vm.State, g) {
 				e.Facts.Snapshots.Find(g)
 			}
 		}
