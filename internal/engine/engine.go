@@ -198,7 +198,7 @@ func (e *Engine) with(ctx context.Context, label string, req Request, run func(*
 func (e *Engine) NetBox() *netbox.Client { return e.netbox }
 
 // OwnRequest reports whether a NetBox request id belongs to a recent write of this engine.
-func (e *Engine) OwnRequest(requestID string) bool { return e.netbox.OwnRequest(requestID) }
+func (e *Engine) OwnRequest(requestID string) bool { return e.netbox.OwnWrites().Has(requestID) }
 
 // Writing reports whether a write to NetBox is under way, whose request id is not known yet.
-func (e *Engine) Writing() bool { return e.netbox.Writing() }
+func (e *Engine) Writing() bool { return e.netbox.OwnWrites().UnderWay() }

@@ -17,7 +17,6 @@ import (
 	"net/url"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -53,17 +52,16 @@ type Client struct {
 // common is what the clients of one process share.
 type common struct {
 	slots, urgentSlots *semaphore.Weighted
-	// own has the ids of this process's writes, and suspects the fingerprints of those that met a crash.
-	own, suspects *lru.Cache[string, struct{}]
-	granted       sync.Map // of permissions that a preflight has found
-	// writing counts the writes whose ids may not be in own yet.
-	writing atomic.Int32
+	own                OwnWrites
+	// suspects has the fingerprints of the writes that met a crash.
+	suspects *lru.Cache[string, struct{}]
+	granted  sync.Map // of permissions that a preflight has found
 }
 
 // New returns a client. It sends nothing yet.
 func New(o Options) *Client {
 	shared := &common{slots: semaphore.NewWeighted(inFlight), urgentSlots: semaphore.NewWeighted(inFlight / 2)}
-	shared.own, shared.suspects = lo.Must(lru.New[string, struct{}](remembered)), lo.Must(lru.New[string, struct{}](remembered))
+	shared.own.ids, shared.suspects = lo.Must(lru.New[string, struct{}](remembered)), lo.Must(lru.New[string, struct{}](remembered))
 	return (&Client{options: o, common: shared}).Observed(nil)
 }
 
@@ -81,11 +79,8 @@ func (c *Client) Observed(observe func(model.Call)) *Client {
 // URL is NetBox's address, without a final slash.
 func (c *Client) URL() string { return c.options.URL }
 
-// OwnRequest reports whether a request id belongs to a recent write of this process.
-func (c *Client) OwnRequest(id string) bool { return id != "" && c.own.Contains(id) }
-
-// Writing reports whether a write awaits its reply. Until that comes, [Client.OwnRequest] does not know its id.
-func (c *Client) Writing() bool { return c.writing.Load() > 0 }
+// OwnWrites are those of the whole process.
+func (c *Client) OwnWrites() *OwnWrites { return &c.own }
 
 type urgent struct{}
 
@@ -122,8 +117,8 @@ func (c *Client) Do(ctx context.Context, r Request) (json.RawMessage, error) {
 
 	writes := r.Method != http.MethodGet && r.Method != http.MethodOptions
 	if writes {
-		c.writing.Add(1)
-		defer c.writing.Add(-1)
+		c.own.underWay.Add(1)
+		defer c.own.underWay.Add(-1)
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
@@ -131,7 +126,7 @@ func (c *Client) Do(ctx context.Context, r Request) (json.RawMessage, error) {
 	}
 	defer func() { _ = resp.Body.Close() }()
 	if writes {
-		c.own.Add(resp.Header.Get("X-Request-ID"), struct{}{})
+		c.own.ids.Add(resp.Header.Get("X-Request-ID"), struct{}{})
 	}
 	body, err := io.ReadAll(resp.Body)
 	switch {

@@ -155,7 +155,7 @@ func TestAWriteIsUnderWayUntilItsIDIsKnown(t *testing.T) {
 		c, mock := mocked()
 		var meanwhile bool
 		mock.RegisterResponder(method, tagsURL, func(*http.Request) (*http.Response, error) {
-			meanwhile = c.Writing()
+			meanwhile = c.OwnWrites().UnderWay()
 			reply := httpmock.NewStringResponse(http.StatusOK, "[]")
 			reply.Header.Set("X-Request-ID", "a")
 			return reply, nil
@@ -163,8 +163,8 @@ func TestAWriteIsUnderWayUntilItsIDIsKnown(t *testing.T) {
 		if _, err := c.Do(t.Context(), Request{Method: method, Model: Tags}); err != nil {
 			t.Fatal(err)
 		}
-		if meanwhile != writes || c.Writing() || c.OwnRequest("a") != writes {
-			t.Errorf("%s: writing meanwhile %t, afterwards %t, own %t", method, meanwhile, c.Writing(), c.OwnRequest("a"))
+		if meanwhile != writes || c.OwnWrites().UnderWay() || c.OwnWrites().Has("a") != writes {
+			t.Errorf("%s: writing meanwhile %t, afterwards %t, own %t", method, meanwhile, c.OwnWrites().UnderWay(), c.OwnWrites().Has("a"))
 		}
 	}
 }

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"testing"
@@ -130,7 +131,7 @@ func TestADeviceThatLosesItsTagNamesTheEditsThatAreStaged(t *testing.T) {
 		t.Helper()
 		h := hostsWith(t)
 		h.addPort("pve1", "vmbr2", "bridge")
-		h.Kill(1, false, func(r scene.Request) bool { return r.Method == "PUT" && strings.HasSuffix(r.Path, "/network") })
+		h.Kill(1, false, func(r scene.Request) bool { return r.Method == http.MethodPut && strings.HasSuffix(r.Path, "/network") })
 		h.NetBox.Tag(h.device("pve1"), "-"+model.TagManaged)
 		h.Sync()
 		h.ExpectNoWrites(model.Proxmox)
