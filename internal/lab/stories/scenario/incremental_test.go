@@ -202,7 +202,7 @@ func (f *follower) check() bool {
 	if lost {
 		f.catalog, f.inventory = catalog, inventory
 	}
-	like := cmp.Options{cmp.Options{cmpopts.EquateComparable(netip.Prefix{}), cmpopts.EquateEmpty(), cmpopts.EquateErrors()}, cmp.Transformer("whole", (*model.PartState).Whole)}
+	like := cmp.Options{cmpopts.EquateComparable(netip.Prefix{}), cmpopts.EquateEmpty(), cmpopts.EquateErrors(), cmp.Transformer("whole", (*model.PartState).Whole)}
 	if diff := cmp.Diff(inventory, f.inventory, like) + cmp.Diff(catalog, f.catalog, like); diff != "" {
 		s.T.Fatalf("a refresh (+) differs from a full read (-):\n%s", diff)
 	}
