@@ -1,8 +1,6 @@
 package model
 
-import (
-	"time"
-)
+import "time"
 
 // PartState is the [State] of an interface, a disk or an address, as it is kept while
 // nothing merges the row. Those are six rows in seven, and it takes a quarter of the room.

@@ -54,8 +54,8 @@ func BodyOf(attrs Attrs) (body Body) {
 	return body
 }
 
-// bodyOf turns one of go-netbox's write models into a body.
-func bodyOf(request json.Marshaler) Body {
+// bodyOfModel turns one of go-netbox's write models into a body.
+func bodyOfModel(request json.Marshaler) Body {
 	var values map[string]json.RawMessage
 	raw, _ := request.MarshalJSON()  // The models hold only texts, numbers and lists.
 	_ = json.Unmarshal(raw, &values) // And each is an object.

@@ -29,7 +29,7 @@ const (
 func NewEntry(m *Model, row *Ref, tone Tone, text, id string) *Op {
 	op := NewRow(StageJournal, Journal, id)
 	op.Marker, op.Parent = MarkerPrefix+id, row
-	op.Body = bodyOf(gonetbox.WritableJournalEntryRequest{
+	op.Body = bodyOfModel(gonetbox.WritableJournalEntryRequest{
 		AssignedObjectType: m.Type, Kind: &tone, Comments: text + "\n\n*" + op.Marker + "*",
 	})
 	op.Body.Set("assigned_object_id", To(row))

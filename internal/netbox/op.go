@@ -117,17 +117,25 @@ func (r *Ref) describe() string {
 	return strconv.Itoa(r.ID)
 }
 
+// SavedState is the state that the op leaves on its row, or nil if it writes none. It shares its lists and maps with the body's.
+func (op *Op) SavedState() *model.State {
+	state := op.Body.state()
+	if state == nil {
+		return nil
+	}
+	if state.Row = op.Row.ID; op.Body.Holder != nil {
+		state.Parent = op.Body.Holder.ID
+	}
+	return state
+}
+
 // item is the op's entry in a bulk request.
 func (op *Op) item() (Attrs, error) {
 	item, custom := op.Body.Attrs(), op.Body.Custom()
 	if op.Verb == Patch || op.Verb == Delete {
 		item["id"] = To(op.Row)
 	}
-	if state := op.Body.state(); state != nil {
-		state.Row = op.Row.ID
-		if op.Body.Holder != nil {
-			state.Parent = op.Body.Holder.ID
-		}
+	if state := op.SavedState(); state != nil {
 		custom[FieldState] = Raw(state.JSON())
 	}
 	if len(custom) > 0 {

@@ -134,7 +134,7 @@ func (f OwnField) create(place int) *Op {
 		request.RelatedObjectFilter = f.TargetFilter
 	}
 	op := NewRow(StageSchema, CustomFields, f.Name)
-	op.Body = bodyOf(request)
+	op.Body = bodyOfModel(request)
 	return op
 }
 

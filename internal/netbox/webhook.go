@@ -42,7 +42,7 @@ func WatchedTypes() []string { return OwnField{On: watched}.ObjectTypes() }
 
 // Webhook is the webhook's row.
 func (h Hook) Webhook() Body {
-	return bodyOf(gonetbox.WebhookRequest{Name: h.Name(), PayloadUrl: h.URL, Secret: new(h.Secret.Reveal()), Description: new("Wakes pvebox after an edit")})
+	return bodyOfModel(gonetbox.WebhookRequest{Name: h.Name(), PayloadUrl: h.URL, Secret: new(h.Secret.Reveal()), Description: new("Wakes pvebox after an edit")})
 }
 
 // Rule is the row of the event rule that calls the webhook.

@@ -71,7 +71,9 @@ func mirror(vm *netbox.VM, ops []*netbox.Op) error {
 	var err error
 	for _, op := range ops {
 		if op.Row == &vm.Ref {
-			vm.State = cmp.Or(savedState(op), vm.State)
+			if state := op.SavedState(); state != nil {
+				vm.State = state.Clone()
+			}
 			err = worst(err, patch(vm, &vm.Custom, op))
 		}
 		for _, disk := range vm.Disks {
@@ -84,23 +86,11 @@ func mirror(vm *netbox.VM, ops []*netbox.Op) error {
 	return err
 }
 
-// savedState is the state that an op leaves on its row, or nil if it writes none.
-func savedState(op *netbox.Op) *model.State {
-	if op.Body.State == nil {
-		return nil
-	}
-	state := op.Body.State.Clone()
-	if state.Row = op.Row.ID; op.Body.Holder != nil {
-		state.Parent = op.Body.Holder.ID
-	}
-	return state
-}
-
 func patchPart[T any](into *T, part *netbox.Part, op *netbox.Op) error {
 	if op.Row != &part.Ref {
 		return nil
 	}
-	part.State = cmp.Or(savedState(op).AsPart(), part.State)
+	part.State = cmp.Or(op.SavedState().AsPart(), part.State)
 	return patch(into, &part.Custom, op)
 }
 

@@ -55,9 +55,9 @@ func On(q *push.Queue, node string) *List {
 	return &List{Queue: q, Node: node, owned: map[string]bool{}, unread: map[string]bool{}}
 }
 
-// Forget clears from the state of a row without the tag all that pushing left there.
+// Forget clears from the state of a row without the tag all that its list left there.
 func Forget(s *model.State) {
-	s.Task, s.Failures, s.Staging = nil, nil, nil
+	s.Task, s.Failures = nil, nil
 	maps.DeleteFunc(s.Base, func(key string, _ model.Pair) bool { return strings.HasPrefix(key, resource.IntentPrefix) })
 }
 

@@ -19,9 +19,8 @@ import (
 // request. All nodes do so before any is merged: each must know what the others are busy with.
 func (nodes *Nodes) prepare(n *Node) {
 	if n.Managed = n.device.Managed(); !n.Managed {
-		staging := n.Row.Next.Staging
 		declared.Forget(n.Row.Next)
-		n.tellStaged(staging)
+		n.tellStaged()
 		n.Examined = true
 		return
 	}

@@ -73,12 +73,12 @@ func (n *Node) isOwn(s *model.Staging) bool {
 }
 
 // tellStaged is for a device that has lost its tag. It keeps the record of pvebox's edits, and names them, while they may be staged.
-func (n *Node) tellStaged(s *model.Staging) {
-	unread := n.pve.Unread != ""
+func (n *Node) tellStaged() {
+	s, unread := n.Row.Next.Staging, n.pve.Unread != ""
 	if s == nil || len(s.Edited) == 0 || !unread && !n.isOwn(s) {
+		n.Row.Next.Staging = nil
 		return
 	}
-	n.Row.Next.Staging = s
 	n.Hold(model.Blocked, networkPart, fmt.Sprintf("edits of pvebox's %s staged on the node (%s), and a reboot would apply them. So that pvebox can "+
 		"finish them or take them back, tag this row %s again; or have them reverted in Proxmox, under System > Network",
 		lo.Ternary(unread, "may still be", "are"), strings.Join(lo.Uniq(s.Edited), ", "), model.TagManaged))

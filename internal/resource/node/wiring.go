@@ -93,7 +93,7 @@ func (w *wiring) planAbsent(rows []*netbox.Port) {
 	for _, row := range rows {
 		a := &absent{wiring: w, row: row, name: n.nameOf(row), kind: linuxTypes[row.Type]}
 		state := resource.PartState(&row.Part, n.device.ID)
-		_, wasLinux := state.Whole().Clone().Base[declared.Present]
+		_, wasLinux := lo.FromPtr(state.Whole()).Base[declared.Present]
 		switch {
 		case a.kind == "" || row.IsTooNew():
 		case w.applied[a.name] != nil, n.entry(a.kind, a.name).Purged(), state != nil && (!wasLinux || !state.Gone.IsZero()), n.isHidden(row, a.name):
